@@ -1,0 +1,55 @@
+"""Fixtures and rules for every test."""
+
+import importlib.util
+import os
+import signal
+
+import hypothesis
+import pytest
+
+from tests.support.needs import require
+
+pytest_plugins = [
+    name
+    for name in ("tests.support.cluster", "tests.support.server")
+    if importlib.util.find_spec(name)
+]
+
+hypothesis.settings.register_profile(
+    "quick",
+    derandomize=True,
+    max_examples=100,
+    deadline=None,
+    database=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("quick")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", 'needs(*things): programs on PATH, "root" or "namespaces"')
+    # Tear fixtures down on SIGTERM too, so that no etcd or API server outlives the run.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("needs"):
+        require(*mark.args)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_skip_in_ci((yield))
+
+
+def _fail_skip_in_ci(report):
+    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("CI") == "true":
+        report.outcome = "failed"
+        report.longrepr = f"nothing may be skipped in CI. {report.longrepr[2]}"
+    return report
