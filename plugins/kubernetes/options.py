@@ -1,0 +1,50 @@
+"""The options of the `kubernetes` directive."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from . import addresses
+from .selectors import Selector
+
+PodMode = Literal["disabled", "insecure", "verified"]
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where the objects come from. With nothing set, it is the cluster that corepy runs in."""
+
+    manifests: tuple[Path, ...] = ()
+    kubeconfig: Path | None = None
+    context: str | None = None
+    endpoint: str | None = None
+    tls: tuple[Path, Path, Path] | None = None
+    """The client's certificate, its key, and the certificate authority."""
+    qps: float = 0
+    burst: int = 0
+    max_inflight: int = 0
+
+
+@dataclass(frozen=True)
+class Options:
+    zones: tuple[str, ...] = ("cluster.local.",)
+    source: Source = field(default_factory=Source)
+    ttl: int = 5
+    pods: PodMode = "disabled"
+    endpoint_pod_names: bool = False
+    endpoints: bool = True
+    """False with `noendpoints`."""
+    ignore_empty_service: bool = False
+    zonal: bool = False
+    explain: bool = False
+    namespaces: frozenset[str] = frozenset()
+    namespace_labels: Selector = field(default_factory=Selector)
+    labels: Selector = field(default_factory=Selector)
+    fallthrough: tuple[str, ...] = ()
+    """The zones whose missing names go on to the next plugin: "." for all."""
+    startup_timeout: float = 5.0
+
+    @property
+    def primary_zone(self) -> str:
+        """The zone that PTR records point into."""
+        return next(zone for zone in self.zones if not addresses.is_reverse(zone))
