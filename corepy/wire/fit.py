@@ -1,0 +1,39 @@
+"""The last step: a response becomes a message that suits the client's EDNS and size."""
+
+from .codes import HEADER_SIZE, MAX_MESSAGE, MIN_UDP_SIZE, OPCODE, QR, RCODES, TC
+from .edns import pack_opt
+from .query import HEADER, Query
+from .response import Response
+from .writer import pack_body
+
+_RESPONSE_FLAGS = 0x07F0
+_SERVFAIL = RCODES["SERVFAIL"]
+
+
+def fit(query: Query, response: Response, stream: bool) -> bytes:
+    """Pack the reply. Records that do not fit are left off, and TC says so."""
+    edns, qname, body = query.edns, query.qname, response.body
+    rcode = RCODES[response.rcode]
+    front = HEADER_SIZE + len(qname) + 4
+    if edns is None:
+        opt, room = b"", (MAX_MESSAGE if stream else MIN_UDP_SIZE) - front
+        if rcode > 0xF:
+            rcode = _SERVFAIL
+    else:
+        room = (MAX_MESSAGE if stream else edns.udp_size) - front
+        if response.options is None and rcode <= 0xF:
+            opt = edns.echo
+        else:
+            opt = pack_opt(edns.udp_size, edns.dnssec_ok, response.options or (), rcode)
+        # Options are a courtesy: they give way before records do.
+        if len(opt) > room or (response.options and len(opt) + len(body.data) > room):
+            opt = pack_opt(edns.udp_size, edns.dnssec_ok, (), rcode)
+        room -= len(opt)
+    flags = QR | query.flags & OPCODE | response.flags & _RESPONSE_FLAGS | rcode & 0xF
+    data, answers, authorities, extras = body.data, body.answers, body.authorities, body.additionals
+    if len(data) > room or (response.qname != qname and response.qname.lower() != qname.lower()):
+        data, (answers, authorities, extras) = pack_body(qname, response.records(), room)
+        if answers + authorities + extras < len(body.ttl_offsets):
+            flags |= TC
+    header = HEADER.pack(query.id, flags, 1, answers, authorities, extras + 1 if opt else extras)
+    return header + query.data[HEADER_SIZE:front] + data + opt

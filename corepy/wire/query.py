@@ -1,0 +1,107 @@
+"""Reading a query: only its header, its question and its OPT record."""
+
+from struct import Struct
+
+import msgspec
+
+from .codes import HEADER_SIZE, OPCODE, OPT, QR, RCODES, RD, WireError
+from .edns import OPT_RECORDS, Edns, pack_opt
+from .names import MAX_LABEL, MAX_NAME, PLAIN, decode_name, encode_name, read_name
+
+HEADER = Struct("!HHHHHH")
+TYPE_AND_CLASS = Struct("!HH")
+NOTIFY = 4 << 11
+_OPT_START = b"\0\0\x29"
+_LOWER_OR_HIGH = bytes(byte if byte in PLAIN else 0xFF for byte in range(256)).lower()
+
+
+class Query(msgspec.Struct, frozen=True, gc=False):
+    data: bytes
+    """The whole message."""
+    id: int
+    flags: int
+    name: str
+    """Lower case, with the final dot."""
+    qname: bytes
+    """The name in wire form, in the asker's letter case."""
+    qtype: int
+    qclass: int
+    edns: Edns | None
+
+
+class BadQueryError(WireError):
+    """A query that no plugin gets to see. `reply` is what to send, if anything."""
+
+    def __init__(self, data: bytes, rcode: str | None) -> None:
+        super().__init__(rcode)
+        self.reply: bytes | None = None
+        if rcode:
+            query_id, flags = TYPE_AND_CLASS.unpack_from(data)
+            flags = QR | flags & (OPCODE | RD) | RCODES[rcode]
+            self.reply = HEADER.pack(query_id, flags, 0, 0, 0, 0)
+
+
+def parse_query(data: bytes) -> Query:
+    if len(data) < HEADER_SIZE:
+        raise BadQueryError(data, None)
+    query_id, flags, questions, answers, authorities, additionals = HEADER.unpack_from(data)
+    if flags & (QR | OPCODE) not in (0, NOTIFY):
+        # Answering a response could set two servers bouncing it for ever.
+        raise BadQueryError(data, None if flags & QR else "NOTIMP")
+    if questions != 1 or answers > 1 or authorities > 1 or additionals > 2:
+        raise BadQueryError(data, "FORMERR")
+    # One pass finds the name's end and spells it: each length byte becomes a dot.
+    text = bytearray(data[: HEADER_SIZE + MAX_NAME].translate(_LOWER_OR_HIGH))
+    at = HEADER_SIZE
+    try:
+        while length := data[at]:
+            if length > MAX_LABEL:
+                raise WireError("the question has a compressed name")
+            text[at] = 46
+            at += length + 1
+        text[at] = 46
+        qtype, qclass = data[at + 1] << 8 | data[at + 2], data[at + 3] << 8 | data[at + 4]
+        edns = None
+        if answers or authorities or additionals:
+            edns = _find_opt(data, at + 5, answers + authorities, additionals)
+    except (IndexError, WireError):
+        raise BadQueryError(data, "FORMERR") from None
+    qname = data[HEADER_SIZE : at + 1]
+    try:
+        name = text[HEADER_SIZE + 1 : at + 1].decode("ascii") or "."
+    except UnicodeDecodeError:
+        name = decode_name(qname.lower())
+    return Query(data, query_id, flags, name, qname, qtype, qclass, edns)
+
+
+def _find_opt(data: bytes, at: int, before: int, additionals: int) -> Edns | None:
+    if not before and additionals == 1 and data.startswith(_OPT_START, at):
+        return OPT_RECORDS[data[at : at + 11 + (data[at + 9] << 8 | data[at + 10])]]
+    edns = None
+    for index in range(before + additionals):
+        start = at
+        _, at = read_name(data, at)
+        is_opt = data[at] << 8 | data[at + 1] == OPT
+        at += 10 + (data[at + 8] << 8 | data[at + 9])
+        if at > len(data) or (is_opt and (edns or index < before)):
+            raise WireError("a record is cut off, or an OPT record is out of place")
+        if is_opt:
+            edns = OPT_RECORDS[data[start:at]]
+    return edns
+
+
+def make_query(
+    name: str,
+    qtype: int,
+    qclass: int = 1,
+    *,
+    id: int = 0,
+    flags: int = RD,
+    edns: Edns | None = None,
+) -> Query:
+    qname = encode_name(name)
+    data = HEADER.pack(id, flags, 1, 0, 0, 1 if edns else 0)
+    data += qname + TYPE_AND_CLASS.pack(qtype, qclass)
+    if edns:
+        data += pack_opt(edns.udp_size, edns.dnssec_ok, edns.options)
+    return Query(data, id, flags, decode_name(qname.lower()), qname, qtype, qclass, edns)
