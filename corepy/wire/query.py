@@ -91,7 +91,7 @@ def _find_opt(data: bytes, at: int, before: int, additionals: int) -> Edns | Non
 
 
 def make_query(
-    name: str,
+    name: str | bytes,
     qtype: int,
     qclass: int = 1,
     *,
@@ -99,7 +99,8 @@ def make_query(
     flags: int = RD,
     edns: Edns | None = None,
 ) -> Query:
-    qname = encode_name(name)
+    """Build a query for a name in text or in wire form."""
+    qname = encode_name(name) if isinstance(name, str) else name
     data = HEADER.pack(id, flags, 1, 0, 0, 1 if edns else 0)
     data += qname + TYPE_AND_CLASS.pack(qtype, qclass)
     if edns:

@@ -1,0 +1,26 @@
+"""What is said about bad input."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ConfigError(Exception):
+    """Bad input: where it is, what is wrong, and how to mend it."""
+
+    def __init__(self, file: str, line: int, cause: str, mend: str = "") -> None:
+        place = f"{file}:{line}" if line else file
+        super().__init__(f"{place}: {cause}" + (f"; {mend}" if mend else ""))
+        self.file, self.line, self.cause, self.mend = file, line, cause, mend
+
+
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """The known word that a misspelled one probably meant."""
+    return next(iter(get_close_matches(word[:100].lower(), list(known), 1, 0.6)), None)
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A mend for an unknown word: the nearest one, or else all of them."""
+    words = list(known)
+    if match := nearest(word, words):
+        return f"did you mean {match!r}?"
+    return f"use one of: {', '.join(words)}" if words else "remove it"

@@ -1,0 +1,43 @@
+"""One rule for freshness: an answer is kept only while what it was made from is unchanged."""
+
+from collections.abc import Hashable, Iterable
+
+import msgspec
+
+
+class Version(msgspec.Struct, eq=False, gc=False):
+    """Stands for data that can change. Pass it to `Request.depend_on` when reading the data."""
+
+    number: int = 0
+
+    def bump(self) -> None:
+        """Call on each change. Cached and replayed answers that depended on it are void."""
+        self.number += 1
+
+
+Read = tuple[Version, int]
+
+
+def unchanged(reads: Iterable[Read]) -> bool:
+    return all(version.number == number for version, number in reads)
+
+
+class Versions:
+    """A version for every possible key, present or absent, in fixed memory.
+
+    Keys share versions by hash. That can void an answer needlessly, but never keeps a stale one.
+    """
+
+    def __init__(self, size: int = 16384) -> None:
+        self._size = size
+        self._versions = [Version() for _ in range(size)]
+
+    def __getitem__(self, key: Hashable) -> Version:
+        return self._versions[hash(key) % self._size]
+
+    def bump(self, key: Hashable) -> None:
+        self._versions[hash(key) % self._size].number += 1
+
+    def bump_all(self) -> None:
+        for version in self._versions:
+            version.number += 1

@@ -1,0 +1,164 @@
+"""A Corefile to blocks of plugins. Nothing is opened or started here."""
+
+import inspect
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..corefile.directive import Directive
+from ..corefile.errors import ConfigError, nearest, suggest
+from ..corefile.files import Sources
+from ..corefile.parser import parse_corefile
+from ..corefile.values import format_address
+from ..corefile.zones import Zones
+from ..report.logs import plugin_logger
+from .base import Plugin, overrides
+from .block import Block
+from .host import Host
+from .order import COREDNS_ORDER, RETIRED, OrderError, in_running_order
+from .registry import installed_plugins, load_installed, origin_of
+from .tracebacks import raised_at, summary
+
+
+@dataclass(eq=False)
+class Configuration:
+    """All that one reading of a Corefile made."""
+
+    path: Path
+    host: Host
+    checking: bool
+    sources: Sources
+    warnings: list[str]
+    blocks: list[Block] = field(default_factory=list)
+
+    @property
+    def plugins(self) -> list[Plugin]:
+        return [plugin for block in self.blocks for plugin in block.plugins]
+
+
+def load_configuration(
+    path: str | Path,
+    text: str | None = None,
+    *,
+    port: int = 53,
+    checking: bool = False,
+    plugins: Iterable[type[Plugin]] = (),
+    host: Host | None = None,
+    sources: Sources | None = None,
+) -> Configuration:
+    """Read a Corefile, or `text` in its place. `plugins` are usable in every block."""
+    corefile = parse_corefile(path, text, checking=checking, sources=sources)
+    if not corefile.blocks:
+        raise ConfigError(str(path), 1, "there is no server block", "add one, as in .:53 { ... }")
+    configuration = Configuration(
+        Path(path), host or Host(), checking, corefile.sources, corefile.warnings
+    )
+    extra = list(plugins)
+    for source in corefile.blocks:
+        block = Block(source, configuration, port)
+        for given in extra:
+            block.add_plugin(given, given.__module__)
+        configuration.blocks.append(block)
+        _fill(block)
+    for plugin in configuration.plugins:
+        with blaming(plugin.directive, type(plugin)):
+            plugin.link()
+    _refuse_overlaps(configuration.blocks)
+    return configuration
+
+
+@contextmanager
+def blaming(directive: Directive, plugin: type[Plugin] | None = None) -> Iterator[None]:
+    """Turn whatever a plugin raises into an error at its directive."""
+    try:
+        yield
+    except ConfigError:
+        raise
+    except (Exception, SystemExit) as error:
+        code = getattr(plugin and plugin.__init__, "__code__", None)
+        place = raised_at(error, code.co_filename if code else None)
+        raise directive.error(summary(error) + (f" (at {place})" if place else "")) from error
+
+
+def _fill(block: Block) -> None:
+    uses: dict[str, list[Directive]] = {}
+    for directive in block.source.directives:
+        uses.setdefault(directive.name, []).append(directive)
+    for name, directives in uses.items():
+        if name in installed_plugins() and name not in block.classes:
+            with blaming(directives[0]):
+                block.add_plugin(load_installed(name), origin_of(installed_plugins()[name]))
+    early = [block.classes[name] for name in uses if name in block.classes]
+    made = {cls.name: _make(cls, uses[cls.name], block) for cls in early if cls.early}
+    for name, directives in uses.items():
+        if name not in block.classes:
+            raise _unknown(directives[0], block)
+    for cls in _ordered(block, uses):
+        block.plugins.append(made.get(cls.name) or _make(cls, uses[cls.name], block))
+
+
+def _ordered(block: Block, uses: dict[str, list[Directive]]) -> list[type[Plugin]]:
+    known = dict(block.classes)
+    while True:
+        try:
+            return in_running_order((block.classes[name] for name in uses), known)
+        except OrderError as error:
+            directive = uses.get(error.name, block.source.directives)[0]
+            if error.unknown not in installed_plugins():
+                names = [*known, *installed_plugins()]
+                mend = suggest(error.unknown, names) if error.unknown else ""
+                raise directive.error(str(error), mend) from None
+            # A neighbour that this block does not use still has a place.
+            with blaming(directive):
+                known[error.unknown] = load_installed(error.unknown)
+
+
+def _make(cls: type[Plugin], directives: list[Directive], block: Block) -> Plugin:
+    first = directives[0]
+    if len(directives) > 1 and not cls.repeatable:
+        cause = f"it is already used in this block, at {first.file}:{first.line}"
+        raise directives[1].error(cause, "merge the two")
+    first.occurrences = directives
+    with blaming(first, cls):
+        plugin = cls.__new__(cls)
+        plugin.block, plugin.directive, plugin.log = block, first, plugin_logger(cls.name)
+        cls.__init__(plugin, first)
+        if plugin.zones is not None and not isinstance(plugin.zones, Zones):
+            plugin.zones = Zones(plugin.zones)
+    for method in ("start", "warm_up", "drain", "stop"):
+        if overrides(plugin, method) and not inspect.iscoroutinefunction(getattr(plugin, method)):
+            raise first.error(f"{cls.__name__}.{method} is not async", f"write async def {method}")
+    for directive in directives:
+        directive.refuse_unread_options()
+    return plugin
+
+
+def _unknown(directive: Directive, block: Block) -> ConfigError:
+    name = directive.name
+    if name in RETIRED:
+        cause, mend = f"CoreDNS has retired the {name!r} plugin", RETIRED[name]
+    elif name in COREDNS_ORDER:
+        cause = f"{name!r} is a CoreDNS plugin that corepy does not support"
+        mend = "remove it, or load a plugin of that name with python FILE"
+    else:
+        cause, mend = f"unknown directive {name!r}", "corepy -plugins lists them all"
+        if match := nearest(name, [*installed_plugins(), *block.classes, "import"]):
+            mend = f"did you mean {match!r}?"
+        elif any(char in name for char in ".:"):
+            mend = "if it starts a server block, a } is missing above it"
+    return ConfigError(directive.file, directive.line, cause, mend)
+
+
+def _refuse_overlaps(blocks: list[Block]) -> None:
+    taken: dict[tuple[str, int, str], Block] = {}
+    for block in blocks:
+        for zone, port in dict.fromkeys(block.keys):
+            for address in dict.fromkeys(block.addresses or [""]):
+                if earlier := taken.get((zone, port, address)):
+                    where = f"{earlier.source.file}:{earlier.source.line}"
+                    cause = f"{zone} on {format_address(address, port)} is served by {where} too"
+                    mend = "merge the blocks, or give the first a view"
+                    raise ConfigError(block.source.file, block.source.line, cause, mend)
+                if block.filter is None:
+                    taken[zone, port, address] = block

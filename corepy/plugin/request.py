@@ -1,0 +1,213 @@
+"""A query, as plugins see it."""
+
+from collections.abc import Callable, Iterable
+
+import msgspec
+
+from ..report.metrics import Cell
+from ..wire.body import EMPTY, Body
+from ..wire.codes import AA, CD, CLASS_NAMES, CLASSES, RCODE_NAMES, RCODES, RD, TYPE_NAMES, TYPES
+from ..wire.edns import Edns, Option, make_edns
+from ..wire.query import Query, make_query
+from ..wire.reader import build_body
+from ..wire.response import AnyRecord, Response, to_records
+from .freshness import Read, Version
+from .trace import Origin, Peer, ReplayHook, Trace
+
+MAX_LOOKUP_DEPTH = 8
+_ECHOED = RD | CD
+
+
+class Request(msgspec.Struct, frozen=True, eq=False):
+    name: str
+    """Lower case, with the final dot. Odd bytes are escaped as \\DDD."""
+    type: str
+    """As in "A", "SRV" or "TYPE65280"."""
+    query: Query
+    """The message: `id`, `flags`, `edns`, the name as it was spelled, and its bytes."""
+    peer: Peer
+    """The client's socket address, for logs and counts. An answer must use `client`."""
+    origin: Origin
+    trace: Trace
+
+    @property
+    def klass(self) -> str:
+        return CLASS_NAMES[self.query.qclass]
+
+    @property
+    def transport(self) -> str:
+        """Either "udp" or "tcp"."""
+        return self.origin.transport
+
+    @property
+    def client(self) -> str:
+        """The client's IP address. Once it is read, the reply is never replayed."""
+        self.trace.recording = False
+        return peer_address(self.peer)
+
+    @property
+    def client_port(self) -> int:
+        self.trace.recording = False
+        return int(self.peer[1])
+
+    @property
+    def dnssec_ok(self) -> bool:
+        return self.query.edns is not None and self.query.edns.dnssec_ok
+
+    @property
+    def max_size(self) -> int:
+        """The largest reply that the client takes."""
+        if self.origin.transport == "tcp":
+            return 65535
+        return self.query.edns.udp_size if self.query.edns else 512
+
+    @property
+    def options(self) -> tuple[Option, ...]:
+        """EDNS options, as pairs of code and data."""
+        return self.query.edns.options if self.query.edns else ()
+
+    # Answering
+
+    def reply(
+        self,
+        *answer: AnyRecord | Iterable[AnyRecord],
+        authority: Iterable[AnyRecord] = (),
+        additional: Iterable[AnyRecord] = (),
+        rcode: str = "NOERROR",
+    ) -> Response:
+        """An authoritative answer of zone-file lines, dnslib RRs or Records; with none, NODATA."""
+        sections = map(to_records, (answer, authority, additional))
+        return self.respond(build_body(self.query.qname, *sections), RCODE_NAMES[RCODES[rcode]])
+
+    def deny(self, *authority: AnyRecord) -> Response:
+        """NXDOMAIN. With the zone's SOA record, caches may keep it."""
+        return self.reply(authority=authority, rcode="NXDOMAIN")
+
+    def fail(self, rcode: str = "SERVFAIL", error: str | None = None) -> Response:
+        """A bare response code. The `errors` plugin logs `error`."""
+        flags, rcode = self.query.flags & _ECHOED, RCODE_NAMES[RCODES[rcode]]
+        return Response(rcode, flags, self.query.qname, error=error)
+
+    def drop(self) -> Response:
+        """Send nothing."""
+        return Response("NOERROR", self.query.flags & _ECHOED, self.query.qname, dropped=True)
+
+    def respond(self, body: Body = EMPTY, rcode: str = "NOERROR", flags: int = AA) -> Response:
+        """Answer with records that are already packed, for this name or by `pack_records`."""
+        return Response(rcode, self.query.flags & _ECHOED | flags, self.query.qname, body)
+
+    # Asking
+
+    def replace(
+        self,
+        *,
+        name: str | None = None,
+        type: str | None = None,
+        klass: str | None = None,
+        flags: int | None = None,
+        udp_size: int | None = None,
+        dnssec_ok: bool | None = None,
+        options: Iterable[Option] | None = None,
+    ) -> "Request":
+        """A changed copy to pass on. The client still gets a reply to its own question."""
+        query = self.query
+        edns: Edns | None = query.edns
+        if udp_size is not None or dnssec_ok is not None or options is not None:
+            edns = make_edns(
+                udp_size or (edns.udp_size if edns else 512),
+                self.dnssec_ok if dnssec_ok is None else dnssec_ok,
+                self.options if options is None else options,
+            )
+        query = make_query(
+            query.qname if name is None else name,
+            query.qtype if type is None else TYPES[type],
+            query.qclass if klass is None else CLASSES[klass],
+            id=query.id,
+            flags=query.flags if flags is None else flags,
+            edns=edns,
+        )
+        kind = TYPE_NAMES[query.qtype]
+        return Request(query.name, kind, query, self.peer, self.origin, self.trace)
+
+    async def lookup(self, name: str, type: str = "A") -> Response:
+        """Resolve another name through the whole server, as this client."""
+        outer = self.trace
+        if outer.depth >= MAX_LOOKUP_DEPTH:
+            return self.fail(error=f"look-ups nest deeper than {MAX_LOOKUP_DEPTH}: a loop?")
+        trace = Trace(outer.started, outer.deadline, outer.recording, [], outer.depth + 1)
+        trace.outer = outer
+        inner = msgspec.structs.replace(self.replace(name=name, type=type), trace=trace)
+        try:
+            return await self.origin.resolve(inner)
+        finally:
+            outer.absorb(trace)
+
+    def extend_deadline(self, seconds: float) -> None:
+        """Give this query more time before it counts as hung."""
+        trace: Trace | None = self.trace
+        while trace:
+            trace.deadline += seconds
+            trace = trace.outer
+
+    # Metadata
+
+    def set_metadata(self, label: str, value: str | Callable[[], str]) -> None:
+        """Publish a value under "plugin/name". A function is called only if someone asks."""
+        if self.trace.metadata is None:
+            self.trace.metadata = {}
+        self.trace.metadata[label] = value
+
+    def metadata(self, label: str) -> str | None:
+        value = self.trace.metadata.get(label) if self.trace.metadata else None
+        return value() if callable(value) else value
+
+    # Freshness and replay
+
+    def depend_on(self, version: Version) -> None:
+        """The answer, or the choice not to answer, rests on this data as it is now."""
+        self.trace.reads.append((version, version.number))
+
+    @property
+    def reads(self) -> list[Read]:
+        """All that the query has depended on so far. A cache stores it, and adds it on a hit."""
+        return self.trace.reads
+
+    @property
+    def may_be_replayed(self) -> bool:
+        """If false, there is no need to prepare anything for `on_replay`."""
+        return self.trace.recording
+
+    def allow_replay(self, plugin: object) -> None:
+        """Opt in for this one query: the same bytes may get the same reply without `plugin`."""
+        trace = self.trace
+        if plugin in trace.unvouched:
+            at = trace.unvouched.index(plugin)
+            trace.unvouched = trace.unvouched[:at] + trace.unvouched[at + 1 :]
+
+    def forbid_replay(self) -> None:
+        self.trace.recording = False
+
+    def replay_until(self, time: float) -> None:
+        """Replay the reply no later than this reading of `corepy.now()`."""
+        self.trace.until = min(self.trace.until or time, time)
+
+    def vary_replays(self) -> None:
+        """Let each replay start its address records at a random one."""
+        self.trace.shuffled = True
+
+    def count(self, cell: Cell, amount: float = 1) -> None:
+        """Add to a counter now, and again at each replay of this query."""
+        cell.value += amount
+        if self.trace.recording:
+            self.trace.counts += ((cell, amount),)
+
+    def on_replay(self, hook: ReplayHook) -> None:
+        """Call `hook(peer, query_bytes)` at each replay of this query."""
+        if self.trace.recording:
+            self.trace.hooks += (hook,)
+
+
+def peer_address(peer: Peer) -> str:
+    """The IP address in a socket address, with an IPv4 client of an IPv6 socket as IPv4."""
+    host: str = peer[0]
+    return host[7:] if host.startswith("::ffff:") and "." in host else host.partition("%")[0]

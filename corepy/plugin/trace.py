@@ -1,0 +1,63 @@
+"""Where a query came in, and what is noted on its way through the chain."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from ..report.metrics import Cell
+from .freshness import Read
+
+if TYPE_CHECKING:
+    from ..wire.response import Response
+    from .request import Request
+
+Peer = tuple[Any, ...]
+"""A socket address: the host and the port come first."""
+ReplayHook = Callable[[Peer, bytes], None]
+
+
+class Origin(msgspec.Struct, eq=False):
+    """One transport on one of the server's addresses."""
+
+    transport: str
+    address: str
+    port: int
+    server: str
+    """CoreDNS's label for the listener, such as dns://:53."""
+    resolve: Callable[["Request"], Awaitable["Response"]]
+    """Runs an inner look-up."""
+
+
+class Trace(msgspec.Struct, eq=False):
+    """Shared by a request and its changed copies."""
+
+    started: float
+    deadline: float
+    recording: bool
+    """The reply may still enter the replay table, so what a replay must repeat is noted."""
+    reads: list[Read] = []
+    depth: int = 0
+    zone: str = ""
+    view: str = ""
+    answerer: str = ""
+    observers: tuple[Any, ...] = ()
+    metadata: dict[str, str | Callable[[], str]] | None = None
+    unvouched: tuple[object, ...] = ()
+    """Plugins that were entered and have not allowed replay."""
+    counts: tuple[tuple[Cell, float], ...] = ()
+    hooks: tuple[ReplayHook, ...] = ()
+    until: float = 0
+    shuffled: bool = False
+    outer: "Trace | None" = None
+
+    def absorb(self, inner: "Trace") -> None:
+        """What an inner look-up depended on, the outer query depends on too."""
+        self.reads += inner.reads
+        self.recording = self.recording and inner.recording and not inner.unvouched
+        if self.recording:
+            self.counts += inner.counts
+            self.hooks += inner.hooks
+            self.shuffled |= inner.shuffled
+            if inner.until:
+                self.until = min(self.until or inner.until, inner.until)
