@@ -1,6 +1,5 @@
 """Fixtures and rules for every test."""
 
-import importlib.util
 import os
 import signal
 
@@ -9,11 +8,7 @@ import pytest
 
 from tests.support.needs import require
 
-pytest_plugins = [
-    name
-    for name in ("tests.support.cluster", "tests.support.server")
-    if importlib.util.find_spec(name)
-]
+pytest_plugins = ["tests.support.cluster", "tests.support.server"]
 
 hypothesis.settings.register_profile(
     "quick",

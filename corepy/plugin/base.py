@@ -29,6 +29,8 @@ class Plugin:
     """The directive may be used several times in a block: see `Directive.occurrences`."""
     early: ClassVar[bool] = False
     """Is made before the block's other directives are looked up, so it can add plugins."""
+    sees_unrouted: ClassVar[bool] = False
+    """One instance also observes the queries that no block takes. Their zone is empty."""
 
     zones: Sequence[str] | None = None
     """Queries outside these zones skip the plugin."""

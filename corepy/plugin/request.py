@@ -1,6 +1,7 @@
 """A query, as plugins see it."""
 
 from collections.abc import Callable, Iterable
+from time import monotonic
 
 import msgspec
 
@@ -49,6 +50,25 @@ class Request(msgspec.Struct, frozen=True, eq=False):
     def client_port(self) -> int:
         self.trace.recording = False
         return int(self.peer[1])
+
+    @property
+    def zone(self) -> str:
+        """The zone of the server block that took the query."""
+        return self.trace.zone
+
+    @property
+    def view(self) -> str:
+        return self.trace.view
+
+    @property
+    def answerer(self) -> str:
+        """The last plugin that the query entered; empty if it ran off the end of the chain."""
+        return self.trace.answerer
+
+    @property
+    def elapsed(self) -> float:
+        """Seconds since the query came in."""
+        return monotonic() - self.trace.started
 
     @property
     def dnssec_ok(self) -> bool:

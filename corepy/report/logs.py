@@ -13,9 +13,7 @@ PER_SECOND = 20
 
 log = logging.getLogger("corepy")
 _PLUGIN_PREFIX = "corepy.plugin."
-_CONTROLS = {
-    code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160), 0x2028, 0x2029)
-}
+_CONTROLS = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160), 0x2028, 0x2029)}
 
 
 def plugin_logger(name: str) -> logging.Logger:

@@ -104,7 +104,7 @@ def before_scrape(refresh: Callable[[], None]) -> Callable[[], None]:
     return lambda: _refreshers.remove(refresh)
 
 
-def collect() -> Iterator[Metric[Cell] | Metric[Distribution]]:
+def collect_metrics() -> Iterator[Metric[Cell] | Metric[Distribution]]:
     for refresh in list(_refreshers):
         refresh()
     yield from list(_metrics.values())

@@ -1,6 +1,6 @@
 """Reading replies: checking them whole, and taking their records out when asked."""
 
-from struct import error as StructError  # noqa: N812
+from struct import error as StructError
 from typing import NamedTuple
 
 from .body import EMPTY, RECORD_FIELDS, Body, Run

@@ -68,9 +68,9 @@ class Record(NamedTuple):
         import dns.exception
         import dns.rdata
 
-        size = len(self.rdata)
+        klass, kind, size = f"CLASS{self.klass}", f"TYPE{TYPES[self.type]}", len(self.rdata)
         try:
-            return dns.rdata.from_wire(self.klass, TYPES[self.type], self.rdata, 0, size).to_text()
+            return dns.rdata.from_wire(klass, kind, self.rdata, 0, size).to_text()
         except dns.exception.DNSException:
             return f"\\# {size} {self.rdata.hex()}"
 

@@ -80,7 +80,9 @@ class Response(msgspec.Struct, eq=False):
     def from_wire(message: bytes, query: Query) -> "Response":
         """Take over another server's reply to `query`. A damaged one is a WireError."""
         flags, rcode, body, edns = read_reply(message, query)
-        return Response(RCODE_NAMES[rcode], flags, query.qname, body, edns.options if edns else None)
+        return Response(
+            RCODE_NAMES[rcode], flags, query.qname, body, edns.options if edns else None
+        )
 
     @property
     def answer(self) -> list[Any]:

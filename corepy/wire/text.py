@@ -86,7 +86,8 @@ def _rdata_of_any_type(kind: str, text: str, origin: str) -> bytes:
     try:
         words = dns.tokenizer.Tokenizer(text)
         base = dns.name.from_text(origin)
-        rdata = dns.rdata.from_text(IN, TYPES[kind], words, base, relativize=False).to_wire()
+        parsed = dns.rdata.from_text("IN", f"TYPE{TYPES[kind]}", words, base, relativize=False)
+        rdata = parsed.to_wire()
         while not (token := words.get()).is_eof():
             if not token.is_eol():
                 raise ValueError("more follows the record")

@@ -1,7 +1,7 @@
 """Writing records, with name compression."""
 
 from collections.abc import Sequence
-from struct import error as StructError  # noqa: N812
+from struct import error as StructError
 
 from .body import RECORD_FIELDS
 from .codes import HEADER_SIZE, TYPES

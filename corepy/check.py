@@ -1,0 +1,42 @@
+"""`corepy check`: validate a Corefile with no socket and no cluster."""
+
+import argparse
+import sys
+
+from .cli import DEFAULT_COREFILE, add_corefile_flags
+from .corefile.files import decode_text
+from .plugin.base import overrides
+from .plugin.block import Block
+from .plugin.loader import load_configuration
+from .report.logs import printable
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="corepy check",
+        description="Validate a Corefile (- for standard input) and print each block's chain.",
+        allow_abbrev=False,
+    )
+    add_corefile_flags(parser)
+    flags = parser.parse_args(arguments)
+    path, text = flags.conf or DEFAULT_COREFILE, None
+    if path in ("-", "stdin"):
+        path, text = "stdin", decode_text(sys.stdin.buffer.read(), "stdin")
+    configuration = load_configuration(path, text, port=flags.port, checking=True)
+    for block in configuration.blocks:
+        print("\n".join(_describe(block)))
+    for warning in configuration.warnings:
+        print(f"warning: {printable(warning)}")
+    count = len(configuration.warnings)
+    print(f"{path} is valid" + (f", with {count} warning{'s' * (count > 1)}" if count else ""))
+    return 0
+
+
+def _describe(block: Block) -> list[str]:
+    heading = " ".join(f"{zone}:{port}" for zone, port in block.keys)
+    if block.addresses:
+        heading += " on " + " ".join(block.addresses)
+    chain = [p.name for p in block.plugins if overrides(p, "serve") or overrides(p, "observe")]
+    others = [plugin.name for plugin in block.plugins if plugin.name not in chain]
+    lines = [heading, "    chain: " + (" -> ".join(chain) or "(empty)")]
+    return [*lines, "    outside the chain: " + ", ".join(others)] if others else lines

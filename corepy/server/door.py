@@ -1,0 +1,56 @@
+"""One address that the server answers on, apart from its sockets."""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+from ..corefile.values import format_address
+from ..plugin.request import Request
+from ..plugin.trace import Origin, Peer
+from ..wire.fit import fit
+from ..wire.response import Response
+from .chain import tell_observers
+from .replay import Shelf
+from .router import Router
+
+MAX_QUERY_SIZE = 8192
+MAX_INLETS = 1024
+
+
+class Inlet(Origin, eq=False):
+    door: "Door"
+    stream: bool
+    replays: Shelf = {}  # noqa: RUF012 - msgspec makes a new one for each instance
+
+
+class Client(Protocol):
+    """Where replies go that were not ready at once."""
+
+    def deliver(self, packet: bytes, peer: Peer, inlet: Inlet) -> None:
+        """Called once for each query. An empty packet means that there is no reply."""
+
+    async def deliver_stream(self, packets: Iterable[bytes]) -> None:
+        """Send messages at the pace at which the client reads them."""
+
+
+class Door:
+    """It outlives reloads, which only swap its router."""
+
+    def __init__(self, host: str, port: int, router: Router) -> None:
+        self.host, self.port, self.router = host, port, router
+        self._inlets: dict[tuple[str, str], Inlet] = {}
+
+    def inlet(self, transport: str, address: str) -> Inlet:
+        if (transport, address) not in self._inlets:
+            if len(self._inlets) >= MAX_INLETS:
+                self._inlets.clear()
+            label = "dns://" + format_address(self.host, self.port)
+            self._inlets[transport, address] = Inlet(
+                transport, address, self.port, label, self._resolve, self, transport == "tcp"
+            )
+        return self._inlets[transport, address]
+
+    async def _resolve(self, request: Request) -> Response:
+        response = await self.router.route(request)
+        if request.trace.observers:
+            tell_observers(request, response, fit(request.query, response, True))
+        return response

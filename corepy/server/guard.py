@@ -1,0 +1,72 @@
+"""Whatever a plugin does wrong costs one query a SERVFAIL and a log entry."""
+
+import asyncio
+import inspect
+import logging
+import time
+from collections.abc import Awaitable, Callable
+
+from ..plugin.base import Handler, Plugin
+from ..plugin.request import Request
+from ..plugin.tracebacks import raised_at, summary, trimmed_traceback
+from ..report.logs import RateLimit, plugin_logger
+from ..report.metrics import Counter
+from ..wire.codes import RCODES
+from ..wire.response import Response
+
+Serve = Callable[[Request, Handler], Awaitable[Response]]
+
+_PANICS = Counter("coredns_panics_total", "Queries that a plugin failed on by a fault.").labels()
+_limits: dict[str, RateLimit] = {}
+
+
+def report(plugin: str, request: Request, cause: str, details: Callable[[], str]) -> Response:
+    """Log a plugin's fault, ten at once and then one a second, and make the reply."""
+    _PANICS.inc()
+    request.forbid_replay()
+    limit = _limits.setdefault(plugin, RateLimit(burst=10, per_second=1))
+    if limit.allows(time.monotonic()):
+        entry = f"{request.name} {request.type}: {cause}{limit.take_note()}"
+        plugin_logger(plugin).log(logging.ERROR, "%s", entry, extra={"details": details()})
+    return request.fail()
+
+
+def report_exception(plugin: str, request: Request, error: BaseException) -> Response:
+    cause = f"{summary(error)} (at {raised_at(error)})"
+    return report(plugin, request, cause, lambda: trimmed_traceback(error))
+
+
+def forget_rate_limits() -> None:
+    _limits.clear()
+
+
+def guarded(plugin: Plugin) -> Serve:
+    """A plugin's `serve`, checked so that the plugins in front of it get a sound response."""
+    serve, name = plugin.serve, plugin.name
+
+    async def serve_guarded(request: Request, next: Handler) -> Response:
+        try:
+            response = await serve(request, next)
+            if type(response) is Response:
+                # Both raise if the plugin left something that cannot be packed.
+                RCODES[response.rcode], response.body
+                return response
+        except asyncio.CancelledError as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            return report_exception(name, request, error)
+        except (Exception, SystemExit, KeyboardInterrupt) as error:
+            return report_exception(name, request, error)
+        return report(name, request, _describe_nonsense(plugin, response), str)
+
+    return serve_guarded
+
+
+def _describe_nonsense(plugin: Plugin, result: object) -> str:
+    mend = "return request.reply(...) or await next(request)"
+    if inspect.iscoroutine(result):
+        result.close()
+        mend = "an await is missing"
+    code = getattr(plugin.serve, "__code__", None)
+    place = f" (at {code.co_filename}:{code.co_firstlineno})" if code else ""
+    return f"serve returned {type(result).__name__}, not a Response{place}; {mend}"

@@ -1,0 +1,131 @@
+"""The way of a query, and the hot path: replay, or parse, route, fit and send."""
+
+import asyncio
+import os
+from functools import partial
+from random import random
+from time import monotonic
+
+from ..clock import now
+from ..plugin.request import Request
+from ..plugin.trace import Peer, Trace
+from ..plugin.tracebacks import waiting_at
+from ..report.logs import log
+from ..report.metrics import Counter
+from ..wire.codes import TYPE_NAMES
+from ..wire.fit import fit
+from ..wire.query import BadQueryError, parse_query
+from ..wire.response import Response
+from .chain import tell_observers
+from .door import Client, Inlet
+from .guard import report, report_exception
+from .replay import ReplayTable
+
+DEADLINE = 4.5
+"""Seconds for a query: less than the 5 after which resolvers ask again."""
+MAX_RUNNING = 8192
+_SWEEP_SECONDS = 0.25
+_SHED = Counter("corepy_queries_shed_total", "Queries refused because too many were running.")
+
+
+class Pipeline:
+    def __init__(self) -> None:
+        self.replays = ReplayTable()
+        self._replaying = os.environ.get("COREPY_REPLAY") != "0"
+        self._loop = asyncio.get_running_loop()
+        self._running: dict[Request, tuple[asyncio.Task[None], Client, Inlet]] = {}
+        self._sweep: asyncio.TimerHandle | None = None
+
+    def receive(self, data: bytes, peer: Peer, inlet: Inlet, client: Client) -> bytes | None:
+        """The reply (empty for silence), or None if `client` gets it later."""
+        key = data[2:]
+        replay = inlet.replays.get(key)
+        if replay is not None and not (replay.until and replay.until <= now()):
+            for version, number in replay.reads:
+                if version.number != number:
+                    break
+            else:
+                for cell, amount in replay.counts:
+                    cell.value += amount
+                for hook in replay.hooks:
+                    try:
+                        hook(peer, data)
+                    except Exception:
+                        log.exception("a plugin's on_replay hook failed")
+                reply = replay.reply
+                for start, size, count in replay.runs:
+                    cut, end = start + int(random() * count) * size, start + count * size
+                    reply = reply[:start] + reply[cut:end] + reply[start:cut] + reply[end:]
+                return data[:2] + reply
+
+        try:
+            query = parse_query(data)
+        except BadQueryError as error:
+            return error.reply or b""
+        started = monotonic()
+        recording = self._replaying and (replay is not None or self.replays.seen_before(key))
+        trace = Trace(started, started + DEADLINE, recording)
+        request = Request(query.name, TYPE_NAMES[query.qtype], query, peer, inlet, trace)
+        if len(self._running) >= MAX_RUNNING:
+            _SHED.labels().inc()
+            return fit(query, request.fail("REFUSED"), inlet.stream)
+        task = self._loop.create_task(self._answer(request, inlet, client))
+        self._running[request] = task, client, inlet
+        if self._sweep is None:
+            self._sweep = self._loop.call_later(_SWEEP_SECONDS, self._fail_overdue)
+        return None
+
+    async def _answer(self, request: Request, inlet: Inlet, client: Client) -> None:
+        router, trace = inlet.door.router, request.trace
+        try:
+            response = await router.route(request)
+            sent = b"" if response.dropped else fit(request.query, response, inlet.stream)
+        except Exception as error:
+            response = report_exception(trace.answerer or "server", request, error)
+            sent = fit(request.query, response, inlet.stream)
+        if self._running.pop(request, None) is None:
+            return  # it was overdue, and has had its SERVFAIL
+        if response.more is not None and inlet.stream:
+            await self._stream(request, response, sent, client)
+            client.deliver(b"", request.peer, inlet)
+        else:
+            client.deliver(sent, request.peer, inlet)
+        if trace.observers:
+            tell_observers(request, response, sent)
+        if trace.recording and router is inlet.door.router:
+            self.replays.admit(inlet.replays, request, response, sent)
+
+    async def _stream(self, request: Request, first: Response, sent: bytes, client: Client) -> None:
+        request.forbid_replay()
+        try:
+            await client.deliver_stream([sent])
+            await client.deliver_stream(fit(request.query, r, True) for r in first.more or ())
+        except Exception as error:
+            failure = report_exception(request.answerer, request, error)
+            await client.deliver_stream([fit(request.query, failure, True)])
+
+    def _fail_overdue(self) -> None:
+        time = monotonic()
+        for request in [r for r in self._running if r.trace.deadline <= time]:
+            task, client, inlet = self._running.pop(request)
+            cause = f"no response after {time - request.trace.started:.1f} s"
+            response = report(request.answerer, request, cause, partial(waiting_at, task))
+            task.cancel()
+            sent = fit(request.query, response, inlet.stream)
+            client.deliver(sent, request.peer, inlet)
+            tell_observers(request, response, sent)
+        self._sweep = None
+        if self._running:
+            self._sweep = self._loop.call_later(_SWEEP_SECONDS, self._fail_overdue)
+
+    async def settle(self) -> None:
+        """Wait for the queries that are running now."""
+        if tasks := [task for task, _, _ in self._running.values()]:
+            await asyncio.wait(tasks, timeout=DEADLINE + 2 * _SWEEP_SECONDS)
+
+    def close(self) -> None:
+        if self._sweep:
+            self._sweep.cancel()
+        for task, _, _ in self._running.values():
+            task.cancel()
+        self._running.clear()

@@ -1,0 +1,90 @@
+"""Finished replies, looked up by the bytes of their query."""
+
+from array import array
+from itertools import islice
+
+import msgspec
+
+from ..plugin.freshness import Read
+from ..plugin.request import Request
+from ..plugin.trace import ReplayHook
+from ..report.metrics import Cell
+from ..wire.body import Run
+from ..wire.codes import COOKIE, HEADER_SIZE
+from ..wire.response import Response
+
+MAX_BYTES = 24 << 20
+MAX_MESSAGE = 4096
+_ENTRY_OVERHEAD = 450
+_HOOK_OVERHEAD = 600
+_SIGHTINGS = 1 << 18
+
+
+class Replay(msgspec.Struct, frozen=True, gc=False):
+    reply: bytes
+    """All but the id."""
+    reads: tuple[Read, ...]
+    until: float
+    counts: tuple[tuple[Cell, float], ...]
+    hooks: tuple[ReplayHook, ...]
+    runs: tuple[Run, ...]
+
+
+Shelf = dict[bytes, Replay]
+"""The replays for one transport and local address, by the query's bytes after the id."""
+
+
+class ReplayTable:
+    """Decides what enters the shelves, and keeps their total size bounded."""
+
+    def __init__(self) -> None:
+        self._shelves: dict[int, Shelf] = {}
+        self._bytes = 0
+        self._sightings = array("H", bytes(2 * _SIGHTINGS))
+
+    def seen_before(self, key: bytes) -> bool:
+        """A query is recorded only at its second sighting, so one-off names cost nothing."""
+        fingerprint = hash(key)
+        slot, tag = fingerprint & (_SIGHTINGS - 1), fingerprint >> 32 & 0xFFFF
+        if self._sightings[slot] == tag:
+            return True
+        self._sightings[slot] = tag
+        return False
+
+    def admit(self, shelf: Shelf, request: Request, response: Response, sent: bytes) -> None:
+        query, trace = request.query, request.trace
+        if trace.unvouched or not sent or max(len(sent), len(query.data)) > MAX_MESSAGE:
+            return
+        if query.edns and any(code == COOKIE for code, _ in query.edns.options):
+            return
+        runs: tuple[Run, ...] = ()
+        if trace.shuffled and (body := response.body).runs:
+            front = HEADER_SIZE + len(query.qname) + 4
+            if not sent.startswith(body.data, front):
+                return  # truncated or repacked: the runs are no longer where the body says
+            runs = tuple((front - 2 + start, size, count) for start, size, count in body.runs)
+        key, reads = query.data[2:], tuple(dict.fromkeys(trace.reads))
+        if stale := shelf.get(key):
+            self._bytes -= _weight(key, stale)
+        shelf[key] = replay = Replay(sent[2:], reads, trace.until, trace.counts, trace.hooks, runs)
+        self._shelves[id(shelf)] = shelf
+        self._bytes += _weight(key, replay)
+        if self._bytes > MAX_BYTES:
+            self._evict_oldest()
+
+    def _evict_oldest(self) -> None:
+        for number, shelf in list(self._shelves.items()):
+            for key in list(islice(shelf, len(shelf) // 16 + 1)):
+                self._bytes -= _weight(key, shelf.pop(key))
+            if not shelf:
+                del self._shelves[number]
+
+    def clear(self) -> None:
+        for shelf in self._shelves.values():
+            shelf.clear()
+        self._shelves.clear()
+        self._bytes = 0
+
+
+def _weight(key: bytes, replay: Replay) -> int:
+    return len(key) + len(replay.reply) + _ENTRY_OVERHEAD + _HOOK_OVERHEAD * len(replay.hooks)

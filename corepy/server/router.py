@@ -1,0 +1,83 @@
+"""Which server block gets a query."""
+
+from collections.abc import Awaitable, Iterator
+
+from ..corefile.zones import Zones
+from ..plugin.base import Plugin
+from ..plugin.block import Timeouts
+from ..plugin.loader import Configuration
+from ..plugin.request import Request
+from ..wire.codes import IN, TYPES
+from ..wire.response import Response
+from .chain import Chain
+
+Address = tuple[str, int]
+"""A host, which is empty for all of them, and a port."""
+_DS = TYPES["DS"]
+
+
+class Router:
+    """The blocks on one address."""
+
+    def __init__(self, chains: dict[str, list[Chain]], unrouted: tuple[Plugin, ...]) -> None:
+        self.chains = chains
+        self._unrouted = unrouted
+        self._zones = Zones(chains)
+        blocks = [chain.block for group in chains.values() for chain in group]
+        self.place = f"{blocks[0].source.file}:{blocks[0].source.line}"
+        self._any_class = any(block.any_class for block in blocks)
+        self._plain = not any(block.filter or block.prepare for block in blocks)
+        self.timeouts = next((b.timeouts for b in blocks if b.timeouts != Timeouts()), Timeouts())
+
+    def route(self, request: Request) -> Awaitable[Response]:
+        query, trace = request.query, request.trace
+        if query.qclass != IN and not self._any_class:
+            return self._turn_away(request, "REFUSED")
+        if query.edns is not None and query.edns.version:
+            return self._turn_away(request, "BADVERS")
+        if self._plain and query.qtype != _DS:
+            zone = self._zones.match(query.name)
+            chain = self.chains[zone][0] if zone else None
+        else:
+            zone, chain = self._choose(request)
+        if not zone or chain is None:
+            return self._turn_away(request, "REFUSED")
+        trace.zone, trace.view, trace.observers = zone, chain.block.view, chain.observers
+        return chain.enter(request)
+
+    def _choose(self, request: Request) -> tuple[str | None, Chain | None]:
+        zones = list(self._zones_holding(request.name))
+        if request.query.qtype == _DS:
+            zones.reverse()  # a DS record lives in the parent zone
+        for zone in zones:
+            for chain in self.chains[zone]:
+                block = chain.block
+                request.trace.metadata = None
+                if block.prepare:
+                    block.prepare(request)
+                if block.filter is None:
+                    return zone, chain
+                request.forbid_replay()
+                if block.filter(request):
+                    return zone, chain
+        return None, None
+
+    def _zones_holding(self, name: str) -> Iterator[str]:
+        """Longest first."""
+        dotted = "." + name
+        return (suffix[1:] or "." for suffix in self._zones.suffixes if dotted.endswith(suffix))
+
+    async def _turn_away(self, request: Request, rcode: str) -> Response:
+        request.trace.observers = self._unrouted
+        return request.fail(rcode)
+
+
+def build_routers(configuration: Configuration) -> dict[Address, Router]:
+    tables: dict[Address, dict[str, list[Chain]]] = {}
+    for block in configuration.blocks:
+        chain = Chain(block)
+        for zone, port in dict.fromkeys(block.keys):
+            for host in dict.fromkeys(block.addresses or [""]):
+                tables.setdefault((host, port), {}).setdefault(zone, []).append(chain)
+    watchers = {plugin.name: plugin for plugin in configuration.plugins if plugin.sees_unrouted}
+    return {address: Router(table, tuple(watchers.values())) for address, table in tables.items()}
