@@ -17,13 +17,13 @@ class _Entry(msgspec.Struct, frozen=True, gc=False):
     pass
 
 
-class Port(_Entry):
+class Port(_Entry, frozen=True):
     name: str
     protocol: str
     number: int | None
 
 
-class Service(_Entry):
+class Service(_Entry, frozen=True):
     namespace: str
     name: str
     headless: bool
@@ -35,7 +35,7 @@ class Service(_Entry):
     """External IPs, then the load balancer's addresses and names."""
 
 
-class Endpoint(_Entry):
+class Endpoint(_Entry, frozen=True):
     service: str
     """The key of the Service that it belongs to."""
     host: str
@@ -54,13 +54,13 @@ class Endpoint(_Entry):
         return addresses.dashed(self.host)[:_MAX_LABEL]
 
 
-class Slice(_Entry):
+class Slice(_Entry, frozen=True):
     service: str
     ports: tuple[Port, ...]
     endpoints: tuple[Endpoint, ...]
 
 
-class Pod(_Entry):
+class Pod(_Entry, frozen=True):
     namespace: str
     name: str
     ips: tuple[str, ...]

@@ -11,13 +11,13 @@ class _Struct(msgspec.Struct, rename="camel", frozen=True, gc=False):
     pass
 
 
-class Annotations(_Struct):
+class Annotations(_Struct, frozen=True):
     changed_at: str | None = msgspec.field(
         default=None, name="endpoints.kubernetes.io/last-change-trigger-time"
     )
 
 
-class Metadata(_Struct):
+class Metadata(_Struct, frozen=True):
     name: str = ""
     namespace: str = ""
     resource_version: str = ""
@@ -26,21 +26,21 @@ class Metadata(_Struct):
     deletion_timestamp: str | None = None
 
 
-class Object(_Struct):
+class Object(_Struct, frozen=True):
     metadata: Metadata = Metadata()
 
 
-class Namespace(Object):
+class Namespace(Object, frozen=True):
     pass
 
 
-class Port(_Struct):
+class Port(_Struct, frozen=True):
     name: str | None = None
     protocol: str | None = None
     port: int | None = None
 
 
-class ServiceSpec(_Struct):
+class ServiceSpec(_Struct, frozen=True):
     type: str | None = None
     cluster_ip: str | None = msgspec.field(default=None, name="clusterIP")
     cluster_ips: tuple[str, ...] | None = msgspec.field(default=None, name="clusterIPs")
@@ -49,33 +49,33 @@ class ServiceSpec(_Struct):
     ports: tuple[Port, ...] | None = None
 
 
-class Ingress(_Struct):
+class Ingress(_Struct, frozen=True):
     ip: str | None = None
     hostname: str | None = None
 
 
-class LoadBalancer(_Struct):
+class LoadBalancer(_Struct, frozen=True):
     ingress: tuple[Ingress, ...] | None = None
 
 
-class ServiceStatus(_Struct):
+class ServiceStatus(_Struct, frozen=True):
     load_balancer: LoadBalancer | None = None
 
 
-class Service(Object):
+class Service(Object, frozen=True):
     spec: ServiceSpec | None = None
     status: ServiceStatus | None = None
 
 
-class Conditions(_Struct):
+class Conditions(_Struct, frozen=True):
     ready: bool | None = None
 
 
-class Reference(_Struct):
+class Reference(_Struct, frozen=True):
     name: str | None = None
 
 
-class Endpoint(_Struct):
+class Endpoint(_Struct, frozen=True):
     addresses: tuple[str, ...] | None = None
     conditions: Conditions | None = None
     hostname: str | None = None
@@ -83,25 +83,25 @@ class Endpoint(_Struct):
     zone: str | None = None
 
 
-class EndpointSlice(Object):
+class EndpointSlice(Object, frozen=True):
     endpoints: tuple[Endpoint, ...] | None = None
     ports: tuple[Port, ...] | None = None
 
 
-class PodSpec(_Struct):
+class PodSpec(_Struct, frozen=True):
     host_network: bool | None = None
 
 
-class PodIP(_Struct):
+class PodIP(_Struct, frozen=True):
     ip: str | None = None
 
 
-class PodStatus(_Struct):
+class PodStatus(_Struct, frozen=True):
     phase: str | None = None
     pod_ip: str | None = msgspec.field(default=None, name="podIP")
     pod_ips: tuple[PodIP, ...] | None = msgspec.field(default=None, name="podIPs")
 
 
-class Pod(Object):
+class Pod(Object, frozen=True):
     spec: PodSpec | None = None
     status: PodStatus | None = None

@@ -1,8 +1,11 @@
 """The cluster's objects, indexed for DNS. A source writes to the four tables; `records` reads."""
 
+import asyncio
 import time
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
+
+from corepy import Versions
 
 from . import entries, objects
 from .entries import Endpoint, Pod, Port, Service, Slice
@@ -11,8 +14,8 @@ from .selectors import Selector
 Item = TypeVar("Item", bound=objects.Object)
 Entry = TypeVar("Entry")
 
-SERIAL_KEY = "/serial"
-SYNC_KEY = "/sync"
+ANY_KEY = "/any"
+"""The version key that every change to a Service, slice or namespace bumps."""
 
 
 def endpoints_key(service: str) -> str:
@@ -112,10 +115,23 @@ class Store:
         self.external_at: dict[str, tuple[Service, ...]] = {}
         self.endpoints_at: dict[str, tuple[Endpoint, ...]] = {}
         self.pods_at: dict[str, tuple[Pod, ...]] = {}
-        self._bump: Callable[[str], object] = len
+        self.versions = Versions()
+        self._bump = self.versions.bump
+        self.synced = False
+        """Whether the first full listing is in. Until then, absence proves nothing."""
+        self._sync = asyncio.Event()
         self.opened = int(time.time())
         self._serial = self.opened
         self._changed_at = 0
+
+    def mark_synced(self) -> None:
+        if not self.synced:
+            self.synced = True
+            self.versions.bump_all()
+            self._sync.set()
+
+    async def wait_synced(self) -> None:
+        await self._sync.wait()
 
     @property
     def serial(self) -> int:
@@ -127,7 +143,7 @@ class Store:
 
     def _touch(self, key: str) -> None:
         self._bump(key)
-        self._bump(SERIAL_KEY)
+        self._bump(ANY_KEY)
         self._changed_at = int(time.time())
 
     def _namespace_changed(self, key: str, old: bool | None, new: bool | None) -> None:

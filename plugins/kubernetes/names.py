@@ -1,0 +1,68 @@
+"""The grammar of names in the cluster zone."""
+
+import msgspec
+
+KINDS = ("svc", "pod")
+
+
+class Query(msgspec.Struct, frozen=True, gc=False):
+    """What a name asks for. A part that it does not name is empty."""
+
+    kind: str = ""
+    namespace: str = ""
+    service: str = ""
+    """For a pod, its dashed address."""
+    endpoint: str = ""
+    port: str = ""
+    protocol: str = ""
+    topology: str = ""
+    prefer: bool = False
+    """Whether a topology zone with no endpoints gives way to the whole Service."""
+
+
+def labels_under(name: str, zone: str) -> list[str]:
+    """The labels of `name` to the left of `zone`, which holds it."""
+    if name == zone:
+        return []
+    text = name[:-1] if zone == "." else name[: -len(zone) - 1]
+    if "\\" in text:  # An escaped dot does not end a label.
+        text = text.replace("\\\\", "\\092").replace("\\.", "\\046")
+    return text.split(".")
+
+
+def under(labels: str, zone: str) -> str:
+    """The whole name of `labels` in `zone`."""
+    return f"{labels}." if zone == "." else f"{labels}.{zone}"
+
+
+def parse(name: str, zone: str, zonal: bool = False) -> Query | None:
+    """Read a name in `zone`; None if it has no form that the specification knows.
+
+    [ENDPOINT. | _PORT._PROTOCOL. | TOPOLOGY.pin._zone.] SERVICE.NAMESPACE.svc.ZONE
+    """
+    labels = labels_under(name, zone)
+    if not labels:
+        return Query()
+    kind = labels.pop()
+    return parse_labels(kind, labels, zonal) if kind in KINDS else None
+
+
+def parse_labels(kind: str, labels: list[str], zonal: bool = False) -> Query | None:
+    """Read the labels from the left end of a name to its namespace."""
+    match labels:
+        case [service, namespace]:
+            return Query(kind, namespace, service)
+        case [endpoint, service, namespace]:
+            return Query(kind, namespace, service, endpoint)
+        case [port, protocol, service, namespace]:
+            port, protocol = port.removeprefix("_"), protocol.removeprefix("_")
+            return Query(kind, namespace, service, "", port, protocol)
+        case [namespace]:
+            return Query(kind, namespace)
+        case []:
+            return Query(kind)
+        case [*topology, "pin" | "prefer" as mode, "_zone", service, namespace]:
+            if zonal and kind == "svc":
+                where = ".".join(topology)
+                return Query(kind, namespace, service, topology=where, prefer=mode == "prefer")
+    return None
