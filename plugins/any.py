@@ -1,0 +1,17 @@
+"""any: give ANY queries the short answer of RFC 8482."""
+
+from corepy import Handler, Plugin, Record, Request, Response
+
+_HINFO = b"".join(bytes([len(text)]) + text for text in (b"ANY obsoleted", b"See RFC 8482"))
+
+
+class Any(Plugin):
+    name = "any"
+    replayable = True
+
+    async def serve(self, request: Request, next: Handler) -> Response:
+        if request.type != "ANY":
+            return await next(request)
+        response = request.reply(Record(request.name, "HINFO", 8482, _HINFO))
+        response.authoritative = False
+        return response

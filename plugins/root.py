@@ -1,0 +1,22 @@
+"""root: the folder that a block's data files are relative to."""
+
+from pathlib import Path
+
+from corepy import Directive, Plugin
+
+
+class Root(Plugin):
+    name = "root"
+
+    def __init__(self, directive: Directive) -> None:
+        self.block.root = root = Path(directive.expect(1, usage="PATH")[0])
+        try:
+            root.stat()
+        except FileNotFoundError:
+            self.block.warn(directive, f"{root} does not exist; create it, or mend the path")
+        except OSError as error:
+            cause = f"cannot use {root}: {error.strerror}"
+            raise directive.error(cause, "check its path and permissions") from None
+        else:
+            if not root.is_dir():
+                raise directive.error(f"{root} is not a folder", "name the folder that holds it")
