@@ -1,0 +1,193 @@
+"""Requests to the API server, as JSON."""
+
+import asyncio
+import contextlib
+import itertools
+import time
+from collections.abc import AsyncIterator, Mapping
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import aiohttp
+import msgspec
+
+from corepy import VERSION
+
+from ..options import Source
+from . import metrics
+from .credentials import Credentials
+from .errors import ApiError
+from .proxy import proxy_for
+from .replies import UNREADABLE, Page, explain_failure, read_refusal
+from .throttle import Throttle
+
+__all__ = ["ApiError", "Client", "Page", "connect"]
+
+T = TypeVar("T")
+Params = Mapping[str, str | int]
+
+READ_TIMEOUT = 65
+"""Seconds of silence. The API server gives up on a request after 60."""
+ATTEMPTS = 5
+"""For a request that the server turns away with a time to come back."""
+PAGE_BYTES = 1 << 20
+"""Pages are sized to about this, so that one is quick to split and small to hold."""
+FIRST_PAGE, LARGEST_PAGE = 100, 1000
+
+
+@contextlib.asynccontextmanager
+async def connect(
+    source: Source, *, in_cluster: bool = False, connect_timeout: float = 15
+) -> AsyncIterator["Client"]:
+    """A client for the source: see `Credentials`. Nothing is sent until the first request."""
+    credentials = Credentials(source, in_cluster=in_cluster)
+    async with aiohttp.ClientSession(
+        # aiohttp would choose aiodns, which has its own idea of where to ask, and a cache.
+        connector=aiohttp.TCPConnector(resolver=aiohttp.ThreadedResolver(), use_dns_cache=False),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        headers={
+            "Accept": "application/json, */*",
+            "Accept-Encoding": "identity",
+            "User-Agent": f"corepy/{VERSION}",
+        },
+    ) as session:
+        yield Client(session, credentials, Throttle(source), connect_timeout)
+
+
+class Client:
+    """Every failure is an ApiError."""
+
+    def __init__(
+        self,
+        session: aiohttp.ClientSession,
+        credentials: Credentials,
+        throttle: Throttle,
+        connect_timeout: float,
+    ) -> None:
+        self._session, self._credentials, self._throttle = session, credentials, throttle
+        self._connect_timeout = connect_timeout
+
+    @property
+    def context(self) -> str:
+        return self._credentials.profile.context
+
+    @property
+    def server(self) -> str:
+        return self._credentials.profile.server
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.server).netloc
+
+    @property
+    def namespace(self) -> str:
+        """The context's default namespace."""
+        return self._credentials.profile.namespace
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: Params | None = None,
+        body: object = None,
+        content_type: str | None = None,
+    ) -> Any:
+        """Send `body` as JSON. Return the decoded reply, or its text if it is a pod's log."""
+        data = None if body is None else msgspec.json.encode(body)
+        reply, media_type = await self._fetch(method, path, params, data, content_type)
+        if media_type == "text/plain":
+            return reply.decode(errors="replace")
+        return self._decode(reply, object) if reply else None
+
+    async def pages(self, path: str, params: Params | None = None) -> AsyncIterator[Page]:
+        """One consistent listing of a collection, page by page, with its items not decoded."""
+        query = {"limit": FIRST_PAGE, **(params or {})}
+        while True:
+            reply, _ = await self._fetch("GET", path, query)
+            page = self._decode(reply, Page)
+            yield page
+            if not page.metadata.next_page:
+                return
+            fitting = PAGE_BYTES * len(page.items or ()) // len(reply)
+            query["limit"] = max(1, min(fitting, LARGEST_PAGE)) if page.items else FIRST_PAGE
+            query["continue"] = page.metadata.next_page
+
+    @contextlib.asynccontextmanager
+    async def open(
+        self,
+        method: str,
+        path: str,
+        params: Params | None = None,
+        data: bytes | None = None,
+        content_type: str | None = None,
+        silence: float = READ_TIMEOUT,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """One attempt at a request, whose reply is read as it comes."""
+        delay = self._throttle.reserve(time.monotonic())
+        metrics.THROTTLE_DURATION.labels(method, self.host).observe(delay)
+        await asyncio.sleep(delay)
+        headers, tls = await self._credentials.current()
+        if data is not None:
+            headers.append(("Content-Type", content_type or "application/json"))
+        profile = self._credentials.profile
+        timeout = aiohttp.ClientTimeout(sock_connect=self._connect_timeout, sock_read=silence)
+        code = "<error>"
+        try:
+            async with self._throttle.slot:
+                began = time.monotonic()
+                try:
+                    response = await self._session.request(
+                        method,
+                        profile.server + path,
+                        params=params,
+                        data=data,
+                        headers=headers,
+                        ssl=tls,
+                        server_hostname=profile.server_name,
+                        proxy=profile.proxy or proxy_for(profile.server),
+                        timeout=timeout,
+                        allow_redirects=False,
+                    )
+                    code = str(response.status)
+                except ValueError as error:  # Such as a header or a proxy's URL.
+                    raise aiohttp.ClientError(error) from error
+                finally:
+                    metrics.REQUESTS.labels(code, method, self.host).inc()
+            metrics.REQUEST_DURATION.labels(method, self.host).observe(time.monotonic() - began)
+            async with response:
+                if response.status == 401:
+                    self._credentials.rejected()
+                if response.status >= 300:
+                    raise await read_refusal(response)
+                yield response
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+            raise explain_failure(profile.server, error) from error
+
+    async def _fetch(
+        self,
+        method: str,
+        path: str,
+        params: Params | None,
+        data: bytes | None = None,
+        content_type: str | None = None,
+    ) -> tuple[bytes, str]:
+        attempts = itertools.count(1)
+        while True:
+            try:
+                async with self.open(method, path, params, data, content_type) as response:
+                    return await response.read(), response.content_type
+            except ApiError as error:
+                # These two statuses say that nothing was done, so even a write may be repeated.
+                allowed = {429: ATTEMPTS, 401: 2}.get(error.status, 1)
+                if next(attempts) >= allowed:
+                    raise
+                await asyncio.sleep(error.retry_after)
+
+    def _decode(self, reply: bytes, shape: type[T]) -> T:
+        try:
+            return msgspec.json.decode(reply, type=shape)
+        except UNREADABLE as error:
+            raise ApiError(
+                0, f"{self.server} does not answer like an API server: {error}"
+            ) from None
