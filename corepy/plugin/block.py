@@ -62,7 +62,7 @@ class Block:
         self.any_class = False
         """Let in queries of classes other than IN."""
 
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[Any]] = set()
 
     @property
     def host(self) -> Host:
@@ -115,14 +115,14 @@ class Block:
         """In `start`: a resource that blocks and reloads share. It closes with its last user."""
         return await self.host.acquire(self.configuration, key, open)
 
-    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Run in the background until this configuration stops. A failure is logged."""
         task = asyncio.get_running_loop().create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._forget)
         return task
 
-    def _forget(self, task: asyncio.Task[None]) -> None:
+    def _forget(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
             log.error("a plugin's background task failed", exc_info=error)

@@ -6,6 +6,8 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ..corefile.files import Sources
+
 if TYPE_CHECKING:
     from .loader import Configuration
 
@@ -25,6 +27,8 @@ class Host:
     def __init__(self) -> None:
         self.configuration: Configuration | None = None
         """The one that answers queries now."""
+        self.sources = Sources()
+        """The files of the latest attempt to load one, whether it succeeded or not."""
         self.draining = False
         self.exit_code = 0
         self.reload_wanted = False

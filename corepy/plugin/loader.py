@@ -45,15 +45,14 @@ def load_configuration(
     checking: bool = False,
     plugins: Iterable[type[Plugin]] = (),
     host: Host | None = None,
-    sources: Sources | None = None,
 ) -> Configuration:
     """Read a Corefile, or `text` in its place. `plugins` are usable in every block."""
-    corefile = parse_corefile(path, text, checking=checking, sources=sources)
+    host = host or Host()
+    host.sources = Sources()
+    corefile = parse_corefile(path, text, checking=checking, sources=host.sources)
     if not corefile.blocks:
         raise ConfigError(str(path), 1, "there is no server block", "add one, as in .:53 { ... }")
-    configuration = Configuration(
-        Path(path), host or Host(), checking, corefile.sources, corefile.warnings
-    )
+    configuration = Configuration(Path(path), host, checking, corefile.sources, corefile.warnings)
     extra = list(plugins)
     for source in corefile.blocks:
         block = Block(source, configuration, port)

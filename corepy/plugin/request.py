@@ -17,6 +17,7 @@ from .trace import Origin, Peer, ReplayHook, Trace
 
 MAX_LOOKUP_DEPTH = 8
 _ECHOED = RD | CD
+_ALWAYS_STALE = Version(1), 0
 
 
 class Request(msgspec.Struct, frozen=True, eq=False):
@@ -149,6 +150,20 @@ class Request(msgspec.Struct, frozen=True, eq=False):
         kind = TYPE_NAMES[query.qtype]
         return Request(query.name, kind, query, self.peer, self.origin, self.trace)
 
+    def with_flags(self, flags: int) -> "Request":
+        """A copy with other header flags, and otherwise the very same message."""
+        q = self.query
+        data = q.data[:2] + flags.to_bytes(2) + q.data[4:]
+        query = Query(data, q.id, flags, q.name, q.qname, q.qtype, q.qclass, q.edns)
+        return Request(self.name, self.type, query, self.peer, self.origin, self.trace)
+
+    def detach(self) -> "Request":
+        """A copy for work in the background, which this query's reply does not depend on."""
+        trace = self.trace
+        fresh = Trace(monotonic(), trace.deadline, False, [], trace.depth, trace.zone, trace.view)
+        fresh.metadata = trace.metadata and dict(trace.metadata)
+        return msgspec.structs.replace(self, trace=fresh)
+
     async def lookup(self, name: str, type: str = "A") -> Response:
         """Resolve another name through the whole server, as this client."""
         outer = self.trace
@@ -205,6 +220,11 @@ class Request(msgspec.Struct, frozen=True, eq=False):
             trace.unvouched = trace.unvouched[:at] + trace.unvouched[at + 1 :]
 
     def forbid_replay(self) -> None:
+        self.trace.recording = False
+
+    def forbid_caching(self) -> None:
+        """Keep the reply out of the cache and the replay table, as if it were already stale."""
+        self.trace.reads.append(_ALWAYS_STALE)
         self.trace.recording = False
 
     def replay_until(self, time: float) -> None:

@@ -1,0 +1,56 @@
+"""ready: an HTTP endpoint for readiness probes."""
+
+from typing import TYPE_CHECKING
+
+from corepy import Directive, Plugin
+
+from .shared.http import serve_http, text_response
+
+if TYPE_CHECKING:
+    from aiohttp import web
+
+
+class Ready(Plugin):
+    name = "ready"
+
+    def __init__(self, directive: Directive) -> None:
+        directive.expect(0, 1, "[ADDRESS]")
+        self._address = directive.address(0, ("", 8181))
+        self._continuously = False
+        for option in directive.known_options("monitor"):
+            option.expect(1, usage="until-ready|continuously")
+            mode = option.choice(0, ["until-ready", "continuously"])
+            self._continuously = mode == "continuously"
+        self._were_ready: list[Plugin] = []
+
+    async def start(self) -> None:
+        await serve_http(self, self._address, {"/ready": self._answer})
+
+    async def _answer(self, request: "web.BaseRequest") -> "web.Response":
+        host = self.block.host
+        if host.draining:
+            return text_response("Shutting down", 503)
+        waiting = {
+            name
+            for other in self.block.configuration.plugins
+            if isinstance(other, Ready) and other._address == self._address
+            for name in other._unready()
+        }
+        if waiting:
+            names = ",".join(sorted(waiting))
+            self.log.info('Plugins not ready: "%s"', names)
+            return text_response(names, 503)
+        return text_response("OK") if host.configuration else text_response("Starting", 503)
+
+    def _unready(self) -> list[str]:
+        plugins = self.block.plugins
+        remembered = [] if self._continuously else self._were_ready
+        self._were_ready = [p for p in plugins if p in remembered or self._is_ready(p)]
+        return [plugin.name for plugin in plugins if plugin not in self._were_ready]
+
+    def _is_ready(self, plugin: Plugin) -> bool:
+        try:
+            return plugin.ready()
+        except Exception:
+            plugin.log.exception("ready failed")
+            return False
