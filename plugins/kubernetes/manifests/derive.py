@@ -1,0 +1,150 @@
+"""From plain manifests to what a cluster would hold. The objects given are never changed."""
+
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from corepy import ConfigError
+
+from . import slices
+from .allocate import Allocator, family_of
+from .inventory import Inventory
+from .model import (
+    Endpoints,
+    EndpointSlice,
+    Metadata,
+    Namespace,
+    Object,
+    Other,
+    Pod,
+    PodAddress,
+    PodCondition,
+    Service,
+    Workload,
+)
+from .pods import pods_of
+
+MAX_PODS = 150_000
+"""Kubernetes' own limit for a cluster."""
+_NAME_LABEL = "kubernetes.io/metadata.name"
+_DUAL_STACK = ("PreferDualStack", "RequireDualStack")
+_READY = [PodCondition(type="Ready", status="True")]
+
+T = TypeVar("T", bound=Object)
+
+
+def derive(given: Iterable[Object], namespace: str = "default") -> Inventory:
+    """`namespace` is for objects that name none. Raises ConfigError past MAX_PODS."""
+    placed = (_in_namespace(item, namespace) for item in given)
+    # As with `kubectl apply`, the last of two objects with one name wins.
+    items = list({(type(item), item.kind, item.key): item for item in placed}.values())
+    allocator = Allocator(_addresses_in(items))
+    inventory = Inventory(x for x in items if isinstance(x, EndpointSlice | Workload | Other))
+    for each in _namespaces(items):
+        inventory.add(each)
+    for service in _sorted(items, Service):
+        inventory.add(_with_cluster_ips(service, allocator))
+
+    dual = any("IPv6" in service.spec.ip_families for service in inventory.services.values())
+    families = ["IPv4", "IPv6"] if dual else ["IPv4"]
+    for pod in _sorted(items, Pod):
+        if not pod.is_helm_test:
+            inventory.add(_started(pod, allocator, families))
+    for pod in _missing_pods(_sorted(items, Workload), inventory):
+        if pod.key not in inventory.pods:
+            inventory.add(_started(pod, allocator, families))
+
+    legacy = {item.key: item for item in items if isinstance(item, Endpoints)}
+    for key, service in inventory.services.items():
+        if key not in inventory.slices and not service.is_alias:
+            for part in _slices_of(service, inventory.selected_by(service), legacy.get(key)):
+                inventory.add(part)
+    return inventory
+
+
+def _sorted(items: list[Object], kind: type[T]) -> list[T]:
+    """So that the order of files cannot decide who gets a contested address."""
+    return sorted((item for item in items if isinstance(item, kind)), key=lambda item: item.key)
+
+
+def _in_namespace(item: Object, namespace: str) -> Object:
+    namespace = "" if isinstance(item, Namespace) else item.namespace or namespace
+    return replace(item, metadata=replace(item.metadata, namespace=namespace))
+
+
+def _addresses_in(items: list[Object]) -> Iterator[str]:
+    for item in items:
+        match item:
+            case Service():
+                yield from (item.spec.cluster_ip, *item.spec.cluster_ips)
+            case Pod():
+                yield from item.addresses
+            case EndpointSlice():
+                yield from (ip for each in item.endpoints or () for ip in each.addresses)
+            case Endpoints():
+                for subset in item.subsets:
+                    yield from (x.ip for x in subset.addresses + subset.not_ready_addresses)
+
+
+def _namespaces(items: list[Object]) -> Iterator[Namespace]:
+    written = {item.name: item for item in items if isinstance(item, Namespace)}
+    used = {item.namespace for item in items if not isinstance(item, Namespace | Other)}
+    for name in sorted({"default", *used, *written}):
+        item = written.get(name) or Namespace(kind="Namespace", metadata=Metadata(name=name))
+        labels = item.metadata.labels | {_NAME_LABEL: name}
+        yield replace(item, metadata=replace(item.metadata, labels=labels))
+
+
+def _with_cluster_ips(service: Service, allocator: Allocator) -> Service:
+    if service.is_alias:
+        return service
+    spec = service.spec
+    written = [ip for ip in spec.cluster_ips or [spec.cluster_ip] if ip not in ("", "None")]
+    by_family = {family_of(ip): ip for ip in written}
+    families = [*by_family, *spec.ip_families] or ["IPv4"]
+    # A dump has both lists, and they show what its cluster could give.
+    if spec.ip_family_policy in _DUAL_STACK and not (spec.cluster_ips and spec.ip_families):
+        families += ["IPv4", "IPv6"]
+    families = list(dict.fromkeys(families))
+    ips = ["None"]
+    if not service.headless:
+        ips = [by_family.get(x) or allocator.service_address(service.key, x) for x in families]
+    spec = replace(spec, cluster_ip=ips[0], cluster_ips=ips, ip_families=families)
+    return replace(service, spec=spec)
+
+
+def _missing_pods(workloads: list[Workload], inventory: Inventory) -> Iterator[Pod]:
+    childless = [workload for workload in workloads if not inventory.owned_by(workload)]
+    if sum(workload.spec.replicas for workload in childless) > MAX_PODS:
+        largest = max(childless, key=lambda workload: workload.spec.replicas)
+        assert largest.origin
+        place = largest.origin.place("spec", "replicas")
+        cause = f"with {largest}, the manifests ask for more than {MAX_PODS:,} pods"
+        raise ConfigError(place.file, place.line, cause, "lower spec.replicas")
+    return (pod for workload in childless for pod in pods_of(workload, workload.spec.replicas))
+
+
+def _started(pod: Pod, allocator: Allocator, families: list[str]) -> Pod:
+    """Fill in what a running pod's status leaves out. A dump's status leaves out nothing."""
+    status = pod.status
+    if status.phase not in ("", "Running"):
+        return pod
+    ips = pod.addresses or [allocator.pod_address(pod.key, family) for family in families]
+    status = replace(
+        status,
+        phase="Running",
+        conditions=status.conditions or _READY,
+        pod_ip=ips[0],
+        pod_ips=[PodAddress(ip=ip) for ip in ips],
+    )
+    return replace(pod, status=status)
+
+
+def _slices_of(
+    service: Service, pods: list[Pod], legacy: Endpoints | None
+) -> Iterator[EndpointSlice]:
+    """Endpoints in the input say more than made-up pods do, and less than pods in the input."""
+    if legacy and not any(pod.origin for pod in pods):
+        return slices.mirrored(service, legacy)
+    return slices.from_pods(service, pods)

@@ -1,0 +1,87 @@
+"""All the objects of a cluster, real or derived, and the ways to find them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from .. import objects
+from ..entries import key
+from ..store import Store, Table
+from .model import EndpointSlice, Namespace, Object, Other, Pod, Service, Workload
+
+_SERVER_TYPES: dict[type[Object], type[objects.Object]] = {
+    Namespace: objects.Namespace,
+    Service: objects.Service,
+    EndpointSlice: objects.EndpointSlice,
+    Pod: objects.Pod,
+}
+
+
+class Inventory:
+    """Services, their slices and pods are found by the store's key: `web.shop`."""
+
+    def __init__(self, items: Iterable[Object] = ()) -> None:
+        self.namespaces: dict[str, Namespace] = {}
+        self.services: dict[str, Service] = {}
+        self.slices: dict[str, list[EndpointSlice]] = {}
+        self.pods: dict[str, Pod] = {}
+        self.workloads: dict[str, list[Workload]] = {}
+        """By namespace, as are `others`."""
+        self.others: dict[str, list[Other]] = {}
+        self._pods_by_label: defaultdict[tuple[str, ...], list[Pod]] = defaultdict(list)
+        for item in items:
+            self.add(item)
+
+    def add(self, item: Object) -> None:
+        match item:
+            case Namespace():
+                self.namespaces[item.name] = item
+            case Service():
+                self.services[item.key] = item
+            case EndpointSlice():
+                self.slices.setdefault(key(item.namespace, item.service_name), []).append(item)
+            case Workload():
+                self.workloads.setdefault(item.namespace, []).append(item)
+            case Other():
+                self.others.setdefault(item.namespace, []).append(item)
+            case Pod():
+                self.pods[item.key] = item
+                for label in [(), *item.metadata.labels.items()]:
+                    self._pods_by_label[item.namespace, *label].append(item)
+
+    def pods_with(self, namespace: str, labels: Mapping[str, str]) -> list[Pod]:
+        """The pods of a namespace that have all these labels."""
+        groups = (self._pods_by_label.get((namespace, *x), []) for x in [(), *labels.items()])
+        return [p for p in min(groups, key=len) if labels.items() <= p.metadata.labels.items()]
+
+    def selected_by(self, service: Service) -> list[Pod]:
+        if service.is_alias or not service.spec.selector:
+            return []
+        return self.pods_with(service.namespace, service.spec.selector)
+
+    def owned_by(self, workload: Workload) -> list[Pod]:
+        candidates = self.pods_with(workload.namespace, workload.spec.selector.match_labels)
+        return [pod for pod in candidates if workload.owns(pod)]
+
+    def for_server(self, *, pods: bool = True) -> Iterator[objects.Object]:
+        """The objects that an informer would deliver."""
+        slices = (part for parts in self.slices.values() for part in parts)
+        groups = [self.namespaces.values(), slices, self.services.values()]
+        for group in [*groups, self.pods.values()] if pods else groups:
+            for item in group:
+                yield msgspec.convert(item, _SERVER_TYPES[type(item)], from_attributes=True)
+
+    def fill(self, store: Store) -> None:
+        for item in self.for_server():
+            table_of(store, item).put(item)
+        store.mark_synced()
+
+
+def table_of(store: Store, item: objects.Object) -> Table[Any, Any]:
+    if isinstance(item, objects.Service):
+        return store.services
+    if isinstance(item, objects.EndpointSlice):
+        return store.slices
+    return store.pods if isinstance(item, objects.Pod) else store.namespaces

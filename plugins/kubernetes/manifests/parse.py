@@ -1,0 +1,133 @@
+"""YAML or JSON text to documents, read as kubectl reads them.
+
+PyYAML does the scanning and parsing. Its loaders are not used: they lose lines, recurse without
+a limit, and turn text such as 2024-01-01 or 22:22 into dates and numbers.
+"""
+
+import json
+import re
+from typing import Any
+
+import yaml
+
+from .tree import Builder, Fields, Items, Malformed
+
+PLACEHOLDER = re.compile(r"\{\{.*?(?:\}\}|$)|\{%.*?(?:%\}|$)|\$\{.*?\}|\$\(\w+\)|\$[A-Z_]{2,}")
+_TEMPLATE_LINE = re.compile(r"\s*(?:- +)?(?:[^\s#]+: +)?(?:\{\{|\{%)")
+_JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[{}\[\]\n]|[^\s,:{}\[\]"]+')
+_JSON_SPACE = re.compile(r"[ \t\r\n]*")
+_INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,18})")
+_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_WORDS: dict[str, bool | None] = {
+    spelling: value
+    for value, words in ((True, "y yes true on"), (False, "n no false off"), (None, "null ~ "))
+    for word in words.split(" ")
+    for spelling in (word, word.title(), word.upper())
+}
+_PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+
+def parse(text: str, *, must_be_json: bool = False) -> Items:
+    """The documents of TEXT. Raises Malformed."""
+    if text.lstrip()[:1] in ("{", "["):
+        try:
+            _check_json(text)
+            return _parse_json(text)
+        except json.JSONDecodeError as error:
+            if must_be_json:
+                raise _blame(text, error.lineno, f"invalid JSON: {error.msg}") from None
+        except (RecursionError, ValueError):
+            pass  # Too deep, or a huge number: the YAML parser names the line.
+    try:
+        return _parse_yaml(text)
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_fault(text, error) from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, max(0, text.find(chr(error.character)))) + 1
+        raise Malformed(line, f"invalid YAML: control character {error.character:#04x}") from None
+    except Malformed as error:
+        raise _blame(text, error.line, error.message) from None
+
+
+def unless_template(value: object, line: int, message: str) -> Malformed:
+    """The fault of a bad value: MESSAGE, unless the value is a template's placeholder."""
+    found = isinstance(value, str) and PLACEHOLDER.search(value)
+    return Malformed(line, _unrendered(found.group()) if found else message)
+
+
+def _unrendered(placeholder: str) -> str:
+    tool = "envsubst" if placeholder.startswith("$") else "helm template"
+    return f"unrendered template {placeholder.strip()[:60]}: render it first, as with `{tool}`"
+
+
+def _check_json(text: str) -> None:
+    """Accept one JSON value or several in a row, as jq prints them."""
+    decoder = json.JSONDecoder(object_pairs_hook=lambda pairs: None)
+    position = 0
+    while (space := _JSON_SPACE.match(text, position)) and space.end() < len(text):
+        position = decoder.raw_decode(text, space.end())[1]
+
+
+def _parse_json(text: str) -> Items:
+    builder, line = Builder(), 1
+    for match in _JSON_TOKEN.finditer(text):
+        token = match.group()
+        if token == "\n":
+            line += 1
+        elif token in ("{", "["):
+            builder.open(Fields(line) if token == "{" else Items(line))
+        elif token in ("}", "]"):
+            builder.close()
+        elif token[0] == '"' and "\\" not in token:
+            builder.scalar(token[1:-1], line)
+        else:
+            builder.scalar(json.loads(token), line)
+    return builder.documents
+
+
+def _parse_yaml(text: str) -> Items:
+    builder = Builder()
+    for event in yaml.parse(text, _PARSER):
+        line = event.start_mark.line + 1 if event.start_mark else 1
+        if isinstance(event, yaml.ScalarEvent):
+            literal = event.style or builder.wants_key or (event.tag or "").endswith(":str")
+            builder.scalar(event.value if literal else _plain(event.value), line, event.anchor)
+        elif isinstance(event, yaml.MappingStartEvent):
+            builder.open(Fields(line), event.anchor)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            builder.open(Items(line), event.anchor)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            builder.close()
+        elif isinstance(event, yaml.AliasEvent):
+            builder.alias(str(event.anchor), line)
+    return builder.documents
+
+
+def _plain(text: str) -> Any:
+    if text in _WORDS:
+        return _WORDS[text]
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    return float(text) if len(text) < 40 and _NUMBER.fullmatch(text) else text
+
+
+def _syntax_fault(text: str, error: yaml.MarkedYAMLError) -> Malformed:
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
+    lines = text.split("\n")
+    line = min(line, len(lines))
+    message = f"invalid YAML: {error.problem}"
+    if re.match(r" *\t", lines[line - 1]):
+        message = "invalid YAML: a tab in the indentation; use spaces"
+    elif error.context and error.context_mark and error.context_mark.line + 1 < line:
+        message += f" ({error.context} from line {error.context_mark.line + 1})"
+    return _blame(text, line, message)
+
+
+def _blame(text: str, line: int, message: str) -> Malformed:
+    """A template directive at a fault, or just before it, is the real cause."""
+    lines = text.split("\n", line)[:line]
+    recent = [(number, said) for number, said in enumerate(lines, 1) if said.strip()][-2:]
+    for number, said in recent:
+        if _TEMPLATE_LINE.match(said) and (found := PLACEHOLDER.search(said)):
+            return Malformed(number, _unrendered(found.group()))
+    return Malformed(line, message)

@@ -1,0 +1,135 @@
+"""Mappings and lists that remember their lines, and the builder that both parsers drive."""
+
+from dataclasses import dataclass
+from typing import Any
+
+MAX_DEPTH = 200
+MAX_ALIASED_VALUES = 1_000_000
+
+
+class Malformed(Exception):
+    """A fault in a file's text. The reader adds the file's name."""
+
+    def __init__(self, line: int, message: str) -> None:
+        super().__init__(message)
+        self.line = line
+        self.message = message
+
+
+class Fields(dict[str, Any]):
+    """A mapping, with the line where it starts and the line of each key."""
+
+    __slots__ = ("line", "lines")
+
+    def __init__(self, line: int) -> None:
+        self.line = line
+        self.lines: dict[str, int] = {}
+
+
+class Items(list[Any]):
+    """A list, with the line where it starts and the line of each item."""
+
+    __slots__ = ("line", "lines")
+
+    def __init__(self, line: int) -> None:
+        self.line = line
+        self.lines: dict[int, int] = {}
+
+
+def descend(root: Fields, *path: str | int) -> tuple[Any, int]:
+    """The value at PATH (None if absent) and the line of the deepest step that is written."""
+    node: Any = root
+    line = root.line
+    for step in path:
+        if step not in getattr(node, "lines", ()):
+            return None, line
+        node, line = node[step], node.lines[step]
+    return node, line
+
+
+@dataclass(slots=True)
+class _Open:
+    node: Fields | Items
+    anchor: str | None
+    values_before: int
+    key: str | None = None
+    key_line: int = 0
+
+
+class Builder:
+    """Builds documents without recursion, and counts what aliases would expand to."""
+
+    def __init__(self) -> None:
+        self.documents = Items(1)
+        self._open = [_Open(self.documents, None, 0)]
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._values = 0
+        self._aliased = 0
+
+    @property
+    def wants_key(self) -> bool:
+        top = self._open[-1]
+        return top.key is None and isinstance(top.node, Fields)
+
+    def open(self, node: Fields | Items, anchor: str | None = None) -> None:
+        if len(self._open) > MAX_DEPTH:
+            raise Malformed(node.line, f"nested deeper than the limit of {MAX_DEPTH} levels")
+        self._open.append(_Open(node, anchor, self._values))
+
+    def close(self) -> None:
+        done = self._open.pop()
+        self._add(done.node, done.node.line)
+        if done.anchor:
+            self._anchors[done.anchor] = done.node, self._values - done.values_before
+
+    def scalar(self, value: Any, line: int, anchor: str | None = None) -> None:
+        self._add(value, line)
+        if anchor:
+            self._anchors[anchor] = value, 1
+
+    def alias(self, anchor: str, line: int) -> None:
+        if anchor not in self._anchors:
+            raise Malformed(line, f"the alias *{anchor} has no finished anchor &{anchor} before it")
+        value, size = self._anchors[anchor]
+        self._values += size
+        self._aliased += size
+        if self._aliased > MAX_ALIASED_VALUES:
+            limit = f"{MAX_ALIASED_VALUES:,} values"
+            raise Malformed(line, f"alias bomb: aliases expand past the limit of {limit}")
+        self._add(value, line)
+
+    def _add(self, value: Any, line: int) -> None:
+        self._values += 1
+        top = self._open[-1]
+        if isinstance(top.node, Items):
+            top.node.lines[len(top.node)] = line
+            top.node.append(value)
+        elif top.key is None:
+            if isinstance(value, Fields | Items):
+                raise Malformed(line, "a key must be text, not a mapping or a list")
+            top.key, top.key_line = str(value), line
+        else:
+            self._set(top.node, top.key, value, top.key_line)
+            top.key = None
+
+    def _set(self, fields: Fields, key: str, value: Any, line: int) -> None:
+        if key == "<<":
+            _merge(fields, value, line)
+            return
+        # A repeated key wins, as in kubectl; but two objects run together would lose the first.
+        if key == "metadata" and len(self._open) == 2 and fields.lines.get(key, 0) >= fields.line:
+            raise Malformed(line, "a second 'metadata' in one document: is a '---' missing above?")
+        if value is None:  # To Kubernetes, null means absent.
+            fields.pop(key, None)
+            fields.lines.pop(key, None)
+        else:
+            fields[key], fields.lines[key] = value, line
+
+
+def _merge(fields: Fields, value: Any, line: int) -> None:
+    for source in value if isinstance(value, Items) else [value]:
+        if not isinstance(source, Fields):
+            raise Malformed(line, "the merge key '<<' takes a mapping or a list of mappings")
+        for key in source:
+            if key not in fields:
+                fields[key], fields.lines[key] = source[key], source.lines[key]
