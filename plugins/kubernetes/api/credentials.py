@@ -24,6 +24,7 @@ class Credentials:
     def __init__(self, source: Source, *, in_cluster: bool) -> None:
         self._source, self._in_cluster = source, in_cluster
         self._lock = asyncio.Lock()
+        self._login: Login | None = None
         self._load()
         # A later `kubectl config use-context` must not move us to another cluster.
         self._source = replace(source, context=self.profile.context)
@@ -50,7 +51,7 @@ class Credentials:
         profile = self._read(files)
         self._tls = tls_context(profile)
         self._files, self.profile = files, profile
-        self._login: Login | None = None
+        self._login = None
 
     def _read(self, files: Files) -> Profile:
         source = self._source

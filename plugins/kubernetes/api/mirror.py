@@ -1,0 +1,104 @@
+"""Applying listings and watch events to one of the store's tables."""
+
+import logging
+from collections.abc import AsyncIterator
+
+import msgspec
+
+from corepy import Cell
+
+from .. import objects
+from .pacing import Pacer
+from .replies import UNREADABLE, Event, Page, refusal
+from .resources import Resource
+
+
+class _Name(msgspec.Struct, rename="camel"):
+    name: str = ""
+    namespace: str = ""
+    resource_version: str = ""
+
+
+class _Identity(msgspec.Struct):
+    """All that is read of a bookmark, of a deleted object, and of one that is malformed."""
+
+    metadata: _Name
+
+
+_decode_event = msgspec.json.Decoder(Event).decode
+_decode_identity = msgspec.json.Decoder(_Identity).decode
+
+
+class Mirror:
+    """An object that cannot be read counts as absent, as it would after a fresh start."""
+
+    def __init__(self, resource: Resource, log: logging.Logger, skipped: Cell) -> None:
+        self.version = ""
+        """The resource version that the table has reached."""
+        self._resource, self._table = resource, resource.table
+        self._log, self._skipped = log, skipped
+        self._decode = msgspec.json.Decoder(resource.shape).decode
+
+    async def replace(self, pages: AsyncIterator[Page]) -> None:
+        """Make the table equal to a listing. If the listing breaks off, nothing has changed."""
+        table, pacer = self._table, Pacer()
+        changed, vanished, version = {}, set(table.entries), ""
+        async for page in pages:
+            version = page.metadata.resource_version
+            for raw in page.items or ():
+                if (item := self._read(raw)) is not None:
+                    key, entry = table.read(item)
+                    vanished.discard(key)
+                    if entry != table.entries.get(key):
+                        changed[key] = entry
+                await pacer.take_turns()
+        # Deletions last: a Service whose slice was replaced is never without endpoints.
+        for key, entry in (changed | dict.fromkeys(vanished)).items():
+            table.set(key, entry)
+            await pacer.take_turns()
+        self.version = version
+
+    def apply(self, line: bytes | None) -> None:
+        """Take one line of a watch, or None for one too long. An error event raises ApiError."""
+        if line is None:
+            self._skip("an event", "it is too large")
+            return
+        try:
+            event = _decode_event(line)
+        except UNREADABLE as error:
+            if line.strip():
+                self._skip("an event", error)
+            return
+        if event.type == "ERROR":
+            raise refusal(event.object)
+        is_write = event.type in ("ADDED", "MODIFIED")
+        if is_write and (item := self._read(event.object)) is not None:
+            self._table.put(item)
+            self.version = item.metadata.resource_version or self.version
+            if self._resource.on_event:
+                self._resource.on_event(item)
+            return
+        name = _name(event.object)
+        if is_write or event.type == "DELETED":
+            self._table.delete(name.namespace, name.name)
+        self.version = name.resource_version or self.version
+
+    def _read(self, raw: msgspec.Raw) -> objects.Object | None:
+        try:
+            item = self._decode(raw)
+        except UNREADABLE as error:
+            name = _name(raw)
+            self._skip(f"{name.namespace}/{name.name}".strip("/") or "an object", error)
+            return None
+        return item if item.metadata.name else None
+
+    def _skip(self, what: str, why: object) -> None:
+        self._skipped.inc()
+        self._log.warning("%s: skipped %.320s: %s", self._resource.name, what, why)
+
+
+def _name(raw: msgspec.Raw) -> _Name:
+    try:
+        return _decode_identity(raw).metadata
+    except UNREADABLE:
+        return _Name()

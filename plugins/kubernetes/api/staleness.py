@@ -1,0 +1,71 @@
+"""Whether an informer's data is current, and telling the operator when it is not."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Iterator
+
+from corepy import before_scrape
+
+from . import metrics
+
+REMIND_AFTER = 60
+"""Seconds before the same kind of failure is logged again."""
+
+
+class Staleness:
+    def __init__(self, resource: str, host: str, log: logging.Logger) -> None:
+        self.labels = (resource, host)
+        self._resource, self._log = resource, log
+        self._since: float | None = time.monotonic()
+        self._has_data = False
+        self._logged_at: dict[int, float] = {}
+
+    @property
+    def seconds(self) -> float:
+        return 0 if self._since is None else time.monotonic() - self._since
+
+    def listed(self, at: float) -> None:
+        """The data is as it was at this time, but nothing follows it yet."""
+        self._since, self._has_data = at, True
+
+    def lost(self, at: float) -> None:
+        if self._since is None:
+            self._since = at
+
+    def report(self, status: int, problem: str) -> None:
+        now = time.monotonic()
+        if now - self._logged_at.get(status, -float("inf")) < REMIND_AFTER:
+            return
+        self._logged_at[status] = now
+        effect = "cluster names get SERVFAIL until the first listing"
+        if self._has_data:
+            effect = f"serving stale {self._resource} from {self.seconds:.0f} s ago"
+        level = logging.ERROR if status in (401, 403) else logging.WARNING
+        self._log.log(level, "%s; %s", problem, effect)
+
+    def live(self) -> None:
+        if self._logged_at:
+            self._log.info("%s are up to date", self._resource)
+        self._since = None
+        self._logged_at.clear()
+
+    @contextlib.contextmanager
+    def published(self) -> Iterator[None]:
+        _published.add(self)
+        try:
+            yield
+        finally:
+            _published.remove(self)
+
+
+def _refresh_metric() -> None:
+    """Blocks with different options have informers of their own. The metric shows the worst."""
+    metrics.STALE.series.clear()
+    for staleness in _published:
+        cell = metrics.STALE.labels(*staleness.labels)
+        cell.set(max(cell.value, staleness.seconds))
+
+
+_published: set[Staleness] = set()
+before_scrape(_refresh_metric)
