@@ -1,0 +1,153 @@
+"""The answer that a zone gives to one query."""
+
+from corepy import TYPE_NAMES, Record, Request, Response, encode_name
+
+from .zone import Zone
+
+MAX_CHAIN = 16
+_WANT_ADDRESSES = ("MX", "SRV", "SVCB", "HTTPS")
+
+
+class Lookup:
+    def __init__(self, zone: Zone, request: Request) -> None:
+        self._zone, self._request = zone, request
+        self._type, self._signed = request.type, request.dnssec_ok
+        self._answer: list[Record] = []
+        self._proofs: list[Record] = []
+
+    async def respond(self) -> Response | None:
+        """None if the zone has no record at all for the name: see `absent`."""
+        name, zone = self._request.name, self._zone
+        if name == zone.origin and self._type == "NS" and (servers := self._find(name, "NS")):
+            return self._request.reply(servers, additional=self._glue(servers))
+        path = zone.path_to(name)
+        for step in path:
+            if self._is_cut(step, name):
+                return self._refer(step)
+            if step != name and "DNAME" in zone.nodes[step]:
+                return await self._redirect(step)
+        if path[-1] == name:
+            return await self._from_node(name) if zone.nodes[name] else None
+        if (wildcard := _wildcard_below(path[-1])) not in zone.nodes:
+            return None
+        self._request.set_metadata("zone/wildcard", wildcard)
+        return await self._from_node(wildcard)
+
+    def absent(self) -> Response:
+        name = self._request.name
+        if name in self._zone.nodes:
+            return self._negative("NOERROR", name)
+        return self._negative("NXDOMAIN", name, _wildcard_below(self._zone.path_to(name)[-1]))
+
+    def _find(self, name: str, type: str) -> list[Record]:
+        return self._zone.find(name, type, self._signed)
+
+    def _is_cut(self, step: str, name: str) -> bool:
+        """A DS record at a cut is the parent's to give."""
+        delegated = step != self._zone.origin and "NS" in self._zone.nodes[step]
+        return delegated and not (step == name and self._type == "DS")
+
+    async def _from_node(self, owner: str) -> Response:
+        name = self._request.name
+        aliased = self._type != "CNAME" and "CNAME" in self._zone.nodes[owner]
+        records = self._find(owner, "CNAME" if aliased else self._type)
+        if not records:
+            return self._negative("NOERROR", owner, name)
+        if owner != name:
+            records = [record._replace(name=name) for record in records]
+            self._proofs = self._zone.proofs(name) if self._signed else []
+        self._answer += records
+        return await self._follow(records[0]) if aliased else self._positive()
+
+    async def _redirect(self, owner: str) -> Response:
+        name, records = self._request.name, self._find(owner, "DNAME")
+        self._answer += records
+        target = name.removesuffix(owner.lstrip(".")) + _target(records[0]).lstrip(".")
+        if target == name:
+            return self._request.fail(error=f"the DNAME at {owner} points to itself")
+        try:
+            alias = Record(name, "CNAME", records[0].ttl, encode_name(target))
+        except ValueError:
+            return self._request.reply(self._answer, rcode="YXDOMAIN")
+        self._answer.append(alias)
+        return self._positive() if self._type == "CNAME" else await self._follow(alias)
+
+    async def _follow(self, alias: Record) -> Response:
+        """Add what a CNAME leads to. A name that the file does not list is asked of the server."""
+        zone, seen = self._zone, {alias.name}
+        while (name := _target(alias)) not in seen and len(seen) < MAX_CHAIN:
+            seen.add(name)
+            for step in zone.path_to(name) if zone.holds(name) else ():
+                if self._is_cut(step, name):
+                    return self._refer(step)
+            if not zone.nodes.get(name):
+                return await self._ask_server(name)
+            aliases = self._find(name, "CNAME")
+            self._answer += aliases or self._find(name, self._type)
+            if not aliases:
+                break
+            alias = aliases[0]
+        return self._positive()
+
+    async def _ask_server(self, name: str) -> Response:
+        reply = await self._request.lookup(name, self._type)
+        answer, authority, _ = reply.records()
+        self._answer += answer
+        if self._signed and self._zone.holds(name):
+            self._proofs += (record for record in authority if _is_proof(record))
+        if reply.rcode == "NXDOMAIN" or (reply.rcode == "NOERROR" and not answer):
+            return self._negative(reply.rcode)
+        response = self._positive()
+        if reply.rcode == "SERVFAIL":
+            response.rcode, response.error = reply.rcode, reply.error
+        return response
+
+    def _positive(self) -> Response:
+        hosts = (_target(record) for record in self._answer if record.type in _WANT_ADDRESSES)
+        return self._request.reply(
+            self._answer,
+            authority=self._find(self._zone.origin, "NS") + [*dict.fromkeys(self._proofs)],
+            additional=self._addresses([*filter(self._zone.holds, hosts)]),
+        )
+
+    def _negative(self, rcode: str, *denied: str) -> Response:
+        proofs = self._proofs + self._zone.proofs(*denied) if self._signed else []
+        authority = self._find(self._zone.origin, "SOA") + [*dict.fromkeys(proofs)]
+        return self._request.reply(self._answer, authority=authority, rcode=rcode)
+
+    def _refer(self, cut: str) -> Response:
+        servers = self._zone.find(cut, "NS")
+        security = (self._find(cut, "DS") or self._find(cut, "NSEC")) if self._signed else []
+        response = self._request.reply(
+            self._answer, authority=servers + security, additional=self._glue(servers)
+        )
+        response.authoritative = bool(self._answer)
+        return response
+
+    def _glue(self, servers: list[Record]) -> list[Record]:
+        """The addresses of name servers that lie within what they serve."""
+        suffix = "." + servers[0].name.lstrip(".")
+        hosts = (_target(record) for record in servers if record.type == "NS")
+        return self._addresses([host for host in hosts if f".{host}".endswith(suffix)])
+
+    def _addresses(self, hosts: list[str]) -> list[Record]:
+        return [
+            record
+            for host in dict.fromkeys(hosts)
+            for record in self._find(host, "A") + self._find(host, "AAAA")
+        ]
+
+
+def _wildcard_below(name: str) -> str:
+    return "*." + name.lstrip(".")
+
+
+def _is_proof(record: Record) -> bool:
+    covered = TYPE_NAMES[int.from_bytes(record.rdata[:2])] if record.type == "RRSIG" else None
+    return "NSEC" in (record.type, covered)
+
+
+def _target(record: Record) -> str:
+    # Their data starts as an MX record's does: a priority, then a name.
+    like = record._replace(type="MX") if record.type in ("SVCB", "HTTPS") else record
+    return (like.target or ".").lower()

@@ -1,0 +1,149 @@
+"""Reading a zone from its file and the files that it includes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import dns.exception
+import dns.name
+import dns.tokenizer
+import dns.ttl
+
+from corepy import ConfigError, Record, parse_record, read_text, suggest
+
+from ..shared.datafile import Steps
+from .generate import fill_in, read_range
+from .lexer import Entry, read_entries
+from .zone import Zone
+
+MAX_TEXT = 64 << 20
+MAX_INCLUDES = 1000
+MAX_DEPTH = 8
+MAX_GENERATED = 131_072
+_USAGES = {
+    "$ORIGIN": (1, 1, "NAME"),
+    "$TTL": (1, 1, "SECONDS"),
+    "$INCLUDE": (1, 2, "FILE [ORIGIN]"),
+    "$GENERATE": (4, 1000, "START-STOP NAME TYPE DATA"),
+}
+
+
+@dataclass
+class _Context:
+    """What an entry inherits from those before it. An included file gets a copy."""
+
+    files: tuple[Path, ...]
+    """The file being read, after those that include it."""
+    origin: str
+    owner: str = ""
+    ttl: int = 3600
+    ttl_is_fixed: bool = False
+    """By $TTL. Until then a record has the TTL of the one before it."""
+
+
+class ZoneReader:
+    def __init__(self, origin: str, before_reading: Callable[[Path], None]) -> None:
+        self._zone, self._before_reading = Zone(origin), before_reading
+        self._text = self._includes = self._generated = 0
+
+    def read(self, path: Path) -> Steps[Zone]:
+        """If the file cannot be opened, an OSError. Any other fault is a ConfigError."""
+        yield from self._read_file(_Context((path,), self._zone.origin))
+        if not self._zone.soa:
+            cause = f"there is no SOA record for {self._zone.origin}"
+            raise ConfigError(str(path), 1, cause, "add one, as in @ SOA ns admin 1 2h 1h 2w 5m")
+        self._zone.finish()
+        return self._zone
+
+    def _read_file(self, context: _Context) -> Steps[None]:
+        path = context.files[-1]
+        self._before_reading(path)
+        text = read_text(path, MAX_TEXT)
+        self._text += len(text)
+        if self._text > MAX_TEXT:
+            raise ValueError(f"the zone's files are larger than {MAX_TEXT >> 20} MiB in all")
+        for entry in read_entries(text, str(path)):
+            try:
+                if entry.words and entry.words[0].startswith("$"):
+                    yield from self._obey(entry, context)
+                elif entry.words:
+                    self._add(entry, context)
+            except (ValueError, dns.exception.DNSException) as error:
+                raise ConfigError(str(path), entry.line, str(error)) from None
+            yield
+
+    def _add(self, entry: Entry, context: _Context) -> None:
+        if entry.indented and not context.owner:
+            raise ValueError("the first record has no name; start its line with a name or @")
+        words = [context.owner, *entry.words] if entry.indented else entry.words
+        record = _read_record(words, context)
+        self._zone.add(record)
+        context.owner = record.name
+        if not context.ttl_is_fixed:
+            context.ttl = record.ttl
+
+    def _obey(self, entry: Entry, context: _Context) -> Steps[None]:
+        keyword, args = entry.words[0].upper(), entry.words[1:]
+        if keyword not in _USAGES:
+            mend = suggest(keyword, map(str.lower, _USAGES))
+            raise ValueError(f"unknown keyword {entry.words[0]!r:.80}; {mend}")
+        least, most, usage = _USAGES[keyword]
+        if not least <= len(args) <= most:
+            raise ValueError(f"{keyword} has the wrong number of words; write {keyword} {usage}")
+        if keyword == "$ORIGIN":
+            context.origin = _absolute(args[0], context.origin)
+        elif keyword == "$TTL":
+            try:
+                context.ttl, context.ttl_is_fixed = dns.ttl.from_text(args[0]), True
+            except dns.ttl.BadTTL:
+                raise ValueError(f"{args[0]!r:.80} is not a TTL; write it as 3600 or 1h") from None
+        elif keyword == "$INCLUDE":
+            yield from self._include(args, context)
+        else:
+            yield from self._generate(read_range(args[0]), args[1:], context)
+
+    def _include(self, args: list[str], context: _Context) -> Steps[None]:
+        path = context.files[-1].parent / args[0].strip('"')
+        self._includes += 1
+        try:
+            if any(map(path.samefile, context.files)):
+                circle = " -> ".join(file.name for file in (*context.files, path))
+                raise ValueError(f"$INCLUDE goes in a circle: {circle}")
+            if len(context.files) > MAX_DEPTH or self._includes > MAX_INCLUDES:
+                raise ValueError(f"$INCLUDE is limited to {MAX_INCLUDES} files, {MAX_DEPTH} deep")
+            origin = _absolute(args[1], context.origin) if args[1:] else context.origin
+            yield from self._read_file(
+                replace(context, files=(*context.files, path), origin=origin)
+            )
+        except OSError as error:
+            self._before_reading(path)
+            raise ValueError(f"cannot include {path}: {error.strerror}") from None
+
+    def _generate(self, numbers: range, words: list[str], context: _Context) -> Steps[None]:
+        self._generated += len(numbers)
+        if self._generated > MAX_GENERATED:
+            raise ValueError(f"$GENERATE is limited to {MAX_GENERATED} records in a zone")
+        for number in numbers:
+            self._zone.add(_read_record([fill_in(word, number) for word in words], context))
+            yield
+
+
+def _absolute(name: str, origin: str) -> str:
+    return dns.name.from_text(name, dns.name.from_text(origin)).to_text()
+
+
+def _read_record(words: list[str], context: _Context) -> Record:
+    line = " ".join(words)
+    if len(line) > 255 and any(word.upper() in ("TXT", "SPF") for word in words[1:4]):
+        line = " ".join(map(_split_string, words))
+    record = parse_record(line, context.origin, context.ttl)
+    return record._replace(name=record.name.lower())
+
+
+def _split_string(word: str) -> str:
+    """CoreDNS cuts a TXT string of over 255 bytes, such as a DKIM key, into several."""
+    if len(word.encode()) <= 255:
+        return word
+    data = dns.tokenizer.Tokenizer(word).get().unescape_to_bytes().value
+    pieces = (data[at : at + 255] for at in range(0, len(data), 255))
+    return " ".join('"' + "".join(f"\\{byte:03d}" for byte in piece) + '"' for piece in pieces)
