@@ -1,0 +1,164 @@
+"""One `forward` directive at work: it bounds queries, joins them, and fails over."""
+
+import asyncio
+from copy import copy
+from itertools import count
+from random import choice
+from time import monotonic
+
+from corepy import TC, Counter, Gauge, Request, Response
+
+from .channel import Failure
+from .policy import POLICIES
+from .roster import Roster
+from .settings import Settings
+from .upstream import Upstream
+
+DEFAULT_CONCURRENT = 2048
+"""Queries that wait in one directive, unless it has `max_concurrent`."""
+MAX_CONCURRENT = 6144
+"""Queries that wait in the whole process. The server keeps room for those it answers itself."""
+_MARGIN = 0.25
+"""Give up this long before the query's deadline, so that the client gets our error."""
+_LONGEST_USUAL_WAIT = 4
+_PAUSE = 0.05
+_HEADER_SIZE = 12
+
+_WAITING = Gauge("corepy_forward_waiting_queries", "Queries that wait for an upstream.").labels()
+_JOINED = Counter(
+    "corepy_forward_joined_total", "Queries that shared the reply to an identical one."
+).labels()
+_REJECTED = Counter(
+    "coredns_forward_max_concurrent_rejects_total", "Queries refused because too many waited."
+).labels()
+_ALL_DOWN = Counter(
+    "coredns_forward_healthcheck_broken_total", "Times that a query found every upstream down."
+).labels()
+
+Result = tuple[Response, str]
+"""A response, and the address of the upstream that was asked last."""
+
+
+class Forwarder:
+    def __init__(self, settings: Settings, roster: Roster) -> None:
+        self.settings, self._roster = settings, roster
+        self._policy, self._queries = POLICIES[settings.policy], count()
+        self._takes_all = "." in settings.zones and not settings.excepted
+        self._extra_time = max(0, settings.read_timeout - _LONGEST_USUAL_WAIT)
+        self._waiting = 0
+        self._joiners: dict[object, list[asyncio.Future[Result | None]]] = {}
+
+    def takes(self, name: str) -> bool:
+        if self._takes_all:
+            return True
+        zones = self.settings.zones
+        return name in zones or (zones.covers(name) and not self.settings.excepted.covers(name))
+
+    def passes_on(self, response: Response) -> bool:
+        """Whether the next `forward` of the block should be asked instead."""
+        if response.error:
+            return False
+        if response.rcode == "NOERROR" and self.settings.next_on_nodata:
+            return "NOERROR" in self.settings.next_rcodes or not (
+                response.body.answers or response.truncated
+            )
+        return response.rcode in self.settings.next_rcodes
+
+    async def forward(self, request: Request) -> Result:
+        limit = self.settings.max_concurrent
+        if self._waiting >= limit or _WAITING.value >= MAX_CONCURRENT:
+            _REJECTED.value += 1
+            error = f"concurrent queries exceeded maximum {min(limit, MAX_CONCURRENT)}"
+            return request.fail("REFUSED", error), ""
+        if self._extra_time:
+            request.extend_deadline(self._extra_time)
+        stream = request.transport == "tcp" and not self.settings.prefer_udp
+        self._waiting += 1
+        _WAITING.value += 1
+        try:
+            # `loop`, here or in another server, must see its probe go round more than once.
+            if request.type == "HINFO":
+                return await self._ask_in_turn(request, stream)
+            data = request.query.data
+            after_name = data[_HEADER_SIZE + len(request.query.qname) :]
+            key = data[2:_HEADER_SIZE], request.name, after_name, stream
+            while key in self._joiners:
+                if result := await self._join(key):
+                    return result
+            joiners, result = self._joiners.setdefault(key, []), None
+            try:
+                result = await self._ask_in_turn(request, stream)
+            finally:
+                del self._joiners[key]
+                for joiner in joiners:
+                    if not joiner.done():
+                        joiner.set_result(result and (copy(result[0]), result[1]))
+            return result
+        finally:
+            self._waiting -= 1
+            _WAITING.value -= 1
+
+    async def _join(self, key: object) -> Result | None:
+        """The result of the identical query that is under way, or None if that is cancelled."""
+        future: asyncio.Future[Result | None] = asyncio.get_running_loop().create_future()
+        self._joiners[key].append(future)
+        if result := await future:
+            _JOINED.inc()
+        return result
+
+    async def _ask_in_turn(self, request: Request, stream: bool) -> Result:
+        settings, roster, now = self.settings, self._roster, monotonic()
+        if now >= roster.recheck_at:
+            roster.recheck()
+        order = roster.upstreams
+        if len(order) > 1:
+            order = self._policy(order, next(self._queries))
+        give_up = request.trace.deadline - _MARGIN
+        turn = failures = declines = 0
+        error, address, declined = "no time is left to ask an upstream", "", None
+        while now < give_up:
+            upstream = order[turn % len(order)]
+            if upstream.down:
+                turn = _next_healthy(order, turn)
+                if (upstream := order[turn % len(order)]).down:
+                    _ALL_DOWN.inc()
+                    if settings.failfast:
+                        error = error if failures else "no healthy proxies"
+                        break
+                    upstream = choice(order)
+            turn, address = turn + 1, upstream.address
+            outcome = await self._ask(upstream, request, stream, now, give_up)
+            if isinstance(outcome, Failure):
+                error, failures = outcome.cause, failures + 1
+                if failures >= (settings.max_connect_attempts or 2 * len(order)):
+                    break
+                if failures >= 2 * len(order):
+                    await asyncio.sleep(_PAUSE)  # a refusal can come at once, again and again
+            elif outcome.rcode in settings.failover and (declines := declines + 1) < len(order):
+                declined = outcome, address
+            else:
+                return outcome, address
+            now = monotonic()
+        return declined or (request.fail(error=error), address)
+
+    async def _ask(
+        self, upstream: Upstream, request: Request, stream: bool, start: float, give_up: float
+    ) -> Response | Failure:
+        stream = stream or upstream.always_streams
+        while True:
+            deadline = min(start + self.settings.read_timeout, give_up)
+            outcome = await upstream.ask(request.query, stream, deadline)
+            now = monotonic()
+            if isinstance(outcome, Failure):
+                if not outcome.stale or now >= deadline:
+                    return outcome
+                continue
+            upstream.record(outcome.rcode, now - start)
+            if stream or not (outcome.flags & TC and self.settings.prefer_udp):
+                return outcome
+            stream, start = True, now
+
+
+def _next_healthy(order: list[Upstream], turn: int) -> int:
+    turns = range(turn, turn + len(order))
+    return next((later for later in turns if not order[later % len(order)].down), turn)

@@ -1,0 +1,93 @@
+"""Asking over UDP, from source ports that keep changing."""
+
+import socket
+from itertools import cycle
+from time import monotonic
+
+from corepy import format_address
+
+from .channel import Channel, Channels, Failure, describe
+from .pool import Pool
+from .settings import Endpoint, Link
+
+SOCKETS = 16
+"""Queries to one upstream take turns on this many."""
+MAX_USES = 64
+MAX_SECONDS = 2
+"""A socket gives way to one with a new random port after so many queries, or this long."""
+_MAX_DATAGRAM = 65535
+
+
+class UdpChannel(Channel):
+    """The socket is connected, so the kernel drops what comes from any other address."""
+
+    def __init__(self, channels: Channels, endpoint: Endpoint, link: Link) -> None:
+        family, kind, _, _, address = endpoint.datagram_address
+        self._socket = sock = socket.socket(family, kind)
+        try:
+            sock.setblocking(False)
+            if link.source_address:
+                sock.bind((link.source_address, 0))
+            sock.connect(address)
+        except OSError:
+            sock.close()
+            raise
+        super().__init__(channels)
+        self._endpoint, self._uses_left = endpoint, MAX_USES if link.expire else 1
+        self.expires = monotonic() + min(MAX_SECONDS, link.expire, link.max_age)
+        channels.sweep_by(self.expires)
+        channels.loop.add_reader(sock.fileno(), self._read)
+
+    @property
+    def activity(self) -> str:
+        return f"read udp {format_address(*self._socket.getsockname()[:2])}->{self._endpoint}"
+
+    def send(self, message: bytes) -> None:
+        self._uses_left -= 1
+        if not self._uses_left:
+            self.retired = True
+        try:
+            self._socket.send(message)
+        except ConnectionError as error:  # the answer to an earlier datagram
+            self._refused(error)
+        except OSError as error:
+            self.fail(message[:2], Failure(f"write udp {self._endpoint}: {describe(error)}"))
+            self.retire()
+
+    def _read(self) -> None:
+        # One read for each waiting query: that seldom ends in an error, and junk cannot hog us.
+        for _ in range(len(self.waiting) or 1):
+            try:
+                self.accept(self._socket.recv(_MAX_DATAGRAM))
+            except BlockingIOError:
+                break
+            except OSError as error:
+                self._refused(error)
+                break
+        if self.retired:
+            self.retire()
+
+    def _refused(self, error: OSError) -> None:
+        self.abort(Failure(f"{self.activity}: read: {describe(error)}"))
+
+    def disconnect(self) -> None:
+        self.channels.loop.remove_reader(self._socket.fileno())
+        self._socket.close()
+
+
+class UdpPool(Pool):
+    def __init__(self, channels: Channels, endpoint: Endpoint, link: Link) -> None:
+        super().__init__(channels, endpoint, link, "udp")
+        size = min(SOCKETS, link.max_idle_conns or SOCKETS)
+        self._slots: list[UdpChannel | None] = [None] * size
+        self._turns = cycle(range(size))
+
+    def pick(self) -> Channel:
+        turn = next(self._turns)
+        channel = self._slots[turn]
+        if channel is None or channel.retired:
+            self.misses.value += 1
+            channel = self._slots[turn] = UdpChannel(self.channels, self.endpoint, self.link)
+        else:
+            self.hits.value += 1
+        return channel
