@@ -1,11 +1,10 @@
 """IP addresses and host names, as objects hold them and as DNS names spell them."""
 
-import re
 from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
 
-_HOST_NAME = re.compile(r"(?:[a-z0-9_-]{1,63}\.)+")
+from . import names
+
 _MAPPED_IPV4 = bytes(10) + b"\xff\xff"
-_MAX_NAME = 254
 
 
 def packed(text: str) -> bytes | None:
@@ -33,7 +32,7 @@ def host(text: str) -> str | None:
     if address := canonical(text):
         return address
     name = text.lower().removesuffix(".") + "."
-    return name if len(name) <= _MAX_NAME and _HOST_NAME.fullmatch(name) else None
+    return name if names.fits(name) else None
 
 
 def is_name(host: str) -> bool:

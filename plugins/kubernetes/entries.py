@@ -6,7 +6,7 @@ from sys import intern
 
 import msgspec
 
-from . import addresses, objects
+from . import addresses, names, objects
 
 SERVICE_LABEL = "kubernetes.io/service-name"
 FINISHED_PHASES = ("Succeeded", "Failed", "Unknown")
@@ -34,6 +34,10 @@ class Service(_Entry, frozen=True):
     external_hosts: tuple[str, ...]
     """External IPs, then the load balancer's addresses and names."""
 
+    @property
+    def key(self) -> str:
+        return key(self.namespace, self.name)
+
 
 class Endpoint(_Entry, frozen=True):
     service: str
@@ -45,11 +49,15 @@ class Endpoint(_Entry, frozen=True):
     zone: str
     ready: bool
 
+    @property
+    def namespace(self) -> str:
+        return self.service.rpartition(".")[2]
+
     def label(self, pod_names: bool) -> str:
         """Its own name under the Service's. `pod_names` is the option `endpoint_pod_names`."""
         if self.hostname:
             return self.hostname
-        if pod_names and 0 < len(self.pod) <= _MAX_LABEL:
+        if pod_names and len(self.pod) <= _MAX_LABEL and names.fits(self.pod + "."):
             return self.pod
         return addresses.dashed(self.host)[:_MAX_LABEL]
 

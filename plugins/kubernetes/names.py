@@ -1,8 +1,12 @@
 """The grammar of names in the cluster zone."""
 
+import re
+
 import msgspec
 
 KINDS = ("svc", "pod")
+MAX_NAME = 254
+_LABELS = re.compile(r"(?:[a-z0-9_/-]{1,63}\.)+")
 
 
 class Query(msgspec.Struct, frozen=True, gc=False):
@@ -24,15 +28,17 @@ def labels_under(name: str, zone: str) -> list[str]:
     """The labels of `name` to the left of `zone`, which holds it."""
     if name == zone:
         return []
-    text = name[:-1] if zone == "." else name[: -len(zone) - 1]
-    if "\\" in text:  # An escaped dot does not end a label.
-        text = text.replace("\\\\", "\\092").replace("\\.", "\\046")
-    return text.split(".")
+    return (name[:-1] if zone == "." else name[: -len(zone) - 1]).split(".")
 
 
 def under(labels: str, zone: str) -> str:
     """The whole name of `labels` in `zone`."""
     return f"{labels}." if zone == "." else f"{labels}.{zone}"
+
+
+def fits(name: str) -> bool:
+    """Whether a name that was put together from objects' names is one that DNS can carry."""
+    return len(name) <= MAX_NAME and _LABELS.fullmatch(name) is not None
 
 
 def parse(name: str, zone: str, zonal: bool = False) -> Query | None:

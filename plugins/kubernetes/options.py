@@ -7,6 +7,7 @@ from typing import Literal
 from . import addresses
 from .selectors import Selector
 
+MAX_TTL = 3600
 PodMode = Literal["disabled", "insecure", "verified"]
 
 
@@ -30,7 +31,8 @@ class Options:
     zones: tuple[str, ...] = ("cluster.local.",)
     source: Source = field(default_factory=Source)
     ttl: int = 5
-    pods: PodMode = "disabled"
+    pods: MAX_TTL = 3600
+PodMode = "disabled"
     endpoint_pod_names: bool = False
     endpoints: bool = True
     """False with `noendpoints`."""
@@ -43,6 +45,15 @@ class Options:
     fallthrough: tuple[str, ...] = ()
     """The zones whose missing names go on to the next plugin: "." for all."""
     startup_timeout: float = 5.0
+
+    def for_source(self) -> "Options":
+        """Only what decides which objects are in the store. Equal results can share a store."""
+        return Options(
+            source=self.source,
+            endpoints=self.endpoints,
+            namespace_labels=self.namespace_labels,
+            labels=self.labels,
+        )
 
     @property
     def primary_zone(self) -> str:

@@ -15,7 +15,8 @@ Item = TypeVar("Item", bound=objects.Object)
 Entry = TypeVar("Entry")
 
 ANY_KEY = "/any"
-"""The version key that every change to a Service, slice or namespace bumps."""
+"""The version key that every change bumps."""
+_NOT_WORTH_AN_INDEX = 8  # endpoints
 
 
 def endpoints_key(service: str) -> str:
@@ -42,20 +43,24 @@ class Table(Generic[Item, Entry]):
         self._convert = convert
         self._changed = changed
 
-    def put(self, item: Item) -> None:
-        """Add or replace an object. One that the label selector rejects counts as deleted."""
+    def read(self, item: Item) -> tuple[str, Entry | None]:
+        """An object's key and entry. One that the label selector rejects has no entry."""
         metadata = item.metadata
         entry = self._convert(item) if self.selector.matches(metadata.labels) else None
-        self._set(_key(metadata.namespace, metadata.name), entry)
+        return _key(metadata.namespace, metadata.name), entry
+
+    def put(self, item: Item) -> None:
+        """Add or replace an object."""
+        self.set(*self.read(item))
 
     def delete(self, namespace: str, name: str) -> None:
-        self._set(_key(namespace, name), None)
+        self.set(_key(namespace, name), None)
 
     def clear(self) -> None:
         for key in list(self.entries):
-            self._set(key, None)
+            self.set(key, None)
 
-    def _set(self, key: str, new: Entry | None) -> None:
+    def set(self, key: str, new: Entry | None) -> None:
         old = self.entries.get(key)
         if old == new:
             return
@@ -81,6 +86,9 @@ class Backends:
 
     def labelled(self, label: str, pod_names: bool) -> list[tuple[Endpoint, tuple[Port, ...]]]:
         """The endpoints, ready or not, whose own name is `label`."""
+        if sum(len(part.endpoints) for part in self.slices) <= _NOT_WORTH_AN_INDEX:
+            found = ((x, part.ports) for part in self.slices for x in part.endpoints)
+            return [(x, ports) for x, ports in found if x.label(pod_names) == label]
         if self._labelled is None:
             self._labelled = {}
         index = self._labelled.get(pod_names)
@@ -187,6 +195,7 @@ class Store:
                 for address in pod.ips:
                     update(self.pods_at, address, pod)
                     self._bump(pod_key(address))
+        self._bump(ANY_KEY)
 
 
 def _key(namespace: str, name: str) -> str:

@@ -1,0 +1,101 @@
+"""What the options let clients see of a store. Each method tells `read` what it looked at."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import msgspec
+
+from corepy import Version
+
+from .entries import Endpoint, Port, Service
+from .names import Query
+from .options import Options
+from .store import NO_BACKENDS, Backends, Store, endpoints_key
+
+Reader = Callable[[Version], None]
+"""`Request.depend_on`, or `ignore`."""
+
+
+def ignore(version: Version) -> None:
+    """The reader of a caller that keeps no answers."""
+
+
+class Target(msgspec.Struct, frozen=True, gc=False):
+    """One host and port that a name leads to."""
+
+    host: str
+    port: int | None = None
+    endpoint: Endpoint | None = None
+
+
+class Catalog:
+    def __init__(self, store: Store, options: Options, own_addresses: Sequence[str] = ()) -> None:
+        self.store, self.options, self.own_addresses = store, options, own_addresses
+        self._versions = store.versions
+
+    def exposes(self, namespace: str, read: Reader) -> bool:
+        chosen = self.options.namespaces
+        if chosen and namespace not in chosen:
+            return False
+        read(self._versions[namespace])
+        return namespace in self.store.namespaces.entries
+
+    def service(self, key: str, read: Reader) -> Service | None:
+        read(self._versions[key])
+        service = self.store.services.entries.get(key)
+        return service if service and self.exposes(service.namespace, read) else None
+
+    def services(self) -> Iterator[Service]:
+        """All of them, in order. The store may change between two steps."""
+        keys = sorted(self.store.services.entries, key=lambda key: key.split(".")[::-1])
+        return filter(None, (self.service(key, ignore) for key in keys))
+
+    def backends(self, service: Service, read: Reader) -> Backends:
+        if not self.options.endpoints:
+            return NO_BACKENDS
+        read(self._versions[endpoints_key(service.key)])
+        return self.store.backends.get(service.key, NO_BACKENDS)
+
+    def endpoint_targets(self, service: Service, query: Query, read: Reader) -> list[Target]:
+        """The Service's ready endpoints, narrowed to the query's endpoint or port."""
+        backends = self.backends(service, read)
+        found: Iterable[tuple[Endpoint, tuple[Port, ...]]]
+        if query.endpoint:
+            found = backends.labelled(query.endpoint, self.options.endpoint_pod_names)
+        else:
+            found = backends.ready()
+        return [
+            Target(endpoint.host, port.number, endpoint)
+            for endpoint, ports in found
+            if endpoint.ready
+            for port in _asked_for(ports, query)
+        ]
+
+    def services_at(self, address: str, read: Reader, external: bool = False) -> list[Service]:
+        """Those with this cluster IP, or this external address."""
+        read(self._versions[address])
+        index = self.store.external_at if external else self.store.services_at
+        return [x for x in index.get(address, ()) if self.exposes(x.namespace, read)]
+
+    def endpoints_at(self, address: str, read: Reader) -> tuple[Endpoint, ...]:
+        """The ready ones, in hidden namespaces too."""
+        read(self._versions[address])
+        return self.store.endpoints_at.get(address, ()) if self.options.endpoints else ()
+
+    def own_services(self, read: Reader) -> list[Service]:
+        """The Services that lead to this server, such as kube-dns, in hidden namespaces too."""
+        keys = {x.service for own in self.own_addresses for x in self.endpoints_at(own, read)}
+        for key in keys:
+            read(self._versions[key])
+        return list(filter(None, map(self.store.services.entries.get, sorted(keys))))
+
+
+def host_targets(hosts: Iterable[str], service: Service, query: Query) -> list[Target]:
+    """Addresses of the Service itself, with each of its ports that the query asks for."""
+    ports = _asked_for(service.ports, query)
+    return [Target(host, port.number) for host in hosts for port in ports]
+
+
+def _asked_for(ports: Sequence[Port], query: Query) -> Sequence[Port]:
+    if not query.port and not query.protocol:
+        return ports
+    return [x for x in ports if query.port in ("", x.name) and query.protocol in ("", x.protocol)]

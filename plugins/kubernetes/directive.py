@@ -1,0 +1,134 @@
+"""Reading the `kubernetes` directive."""
+
+import math
+from pathlib import Path
+from typing import cast, get_args
+
+from corepy import Block, Directive
+
+from . import addresses
+from .options import MAX_TTL, Options, PodMode, Source
+from .selectors import Selector
+
+_KNOWN = (  # noqa: SIM905
+    "apiserver_burst apiserver_max_inflight apiserver_qps endpoint endpoint_pod_names explain "
+    "fallthrough ignore kubeconfig labels manifests namespace_labels namespaces noendpoints pods "
+    "startup_timeout tls ttl zonal"
+).split()
+_RETIRED = "CoreDNS has retired this option"
+_REFUSED = {
+    "multicluster": ("corepy does not support multi-cluster Services", "remove it"),
+    "upstream": (_RETIRED, "remove it: the server itself resolves an ExternalName's target"),
+    "resyncperiod": (_RETIRED, "remove it: the watch keeps the records up to date"),
+    "transfer": (_RETIRED, "write the transfer plugin beside kubernetes: transfer { to ADDRESS }"),
+    "cidrs": (_RETIRED, "write the CIDRs as zones: kubernetes cluster.local 10.96.0.0/12"),
+    "autopath": (_RETIRED, "write the autopath plugin beside kubernetes: autopath @kubernetes"),
+    "federation": (_RETIRED, "remove it"),
+}
+
+
+def read_options(directive: Directive, block: Block) -> Options:
+    for given in directive.options:
+        if given.name in _REFUSED:
+            raise given.error(*_REFUSED[given.name])
+    directive.known_options(*_KNOWN)
+    zones = directive.zones(default=block.zones)
+    if all(map(addresses.is_reverse, zones)):
+        raise directive.error("it has only reverse zones", "name a zone such as cluster.local")
+    ttl, pods, ignore, timeout = (
+        _one_argument(directive, name) for name in ("ttl", "pods", "ignore", "startup_timeout")
+    )
+    options = Options(
+        zones=zones,
+        source=_source(directive, block),
+        ttl=ttl.integer(high=MAX_TTL) if ttl else Options.ttl,
+        pods=cast(PodMode, pods.choice(0, get_args(PodMode))) if pods else Options.pods,
+        endpoint_pod_names=_flag(directive, "endpoint_pod_names"),
+        endpoints=not _flag(directive, "noendpoints"),
+        ignore_empty_service=bool(ignore and ignore.choice(0, ["empty_service"])),
+        zonal=_flag(directive, "zonal"),
+        explain=_flag(directive, "explain"),
+        namespaces=frozenset(_all_arguments(directive, "namespaces", "NAMESPACE...")),
+        namespace_labels=_selector(directive.option("namespace_labels")),
+        labels=_selector(directive.option("labels")),
+        fallthrough=directive.fallthrough(),
+        startup_timeout=timeout.duration() if timeout else Options.startup_timeout,
+    )
+    if options.namespaces and (clash := directive.option("namespace_labels")):
+        raise clash.error("it cannot be used together with namespaces", "keep one of them")
+    if not options.endpoints and (clash := directive.option("zonal")):
+        raise clash.error("it needs endpoints", "remove noendpoints")
+    return options
+
+
+def _source(directive: Directive, block: Block) -> Source:
+    manifests = _all_arguments(directive, "manifests", "PATH...")
+    kubeconfig, endpoint, tls = map(directive.option, ("kubeconfig", "endpoint", "tls"))
+    if manifests and (clash := kubeconfig or endpoint or tls):
+        raise clash.error("it cannot be used together with manifests", "keep one of them")
+    if kubeconfig:
+        kubeconfig.expect(1, 2, "FILE [CONTEXT]")
+    if endpoint:
+        if len(endpoint.expect(1, None, "URL")) > 1:
+            block.warn(endpoint, f"only the first URL is used, {endpoint.args[0]}")
+        if kubeconfig:
+            block.warn(endpoint, "it has no effect beside kubeconfig")
+            endpoint = None
+    files = None
+    if tls:
+        certificate, key, authority = map(Path, tls.expect(3, usage="CERT KEY CACERT"))
+        if endpoint:
+            files = certificate, key, authority
+        else:
+            block.warn(tls, "it has no effect without endpoint")
+    qps, burst, inflight = (
+        _one_argument(directive, f"apiserver_{name}") for name in ("qps", "burst", "max_inflight")
+    )
+    folder = block.configuration.path.parent
+    return Source(
+        manifests=tuple(folder / path for path in manifests),
+        kubeconfig=Path(kubeconfig.args[0]) if kubeconfig else None,
+        context=(kubeconfig.text(1, "") or None) if kubeconfig else None,
+        endpoint=endpoint.args[0] if endpoint else None,
+        tls=files,
+        qps=qps.value(0, _rate) if qps else 0,
+        burst=burst.integer() if burst else 0,
+        max_inflight=inflight.integer() if inflight else 0,
+    )
+
+
+def _flag(directive: Directive, name: str) -> bool:
+    if option := directive.option(name):
+        option.expect(0)
+    return option is not None
+
+
+def _one_argument(directive: Directive, name: str) -> Directive | None:
+    if (option := directive.option(name)) and option.args:
+        option.expect(1)
+    return option
+
+
+def _all_arguments(directive: Directive, name: str, usage: str) -> list[str]:
+    """Those of every use of the option."""
+    uses = [option for option in directive.options if option.name == name]
+    return [argument for option in uses for argument in option.expect(1, None, usage)]
+
+
+def _selector(option: Directive | None) -> Selector:
+    if option is None:
+        return Selector()
+    try:
+        return Selector.parse(" ".join(option.expect(1, None, "SELECTOR")))
+    except ValueError as error:
+        raise option.error(str(error)) from None
+
+
+def _rate(text: str) -> float:
+    try:
+        rate = float(text)
+    except ValueError:
+        rate = math.nan
+    if not 0 <= rate < math.inf:
+        raise ValueError(f"{text!r} is not a number of requests a second")
+    return rate

@@ -1,0 +1,89 @@
+"""From a publisher's answers to responses. This is the query path."""
+
+from collections.abc import Callable, Iterable
+
+from corepy import Body, Handler, Request, Response, Zones, pack_records
+
+from .publisher import Answer, Publisher
+from .store import ANY_KEY
+
+Explainer = Callable[[str, str], str | None]
+"""Why this name has no record of this type."""
+
+_OTHER_ERROR, _NOT_READY = 0, 14  # Extended DNS Error codes
+_REASON = "kubernetes/reason"
+
+
+class Responder:
+    def __init__(
+        self, publisher: Publisher, fallthrough: Iterable[str], explain: Explainer | None = None
+    ) -> None:
+        self.publisher = publisher
+        self._store = store = publisher.catalog.store
+        self._fallthrough, self._explain = Zones(fallthrough), explain
+        # Denials keep the first serial: with the current one, any change would void them all.
+        self._denials = {
+            zone: pack_records(authority=[publisher.soa(zone, store.opened)])
+            for zone in publisher.zones
+        }
+
+    async def serve(self, request: Request, next: Handler) -> Response:
+        publisher, name, type = self.publisher, request.name, request.type
+        zone = publisher.zones.match(name)
+        if zone is None:
+            return await next(request)
+        if type in ("AXFR", "IXFR"):
+            return request.fail("REFUSED")
+        answer = publisher.resolve(zone, name, type, request.depend_on)
+        if records := answer.records:
+            if type in ("A", "AAAA") and records[0].type == type:
+                packed = [record.rdata for record in records]
+                response = request.respond(Body.of_addresses(packed, publisher.ttl))
+            else:
+                response = await _completed(request, answer)
+        elif answer.rcode == "NXDOMAIN" and not self._store.synced:
+            return await self._before_sync(request, zone, next)
+        elif answer.rcode == "NXDOMAIN" and self._fallthrough.covers(name):
+            return await next(request)
+        else:
+            response = request.respond(self._denials[zone], answer.rcode)
+            if self._explain:
+                self._give_reason(request, response, _OTHER_ERROR, self._explain(name, type))
+        response.firm_ttl = True
+        return response
+
+    async def _before_sync(self, request: Request, zone: str, next: Handler) -> Response:
+        """The name may well exist, so nobody may deny it, not even a later plugin."""
+        request.depend_on(self._store.versions[ANY_KEY])
+        if self._fallthrough.covers(request.name):
+            response = await next(request)
+            if response.rcode != "NXDOMAIN":
+                return response
+        response = request.respond(self._denials[zone], "SERVFAIL")
+        if self._explain:
+            self._give_reason(request, response, _NOT_READY, "the cluster is not read yet")
+        return response
+
+    def _give_reason(
+        self, request: Request, response: Response, code: int, reason: str | None
+    ) -> None:
+        # A reason, or the lack of one, can rest on any object.
+        request.depend_on(self._store.versions[ANY_KEY])
+        if reason:
+            response.add_extended_error(code, reason)
+            request.set_metadata(_REASON, reason)
+
+
+async def _completed(request: Request, answer: Answer) -> Response:
+    """The answer, with what the whole server knows of the outside names in it."""
+    records, additional, truncated = list(answer.records), list(answer.additional), False
+    if answer.follow:
+        found = await request.lookup(answer.follow, request.type)
+        records += found.records()[0]
+        truncated = found.truncated
+    for host in answer.glue:
+        for type in ("A", "AAAA"):
+            additional += (await request.lookup(host, type)).records()[0]
+    response = request.reply(dict.fromkeys(records), additional=dict.fromkeys(additional))
+    response.truncated = truncated
+    return response
