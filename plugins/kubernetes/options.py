@@ -31,8 +31,7 @@ class Options:
     zones: tuple[str, ...] = ("cluster.local.",)
     source: Source = field(default_factory=Source)
     ttl: int = 5
-    pods: MAX_TTL = 3600
-PodMode = "disabled"
+    pods: PodMode = "disabled"
     endpoint_pod_names: bool = False
     endpoints: bool = True
     """False with `noendpoints`."""
