@@ -12,6 +12,8 @@ import yaml
 from tests.lab import sandbox
 from tests.support.needs import CONTROL_PLANE, require
 
+pytest_plugins = ["tests.support.server", "tests.support.relay"]
+
 _numbers = itertools.count(1)
 
 

@@ -34,6 +34,7 @@ class Informer:
         self._mirror = Mirror(resource, log, metrics.SKIPPED.labels(*self._staleness.labels))
         self._backoff = Backoff()
         self._must_list = True
+        self._listed_server = ""
 
     async def run(self) -> None:
         with self._staleness.published():
@@ -58,7 +59,7 @@ class Informer:
         began = time.monotonic()
         resource = self._resource
         await self._mirror.replace(self._client.pages(resource.path, resource.selectors))
-        self._must_list = False
+        self._must_list, self._listed_server = False, self._client.server
         self._staleness.listed(began)
         metrics.LISTS.labels(*self._staleness.labels).inc()
         self.listed.set()
@@ -74,6 +75,8 @@ class Informer:
         lines, pacer, loop = LineSplitter(), Pacer(), asyncio.get_running_loop()
         path = self._resource.path
         async with self._client.open("GET", path, params, silence=seconds + GRACE) as response:
+            if self._client.server != self._listed_server:
+                raise ApiError(GONE, "the kubeconfig now names another server")
             settled = loop.call_later(SETTLING, self._live)
             opened_at = heard_at = time.monotonic()
             try:
@@ -102,9 +105,10 @@ class Informer:
             self._log.info("the watch of %s has expired; listing them again", name)
         elif error.status == 403:
             mend = f"grant list and watch on {name} in a ClusterRole"
-            self._staleness.report(403, f"no permission to {verb} {name} ({mend}): {error}")
+            problem = f"no permission to {verb} {name} ({mend}): {error}"
+            self._staleness.report(logging.ERROR, problem)
         else:
-            self._staleness.report(error.status, f"cannot {verb} {name}: {error}")
+            self._staleness.report(logging.WARNING, f"cannot {verb} {name}: {error}")
         was_away = error.status not in (403, 429) and self._staleness.seconds > SHORT_BREAK
         if error.status == GONE or was_away:
             self._must_list = True

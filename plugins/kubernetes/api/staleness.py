@@ -10,7 +10,9 @@ from corepy import before_scrape
 from . import metrics
 
 REMIND_AFTER = 60
-"""Seconds before the same kind of failure is logged again."""
+"""Seconds before the same failure is logged again."""
+MAX_RECENT = 8
+"""Different failures that are logged in that time."""
 
 
 class Staleness:
@@ -19,7 +21,7 @@ class Staleness:
         self._resource, self._log = resource, log
         self._since: float | None = time.monotonic()
         self._has_data = False
-        self._logged_at: dict[int, float] = {}
+        self._logged_at: dict[str, float] = {}
 
     @property
     def seconds(self) -> float:
@@ -33,15 +35,15 @@ class Staleness:
         if self._since is None:
             self._since = at
 
-    def report(self, status: int, problem: str) -> None:
+    def report(self, level: int, problem: str) -> None:
         now = time.monotonic()
-        if now - self._logged_at.get(status, -float("inf")) < REMIND_AFTER:
+        recent = {text: at for text, at in self._logged_at.items() if now - at < REMIND_AFTER}
+        if problem in recent or len(recent) >= MAX_RECENT:
             return
-        self._logged_at[status] = now
+        self._logged_at = recent | {problem: now}
         effect = "cluster names get SERVFAIL until the first listing"
         if self._has_data:
             effect = f"serving stale {self._resource} from {self.seconds:.0f} s ago"
-        level = logging.ERROR if status in (401, 403) else logging.WARNING
         self._log.log(level, "%s; %s", problem, effect)
 
     def live(self) -> None:
