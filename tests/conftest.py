@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.needs import require
 
-pytest_plugins = ["tests.support.cluster", "tests.support.server"]
+pytest_plugins = ["tests.support.cluster", "tests.support.server", "tests.support.upstream"]
 
 hypothesis.settings.register_profile(
     "quick",

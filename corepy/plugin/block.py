@@ -34,6 +34,8 @@ class Timeouts:
     """To read a reply."""
     idle: float = 8
     """To send its next query."""
+    max_queries: int = 0
+    """After so many the connection is closed. 0 means no limit."""
 
 
 class Block:

@@ -29,6 +29,8 @@ class Host:
         """The one that answers queries now."""
         self.sources = Sources()
         """The files of the latest attempt to load one, whether it succeeded or not."""
+        self.listening: dict[tuple[str, int], int] = {}
+        """For each host and port of the Corefile that has a socket, the port that it got."""
         self.draining = False
         self.exit_code = 0
         self.reload_wanted = False

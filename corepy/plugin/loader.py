@@ -9,7 +9,7 @@ from pathlib import Path
 from ..corefile.directive import Directive
 from ..corefile.errors import ConfigError, nearest, suggest
 from ..corefile.files import Sources
-from ..corefile.parser import parse_corefile
+from ..corefile.parser import Corefile, parse_corefile
 from ..corefile.values import format_address
 from ..corefile.zones import Zones
 from ..report.logs import plugin_logger
@@ -50,6 +50,23 @@ def load_configuration(
     host = host or Host()
     host.sources = Sources()
     corefile = parse_corefile(path, text, checking=checking, sources=host.sources)
+    return build_configuration(
+        corefile, path, port=port, checking=checking, plugins=plugins, host=host
+    )
+
+
+def build_configuration(
+    corefile: Corefile,
+    path: str | Path,
+    *,
+    port: int = 53,
+    checking: bool = False,
+    plugins: Iterable[type[Plugin]] = (),
+    host: Host | None = None,
+) -> Configuration:
+    """Make the plugins of a Corefile that is already parsed, and perhaps edited."""
+    host = host or Host()
+    host.sources = corefile.sources
     if not corefile.blocks:
         raise ConfigError(str(path), 1, "there is no server block", "add one, as in .:53 { ... }")
     configuration = Configuration(Path(path), host, checking, corefile.sources, corefile.warnings)

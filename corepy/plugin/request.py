@@ -67,6 +67,16 @@ class Request(msgspec.Struct, frozen=True, eq=False):
         return self.trace.answerer
 
     @property
+    def depth(self) -> int:
+        """0 for a client's query, and one more for each inner look-up."""
+        return self.trace.depth
+
+    @property
+    def deadline(self) -> float:
+        """The reading of `time.monotonic()` at which the query counts as hung."""
+        return self.trace.deadline
+
+    @property
     def elapsed(self) -> float:
         """Seconds since the query came in."""
         return monotonic() - self.trace.started

@@ -53,6 +53,7 @@ class Connection(asyncio.Protocol):
         self.door, self._pipeline, self._connections = door, pipeline, connections
         self.running = 0
         self.deadline = monotonic() + door.router.timeouts.read
+        self._queries_left = door.router.timeouts.max_queries or -1
         self._unread = b""
         self._writable: asyncio.Future[None] | None = None
         self._held_back = self._ending = False
@@ -80,6 +81,9 @@ class Connection(asyncio.Protocol):
         receive, peer, inlet = self._pipeline.receive, self._peer, self._inlet
         at, size, out, out_size = 0, len(buffer), [], 0
         while at + 2 <= size and self.running < MAX_RUNNING and self._writable is None:
+            if not self._queries_left:
+                at = size
+                break
             length = buffer[at] << 8 | buffer[at + 1]
             if length > MAX_QUERY_SIZE:
                 self.abort("size")
@@ -87,6 +91,7 @@ class Connection(asyncio.Protocol):
             if at + 2 + length > size:
                 break
             at += 2 + length
+            self._queries_left -= 1
             reply = receive(buffer[at - length : at], peer, inlet, self)
             if reply is None:
                 self.running += 1
@@ -102,7 +107,9 @@ class Connection(asyncio.Protocol):
         if self.running >= MAX_RUNNING or self._writable is not None:
             self._held_back = True
             self._transport.pause_reading()
-        if at:
+        if not self._queries_left and not self._ending:
+            self.end()
+        elif at:
             self._set_deadline()
 
     def eof_received(self) -> bool:

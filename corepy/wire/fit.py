@@ -1,7 +1,7 @@
 """The last step: a response becomes a message that suits the client's EDNS and size."""
 
 from .codes import HEADER_SIZE, MAX_MESSAGE, MIN_UDP_SIZE, OPCODE, QR, RCODES, TC
-from .edns import pack_opt
+from .edns import make_edns, pack_opt
 from .query import HEADER, Query
 from .response import Response
 from .writer import pack_body
@@ -20,6 +20,8 @@ def fit(query: Query, response: Response, stream: bool) -> bytes:
         if rcode > 0xF:
             rcode = _SERVFAIL
     else:
+        if 0 < response.udp_size < edns.udp_size:
+            edns = make_edns(response.udp_size, edns.dnssec_ok, edns.options)
         room = (MAX_MESSAGE if stream else edns.udp_size) - front
         if response.options is None and rcode <= 0xF:
             opt = edns.echo

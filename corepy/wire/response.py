@@ -69,6 +69,8 @@ class Response(msgspec.Struct, eq=False):
     dropped: bool = False
     more: "Iterable[Response] | None" = None
     """Messages that follow this one over TCP, as in a zone transfer."""
+    udp_size: int = 0
+    """If set, a lower limit than the client's EDNS size."""
     _objects: tuple[list[Any], list[Any], list[Any]] | None = None
 
     authoritative = _Flag(AA)

@@ -1,0 +1,51 @@
+"""Asking a configuration's plugins directly, as a command does that explains a name."""
+
+from time import monotonic
+from typing import Self
+
+from ..corefile.values import format_address
+from ..plugin.base import Plugin
+from ..plugin.loader import Configuration
+from ..plugin.request import Request
+from ..plugin.trace import Origin, Trace
+from ..wire.codes import TYPE_NAMES, TYPES
+from ..wire.edns import make_edns
+from ..wire.query import make_query
+from ..wire.response import Response
+from .hooks import start_plugins, stop_plugins
+from .pipeline import DEADLINE
+from .router import build_routers
+
+
+class Offline:
+    """`async with Offline(configuration) as server`: no DNS socket, no replay, no observers."""
+
+    def __init__(self, configuration: Configuration) -> None:
+        self._configuration = configuration
+        self._started: list[Plugin] = []
+
+    async def __aenter__(self) -> Self:
+        try:
+            await start_plugins(self._configuration, self._started)
+        except BaseException:
+            await self.__aexit__()
+            raise
+        routers = build_routers(self._configuration)
+        address = min(routers, key=lambda address: address[1] != 53)
+        host, port = address
+        label = "dns://" + format_address(host, port)
+        self._origin = Origin("udp", host or "127.0.0.1", port, label, routers[address].route)
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await stop_plugins(self._configuration, self._started)
+
+    async def ask(
+        self, name: str, type: str = "A", *, client: str = "127.0.0.1"
+    ) -> tuple[Request, Response]:
+        """Ask on port 53, or else the first port. The request tells its `zone` and `answerer`."""
+        query, started = make_query(name, TYPES[type], edns=make_edns(65535)), monotonic()
+        trace = Trace(started, started + DEADLINE, False)
+        kind = TYPE_NAMES[query.qtype]
+        request = Request(query.name, kind, query, (client, 0), self._origin, trace)
+        return request, await self._origin.resolve(request)
