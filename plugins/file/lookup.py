@@ -106,13 +106,13 @@ class Lookup:
         hosts = (_target(record) for record in self._answer if record.type in _WANT_ADDRESSES)
         return self._request.reply(
             self._answer,
-            authority=self._find(self._zone.origin, "NS") + [*dict.fromkeys(self._proofs)],
+            authority=[*self._find(self._zone.origin, "NS"), *dict.fromkeys(self._proofs)],
             additional=self._addresses([*filter(self._zone.holds, hosts)]),
         )
 
     def _negative(self, rcode: str, *denied: str) -> Response:
         proofs = self._proofs + self._zone.proofs(*denied) if self._signed else []
-        authority = self._find(self._zone.origin, "SOA") + [*dict.fromkeys(proofs)]
+        authority = [*self._find(self._zone.origin, "SOA"), *dict.fromkeys(proofs)]
         return self._request.reply(self._answer, authority=authority, rcode=rcode)
 
     def _refer(self, cut: str) -> Response:
