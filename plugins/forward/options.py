@@ -44,9 +44,9 @@ class _Options:
     def __init__(self, directive: Directive) -> None:
         self._directive = directive
         for option in directive.known_options(*_SYNTAX):
+            if option.name == "doh_method":
+                raise option.error("corepy does not forward to DNS over HTTPS", "remove it")
             option.expect(*_SYNTAX[option.name])
-        if option := directive.option("doh_method"):
-            raise option.error("corepy does not forward to DNS over HTTPS", "remove it")
 
     def __contains__(self, name: str) -> bool:
         return self._directive.option(name) is not None

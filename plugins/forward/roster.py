@@ -71,7 +71,7 @@ class Roster:
         """Upstreams that stay keep their sockets and their health."""
         old = self._known
         wanted = dict.fromkeys(e for endpoints in self._endpoints.values() for e in endpoints)
-        self._known = {e: old.pop(e, None) or Upstream(e, self._link, self._log) for e in wanted}
+        self._known = {e: old.get(e) or Upstream(e, self._link, self._log) for e in wanted}
         self.upstreams = list(self._known.values())
-        for upstream in old.values():
-            upstream.close()
+        for endpoint in old.keys() - wanted:
+            old[endpoint].close()

@@ -104,7 +104,7 @@ async def resolve(endpoint: Endpoint, resolvers: Sequence[str]) -> list[Endpoint
     resolver = aiodns.DNSResolver(list(resolvers), timeout=RESOLVE_SECONDS, tries=2)
     try:
         if resolvers:
-            asked = (resolver.query_dns(endpoint.host, kind) for kind in ("A", "AAAA"))  # type: ignore[arg-type]
+            asked = (resolver.query_dns(endpoint.host, kind) for kind in ("A", "AAAA"))
             results = await asyncio.gather(*asked, return_exceptions=True)
             errors = [result for result in results if isinstance(result, BaseException)]
             records = [
