@@ -1,0 +1,66 @@
+"""Can corepy run this Corefile in this pod?"""
+
+import os
+import posixpath
+import re
+
+from corepy import ConfigError, Configuration, Corefile, load_configuration, parse_corefile
+
+from .errors import SwapError
+from .mounts import Mounts
+from .settings import PLUGINS_FOLDER
+from .stage import Stage
+from .target import Target
+
+_PROBED = {"/health": ("health", 8080), "/ready": ("ready", 8181)}
+_MISSING_FILE = re.compile(r"(\S+):(\d+): (?:\S+: )?(.+) does not exist here;.*")
+
+
+def check_command_line(target: Target) -> None:
+    program = target.container.get("command", ["coredns"])[0]
+    if posixpath.basename(program) not in ("coredns", "corepy"):
+        raise SwapError(f"{target.ref} starts CoreDNS through {program}; make it start it directly")
+    flags = target.flags()
+    if flags.unknown:
+        raise SwapError(f"corepy has no flag {flags.unknown[0]}; remove it from {target.ref}")
+    if not flags.port.isdecimal():
+        raise SwapError(f"{target.ref} gives -dns.port {flags.port}; write a number there")
+
+
+def check_corefile(target: Target, mounts: Mounts, stage: Stage, text: str) -> Configuration:
+    """Errors and warnings name files by their paths on the stage."""
+    _refuse_foreign_code(parse_corefile(stage.corefile, text, checking=True), stage)
+    port = int(target.flags().port)
+    configuration = load_configuration(stage.corefile, text, port=port, checking=True)
+    for missing in filter(None, map(_MISSING_FILE.fullmatch, configuration.warnings)):
+        path = target.absolute(stage.as_in_pod(missing[3]))
+        if mounts.surely_lacks(path):
+            mend = "add it to the ConfigMap that is mounted there, and to the volume's items"
+            raise ConfigError(missing[1], int(missing[2]), f"the pod has no file {path}", mend)
+    _check_probes(target, configuration)
+    return configuration
+
+
+def _refuse_foreign_code(corefile: Corefile, stage: Stage) -> None:
+    """A check runs plugin files on this machine, so it takes only those that the user named."""
+    for use in (d for block in corefile.blocks for d in block.directives if d.name == "python"):
+        for pattern in use.args:
+            path = os.path.normpath(posixpath.join(posixpath.dirname(stage.corefile), pattern))
+            if posixpath.dirname(path) != stage.root + PLUGINS_FOLDER:
+                raise use.error(f"install does not ship {pattern}", "give it with --plugin")
+
+
+def _check_probes(target: Target, configuration: Configuration) -> None:
+    """Without its endpoint a pod is never ready, or is killed a minute after a good rollout."""
+    ports = {port.get("name"): port["containerPort"] for port in target.container.get("ports", [])}
+    for kind in ("livenessProbe", "readinessProbe", "startupProbe"):
+        probe = target.container.get(kind, {}).get("httpGet", {})
+        if probe.get("path") not in _PROBED:
+            continue
+        name, default = _PROBED[probe["path"]]
+        port = ports.get(probe["port"], probe["port"])
+        plugins = [plugin for plugin in configuration.plugins if plugin.name == name]
+        uses = [use for plugin in plugins for use in plugin.directive.occurrences]
+        if port not in {use.address(0, ("", default))[1] for use in uses}:
+            cause = f"nothing answers the pod's {kind} at {probe['path']} on port {port}"
+            raise ConfigError(str(configuration.path), 0, cause, f"add the line: {name} :{port}")

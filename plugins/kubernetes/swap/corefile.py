@@ -1,0 +1,78 @@
+"""Add lines to a Corefile and take them out again, leaving every other byte alone."""
+
+import posixpath
+import re
+from collections.abc import Collection, Iterator
+
+from corepy import ConfigError, ServerBlock, parse_corefile
+
+MARK = " # added by corepy install"
+_ADDED = re.compile(rf"^.*{MARK}\r?(\n|\Z)", re.MULTILINE)
+
+
+def without_added_lines(text: str) -> str:
+    return _ADDED.sub("", text)
+
+
+def renumbered(message: str, path: str, text: str) -> str:
+    """A message about `text`, with each PATH:LINE counted as if no line had been added."""
+
+    def replace(match: re.Match[str]) -> str:
+        above = text.split("\n")[: int(match[1]) - 1]
+        return f"{path}:{int(match[1]) - sum(MARK in line for line in above)}"
+
+    return re.sub(rf"{re.escape(path)}:(\d+)", replace, message)
+
+
+def without_loading(text: str, files: Collection[str]) -> str:
+    """Comment out `python` lines that load only these files, from where their author has them."""
+
+    def replace(match: re.Match[str]) -> str:
+        names = {posixpath.basename(word.strip('"')) for word in match[2].split()}
+        return f"{match[1]}# {match[0].lstrip()}" if names and names <= set(files) else match[0]
+
+    return re.sub(r"^([ \t]*)python[ \t]+([^#{}\n]+)(?=#|$)", replace, text, flags=re.MULTILINE)
+
+
+def with_directive(path: str, text: str, directive: str, *, repeatable: bool = False) -> str:
+    """Add a directive to each block of the file itself: imported files are not ours to edit."""
+    name = directive.split()[0]
+    for index in range(len(_blocks(path, text))):
+        block = _blocks(path, text)[index]
+        if block.file != path or (_uses(block, name) and not repeatable):
+            continue
+        for attempt in _insertions(text.split("\n"), block, f"    {directive}{MARK}"):
+            try:
+                if _shape(_blocks(path, attempt)[index]) == [*_shape(block), directive.split()]:
+                    text = attempt
+                    break
+            except (ConfigError, IndexError):
+                continue
+        else:
+            cause = f"there is no place for {name} in this block"
+            raise ConfigError(path, block.line, cause, "put its } on a line of its own")
+    return text
+
+
+def _insertions(lines: list[str], block: ServerBlock, added: str) -> Iterator[str]:
+    """Places at the block's end. Only the parser can tell which } is not in a quote or comment."""
+    if not block.last_line:
+        yield "\n".join([*(lines if lines[-1] else lines[:-1]), added, ""])
+        return
+    above, (closing, *below) = lines[: block.last_line - 1], lines[block.last_line - 1 :]
+    for brace in re.finditer("}", closing):
+        left, right = closing[: brace.start()], closing[brace.start() :]
+        middle = [left.rstrip(), added, right] if left.strip() else [added, closing]
+        yield "\n".join([*above, *middle, *below])
+
+
+def _blocks(path: str, text: str) -> list[ServerBlock]:
+    return parse_corefile(path, text, checking=True).blocks
+
+
+def _uses(block: ServerBlock, name: str) -> bool:
+    return any(directive.name == name for directive in block.directives)
+
+
+def _shape(block: ServerBlock) -> list[list[str]]:
+    return [block.keys, *([directive.name, *directive.args] for directive in block.directives)]
