@@ -18,8 +18,11 @@ def family_of(address: str) -> str:
 class Allocator:
     """Never gives out an address twice, nor one that the input holds."""
 
-    def __init__(self, taken: Iterable[str]) -> None:
-        self._taken = set(map(addresses.canonical, taken))
+    def __init__(self) -> None:
+        self._taken: set[str | None] = set()
+
+    def reserve(self, taken: Iterable[str]) -> None:
+        self._taken.update(map(addresses.canonical, taken))
 
     def service_address(self, key: str, family: str) -> str:
         return self._free(key, family, for_pod=False)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from corepy import ConfigError
 
+from ...shared.datafile import Steps
 from . import slices
 from .allocate import Allocator, family_of
 from .inventory import Inventory
@@ -34,33 +35,42 @@ _READY = [PodCondition(type="Ready", status="True")]
 T = TypeVar("T", bound=Object)
 
 
-def derive(given: Iterable[Object], namespace: str = "default") -> Inventory:
+def derive(given: Iterable[Object], namespace: str = "default") -> Steps[Inventory]:
     """`namespace` is for objects that name none. Raises ConfigError past MAX_PODS."""
-    placed = (_in_namespace(item, namespace) for item in given)
-    # As with `kubectl apply`, the last of two objects with one name wins.
-    items = list({(type(item), item.kind, item.key): item for item in placed}.values())
-    allocator = Allocator(_addresses_in(items))
-    inventory = Inventory(x for x in items if isinstance(x, EndpointSlice | Workload | Other))
-    for each in _namespaces(items):
-        inventory.add(each)
-    for service in _sorted(items, Service):
-        inventory.add(_with_cluster_ips(service, allocator))
+    distinct: dict[tuple[type, str, str], Object] = {}
+    allocator = Allocator()
+    for item in given:
+        item = _in_namespace(item, namespace)
+        # As with `kubectl apply`, the last of two objects with one name wins.
+        distinct[type(item), item.kind, item.key] = item
+        allocator.reserve(_addresses_in(item))
+        yield
+    items, inventory = list(distinct.values()), Inventory()
+    for item in _contents(items, inventory, allocator):
+        inventory.add(item)
+        yield
+    return inventory
 
-    dual = any("IPv6" in service.spec.ip_families for service in inventory.services.values())
+
+def _contents(items: list[Object], so_far: Inventory, allocator: Allocator) -> Iterator[Object]:
+    """Each step reads what the steps before it have put in the inventory."""
+    yield from (item for item in items if isinstance(item, EndpointSlice | Workload | Other))
+    yield from _namespaces(items)
+    yield from (_with_cluster_ips(service, allocator) for service in _sorted(items, Service))
+
+    dual = any("IPv6" in service.spec.ip_families for service in so_far.services.values())
     families = ["IPv4", "IPv6"] if dual else ["IPv4"]
     for pod in _sorted(items, Pod):
         if not pod.is_helm_test:
-            inventory.add(_started(pod, allocator, families))
-    for pod in _missing_pods(_sorted(items, Workload), inventory):
-        if pod.key not in inventory.pods:
-            inventory.add(_started(pod, allocator, families))
+            yield _started(pod, allocator, families)
+    for pod in _missing_pods(_sorted(items, Workload), so_far):
+        if pod.key not in so_far.pods:
+            yield _started(pod, allocator, families)
 
     legacy = {item.key: item for item in items if isinstance(item, Endpoints)}
-    for key, service in inventory.services.items():
-        if key not in inventory.slices and not service.is_alias:
-            for part in _slices_of(service, inventory.selected_by(service), legacy.get(key)):
-                inventory.add(part)
-    return inventory
+    for key, service in so_far.services.items():
+        if key not in so_far.slices and not service.is_alias:
+            yield from _slices_of(service, so_far.selected_by(service), legacy.get(key))
 
 
 def _sorted(items: list[Object], kind: type[T]) -> list[T]:
@@ -73,18 +83,17 @@ def _in_namespace(item: Object, namespace: str) -> Object:
     return replace(item, metadata=replace(item.metadata, namespace=namespace))
 
 
-def _addresses_in(items: list[Object]) -> Iterator[str]:
-    for item in items:
-        match item:
-            case Service():
-                yield from (item.spec.cluster_ip, *item.spec.cluster_ips)
-            case Pod():
-                yield from item.addresses
-            case EndpointSlice():
-                yield from (ip for each in item.endpoints or () for ip in each.addresses)
-            case Endpoints():
-                for subset in item.subsets:
-                    yield from (x.ip for x in subset.addresses + subset.not_ready_addresses)
+def _addresses_in(item: Object) -> Iterator[str]:
+    match item:
+        case Service():
+            yield from (item.spec.cluster_ip, *item.spec.cluster_ips)
+        case Pod():
+            yield from item.addresses
+        case EndpointSlice():
+            yield from (ip for each in item.endpoints or () for ip in each.addresses)
+        case Endpoints():
+            for subset in item.subsets:
+                yield from (x.ip for x in subset.addresses + subset.not_ready_addresses)
 
 
 def _namespaces(items: list[Object]) -> Iterator[Namespace]:

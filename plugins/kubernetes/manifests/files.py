@@ -6,6 +6,7 @@ from pathlib import Path
 
 from corepy import ConfigError, read_text
 
+from ...shared.datafile import Steps
 from .decode import decode
 from .model import Object
 from .parse import parse
@@ -15,16 +16,14 @@ SUFFIXES = (".yaml", ".yml", ".json")
 MAX_FILES = 20_000
 
 
-def find_manifests(paths: Iterable[Path]) -> list[Path]:
+def find_manifests(paths: Iterable[Path]) -> Iterator[Path]:
     """Each path that is not a folder, and the manifests at any depth in each that is."""
-    found: dict[Path, None] = {}
     for path in paths:
-        for file in _walk(path) if path.is_dir() else [path]:
-            found[file] = None
-            if len(found) > MAX_FILES:
-                cause = f"there are more than {MAX_FILES:,} manifest files"
+        for count, file in enumerate(_walk(path) if path.is_dir() else [path]):
+            if count == MAX_FILES:
+                cause = f"it holds more than {MAX_FILES:,} manifest files"
                 raise ConfigError(str(path), 0, cause, "name a smaller folder")
-    return list(found)
+            yield file
 
 
 def _walk(top: Path) -> Iterator[Path]:
@@ -41,20 +40,26 @@ def _walk(top: Path) -> Iterator[Path]:
                 yield path
 
 
-def read_file(path: Path) -> list[Object]:
+def read_file(path: Path) -> Steps[list[Object]]:
     """The objects in a file. Raises ConfigError."""
     try:
-        return read_objects(read_text(path), str(path))
+        text = read_text(path)
     except OSError as error:
         raise _unreadable(str(path), error) from None
+    return (yield from read_objects(text, str(path)))
 
 
-def read_objects(text: str, name: str) -> list[Object]:
+def read_objects(text: str, name: str) -> Steps[list[Object]]:
     """The objects in the text of the file `name`. Raises ConfigError."""
+    items = []
     try:
-        return list(decode(parse(text, must_be_json=name.lower().endswith(".json")), name))
+        documents = yield from parse(text, must_be_json=name.lower().endswith(".json"))
+        for item in decode(documents, name):
+            items.append(item)
+            yield
     except Malformed as error:
         raise ConfigError(name, error.line, error.message) from None
+    return items
 
 
 def _unreadable(name: str, error: OSError) -> ConfigError:

@@ -1,13 +1,15 @@
-"""Following edits to manifests. Files are read in a thread; only differences reach the store."""
+"""Following edits to manifests, in small steps between queries."""
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from time import monotonic
 from typing import NamedTuple
 
 from corepy import ConfigError, file_stamp, printable
 
+from ...shared.datafile import Steps, run_between_queries
 from .. import objects
 from ..store import Store
 from .derive import derive
@@ -18,18 +20,14 @@ from .model import Object
 POLL_SECONDS = 0.25
 SETTLE_SECONDS = 0.1
 """Files must stay the same for this long, so that one is not read between two writes."""
-_BATCH = 100
+_POLL_SHARE = 0.05
+"""The most of the time that goes to looking at files, however many there are."""
 
-Stamps = dict[Path, tuple[int, ...] | None]
-
-
-class Changes(NamedTuple):
-    put: list[objects.Object]
-    deleted: list[objects.Object]
+Stamp = tuple[int, ...] | None
 
 
 class _Parsed(NamedTuple):
-    stamp: tuple[int, ...] | None
+    stamp: Stamp
     items: list[Object]
 
 
@@ -37,93 +35,103 @@ class _Parsed(NamedTuple):
 _last_parsed: dict[Path, _Parsed] = {}
 
 
+def check(paths: Sequence[Path]) -> Steps[None]:
+    """Raise ConfigError if a follower could not load these."""
+    items = []
+    for path, stamp in (yield from _scan(paths)).items():
+        items += yield from _parse(path, stamp)
+    yield from derive(items)
+
+
 class Follower:
-    def __init__(self, paths: Sequence[Path], *, pods: bool) -> None:
-        self._paths, self._pods = paths, pods
-        self._stamps: Stamps = {}
+    def __init__(self, paths: Sequence[Path], store: Store, *, pods: bool) -> None:
+        self._paths, self._store, self._pods = paths, store, pods
+        self._stamps: dict[Path, Stamp] = {}
         self._files: dict[Path, list[Object]] = {}
         self._held: dict[tuple[type, str, str], objects.Object] = {}
 
-    def load(self) -> Changes:
+    def load(self) -> Steps[None]:
         """The first reading. Raises ConfigError."""
-
-        def refuse(error: ConfigError) -> None:
+        for error in (yield from self._read((yield from _scan(self._paths)))):
             raise error
+        yield from self._publish()
 
-        return self._read(self._scan(), refuse)
-
-    async def follow(self, store: Store, log: logging.Logger) -> None:
-        def complain(error: ConfigError) -> None:
-            log.error("%s (keeping the last good data)", printable(str(error)))
-
-        failure = ""
+    async def follow(self, log: logging.Logger) -> None:
+        pause, failure = POLL_SECONDS, ""
         while True:
-            await asyncio.sleep(POLL_SECONDS)
+            await asyncio.sleep(pause)
             try:
-                changes = await self._next_changes(complain)
+                began = monotonic()
+                stamps = await run_between_queries(_scan(self._paths))
+                pause = max(POLL_SECONDS, (monotonic() - began) / _POLL_SHARE)
+                if stamps != self._stamps:
+                    await asyncio.sleep(SETTLE_SECONDS)
+                    await run_between_queries(self._reload_if_still(stamps, log))
+                failure = ""
             except ConfigError as error:
                 if str(error) != failure:
-                    complain(error)
+                    _complain(log, error)
                 failure = str(error)
-                continue
-            failure = ""
-            if changes.put or changes.deleted:
-                await apply(changes, store)
-                counts = len(changes.put), len(changes.deleted)
-                log.info("manifests changed: %d objects new or changed, %d gone", *counts)
 
-    async def _next_changes(self, complain: Callable[[ConfigError], None]) -> Changes:
-        stamps = await asyncio.to_thread(self._scan)
-        while stamps != self._stamps:
-            await asyncio.sleep(SETTLE_SECONDS)
-            earlier, stamps = stamps, await asyncio.to_thread(self._scan)
-            if stamps == earlier:
-                return await asyncio.to_thread(self._read, stamps, complain)
-        return Changes([], [])
+    def _reload_if_still(self, stamps: dict[Path, Stamp], log: logging.Logger) -> Steps[None]:
+        if (yield from _scan(self._paths)) != stamps:
+            return
+        for error in (yield from self._read(stamps)):
+            _complain(log, error)
+        if changed := (yield from self._publish()):
+            log.info("the manifests were edited; objects changed: %d", changed)
 
-    def _scan(self) -> Stamps:
-        stamps = {path: file_stamp(path) for path in find_manifests(self._paths)}
-        for path in self._paths:
-            if path in stamps and stamps[path] is None:  # Perhaps an editor is replacing it.
-                raise ConfigError(str(path), 0, "the manifests are gone", "put them back")
-        return stamps
-
-    def _read(self, stamps: Stamps, complain: Callable[[ConfigError], None]) -> Changes:
-        before, self._stamps = self._stamps, stamps
+    def _read(self, stamps: dict[Path, Stamp]) -> Steps[list[ConfigError]]:
+        """A file with an error keeps the objects that it had."""
+        before, self._stamps, errors = self._stamps, stamps, []
         for path in before.keys() - stamps.keys():
             self._files.pop(path, None)
             _last_parsed.pop(path, None)
         for path, stamp in stamps.items():
             if path not in before or stamp != before[path]:
                 try:
-                    self._files[path] = _parse(path, stamp)
+                    self._files[path] = yield from _parse(path, stamp)
                 except ConfigError as error:
-                    complain(error)
-        inventory = derive(item for path in stamps for item in self._files.get(path, ()))
-        old, self._held = self._held, {}
+                    errors.append(error)
+        return errors
+
+    def _publish(self) -> Steps[int]:
+        """Write the differences. Deletions go last, so that a name that stays is never missing."""
+        inventory = yield from derive(x for path in self._stamps for x in self._files.get(path, ()))
+        old, self._held, changed = self._held, {}, 0
         for item in inventory.for_server(pods=self._pods):
-            self._held[type(item), item.metadata.namespace, item.metadata.name] = item
-        put = [item for key, item in self._held.items() if old.get(key) != item]
-        return Changes(put, [item for key, item in old.items() if key not in self._held])
+            key = type(item), item.metadata.namespace, item.metadata.name
+            self._held[key] = item
+            if old.pop(key, None) != item:
+                table_of(self._store, item).put(item)
+                changed += 1
+            yield
+        for item in old.values():
+            table_of(self._store, item).delete(item.metadata.namespace, item.metadata.name)
+            yield
+        return changed + len(old)
 
 
-def _parse(path: Path, stamp: tuple[int, ...] | None) -> list[Object]:
+def _scan(paths: Sequence[Path]) -> Steps[dict[Path, Stamp]]:
+    stamps = {}
+    for path in find_manifests(paths):
+        stamps[path] = file_stamp(path)
+        if stamps[path] is None and path in paths:  # Perhaps an editor is replacing it.
+            raise ConfigError(str(path), 0, "the manifests are gone", "put them back")
+        yield
+    return stamps
+
+
+def _parse(path: Path, stamp: Stamp) -> Steps[list[Object]]:
     parsed = _last_parsed.get(path)
     if parsed is None or parsed.stamp != stamp:
-        parsed = _last_parsed[path] = _Parsed(stamp, read_file(path))
+        parsed = _last_parsed[path] = _Parsed(stamp, (yield from read_file(path)))
         for item in parsed.items:
             if item.origin:
                 item.origin.forget_fields()
+            yield
     return parsed.items
 
 
-async def apply(changes: Changes, store: Store) -> None:
-    """Additions go first, so that no name that stays is ever missing in between."""
-    for count, item in enumerate([*changes.put, *changes.deleted]):
-        table = table_of(store, item)
-        if count < len(changes.put):
-            table.put(item)
-        else:
-            table.delete(item.metadata.namespace, item.metadata.name)
-        if count % _BATCH == _BATCH - 1:
-            await asyncio.sleep(0)
+def _complain(log: logging.Logger, error: ConfigError) -> None:
+    log.error("%s (keeping the last good data)", printable(str(error)))

@@ -6,10 +6,13 @@ a limit, and turn text such as 2024-01-01 or 22:22 into dates and numbers.
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
+import msgspec
 import yaml
 
+from ...shared.datafile import Steps
 from .tree import Builder, Fields, Items, Malformed
 
 PLACEHOLDER = re.compile(r"\{\{.*?(?:\}\}|$)|\{%.*?(?:%\}|$)|\$\{.*?\}|\$\(\w+\)|\$[A-Z_]{2,}")
@@ -27,19 +30,19 @@ _WORDS: dict[str, bool | None] = {
 _PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
-def parse(text: str, *, must_be_json: bool = False) -> Items:
+def parse(text: str, *, must_be_json: bool = False) -> Steps[Items]:
     """The documents of TEXT. Raises Malformed."""
     if text.lstrip()[:1] in ("{", "["):
         try:
             _check_json(text)
-            return _parse_json(text)
+            return (yield from _parse_json(text))
         except json.JSONDecodeError as error:
             if must_be_json:
                 raise _blame(text, error.lineno, f"invalid JSON: {error.msg}") from None
         except (RecursionError, ValueError):
             pass  # Too deep, or a huge number: the YAML parser names the line.
     try:
-        return _parse_yaml(text)
+        return (yield from _parse_yaml(text))
     except yaml.MarkedYAMLError as error:
         raise _syntax_fault(text, error) from None
     except yaml.reader.ReaderError as error:
@@ -62,13 +65,16 @@ def _unrendered(placeholder: str) -> str:
 
 def _check_json(text: str) -> None:
     """Accept one JSON value or several in a row, as jq prints them."""
+    with suppress(msgspec.DecodeError):
+        msgspec.json.decode(text, type=msgspec.Raw)  # Quick, but it names no line.
+        return
     decoder = json.JSONDecoder(object_pairs_hook=lambda pairs: None)
     position = 0
     while (space := _JSON_SPACE.match(text, position)) and space.end() < len(text):
         position = decoder.raw_decode(text, space.end())[1]
 
 
-def _parse_json(text: str) -> Items:
+def _parse_json(text: str) -> Steps[Items]:
     builder, line = Builder(), 1
     for match in _JSON_TOKEN.finditer(text):
         token = match.group()
@@ -78,6 +84,7 @@ def _parse_json(text: str) -> Items:
             builder.open(Fields(line) if token == "{" else Items(line))
         elif token in ("}", "]"):
             builder.close()
+            yield
         elif token[0] == '"' and "\\" not in token:
             builder.scalar(token[1:-1], line)
         else:
@@ -85,7 +92,7 @@ def _parse_json(text: str) -> Items:
     return builder.documents
 
 
-def _parse_yaml(text: str) -> Items:
+def _parse_yaml(text: str) -> Steps[Items]:
     builder = Builder()
     for event in yaml.parse(text, _PARSER):
         line = event.start_mark.line + 1 if event.start_mark else 1
@@ -98,6 +105,7 @@ def _parse_yaml(text: str) -> Items:
             builder.open(Items(line), event.anchor)
         elif isinstance(event, yaml.CollectionEndEvent):
             builder.close()
+            yield
         elif isinstance(event, yaml.AliasEvent):
             builder.alias(str(event.anchor), line)
     return builder.documents
