@@ -113,7 +113,7 @@ class Forwarder:
         order = roster.upstreams
         if len(order) > 1:
             order = self._policy(order, next(self._queries))
-        give_up = request.trace.deadline - _MARGIN
+        give_up = request.deadline - _MARGIN
         turn = failures = declines = 0
         error, address, declined = "no time is left to ask an upstream", "", None
         while now < give_up:
