@@ -6,7 +6,7 @@ import msgspec
 
 KINDS = ("svc", "pod")
 MAX_NAME = 254
-_LABELS = re.compile(r"(?:[a-z0-9_/-]{1,63}\.)+")
+_LABELS = re.compile(r"(?:[a-z0-9_-]{1,63}\.)+")
 
 
 class Query(msgspec.Struct, frozen=True, gc=False):

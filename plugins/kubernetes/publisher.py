@@ -62,11 +62,13 @@ class Publisher(ABC):
     def published(self, zone: str) -> Iterator[Record]:
         """Every record of a zone, SOA first: just what queries for them get."""
         yield from self.resolve(zone, zone, "SOA", ignore).records
-        yield from self.resolve(zone, zone, "NS", ignore).records
+        servers = self.resolve(zone, zone, "NS", ignore)
+        yield from (*servers.records, *servers.additional)
+        glue = set(servers.additional)
         for name, type in self._questions(zone):
             if names.fits(name) and self.zones.match(name) == zone:
                 records = self.resolve(zone, name, type, ignore).records
-                yield from (x for x in records if (x.name, x.type) == (name, type))
+                yield from (x for x in records if x[:2] == (name, type) and x not in glue)
 
     def transfer(self, zone: str) -> Iterator[Record] | None:
         """None before the first sync too: a secondary would take a part for the whole."""

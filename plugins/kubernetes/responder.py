@@ -70,6 +70,7 @@ class Responder:
         # A reason, or the lack of one, can rest on any object.
         request.depend_on(self._store.versions[ANY_KEY])
         if reason:
+            request.forbid_caching()  # A cache hit would reach the log without the metadata.
             response.add_extended_error(code, reason)
             request.set_metadata(_REASON, reason)
 
