@@ -1,5 +1,6 @@
 """IP addresses and host names, as objects hold them and as DNS names spell them."""
 
+from collections.abc import Sequence
 from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
 
 from . import names
@@ -55,6 +56,11 @@ def from_dashed(label: str) -> str | None:
 def is_reverse(name: str) -> bool:
     """Whether `name` is at or under in-addr.arpa or ip6.arpa."""
     return f".{name}".endswith((".in-addr.arpa.", ".ip6.arpa."))
+
+
+def primary_zone(zones: Sequence[str]) -> str:
+    """The zone that PTR records point into: the first that is not a reverse zone, if any is."""
+    return next((zone for zone in zones if not is_reverse(zone)), zones[0])
 
 
 def from_reverse(name: str) -> str | None:

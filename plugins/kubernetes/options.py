@@ -56,5 +56,4 @@ class Options:
 
     @property
     def primary_zone(self) -> str:
-        """The zone that PTR records point into."""
-        return next(zone for zone in self.zones if not addresses.is_reverse(zone))
+        return addresses.primary_zone(self.zones)

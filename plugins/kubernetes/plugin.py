@@ -36,14 +36,15 @@ class Kubernetes(Plugin):
     def __init__(self, directive: Directive) -> None:
         self.options = read_options(directive, self.block)
         self.zones = Zones(self.options.zones)
-        self._needs_pods = self.options.pods == "verified"
+        self.needs_pods = self.options.pods == "verified"
+        """Final once all plugins are linked."""
         source_of(self.options).validate(self.options, self.block, directive)
 
     async def start(self) -> None:
         shape = self.options.for_source()
         # Blocks that differ only in their need for Pods still share one store.
         peers = _instances(self.block.configuration.plugins)
-        pods = any(peer._needs_pods for peer in peers if peer.options.for_source() == shape)
+        pods = any(peer.needs_pods for peer in peers if peer.options.for_source() == shape)
         opener = partial(fed_store, shape, pods, self.log)
         self.attach(await self.block.share((self.name, shape, pods), opener))
 
@@ -63,10 +64,8 @@ class Kubernetes(Plugin):
 
     async def warm_up(self) -> None:
         running = self.block.host.configuration
-        takes_over = any(
-            old.ready() and any(map(self.zones.covers, old.zones))
-            for old in _instances(running.plugins if running else ())
-        )
+        before = _instances(running.plugins if running else ())
+        takes_over = any(old.ready() and self._replaces(old) for old in before)
         seconds = max(self.options.startup_timeout, RELOAD_SECONDS if takes_over else 0)
         await self._wait_for_sync(seconds)
         if self.ready():
@@ -75,6 +74,12 @@ class Kubernetes(Plugin):
         if takes_over:
             raise self.directive.error(cause, "mend what the log reports above, and reload again")
         self.log.warning("%s; until it is, its names get SERVFAIL", cause)
+
+    def _replaces(self, old: "Kubernetes") -> bool:
+        """Whether queries that `old` answers now will come here."""
+        ports, old_ports = ({port for _, port in x.block.keys} for x in (self, old))
+        same_clients = self.block.view == old.block.view and not ports.isdisjoint(old_ports)
+        return same_clients and any(map(self.zones.covers, old.zones))
 
     async def _wait_for_sync(self, seconds: float) -> None:
         deadline = monotonic() + seconds
@@ -93,11 +98,11 @@ class Kubernetes(Plugin):
 
     def need_pods(self) -> None:
         """Watch Pods, whatever the `pods` option says. Call it in `link`."""
-        self._needs_pods = True
+        self.needs_pods = True
 
     def pod_at(self, address: str) -> Pod | None:
         """The pod with this IP address. None if Pods are not watched, or several share a node's."""
-        if not self._needs_pods:
+        if not self.needs_pods:
             return None
         pods = self.store.pods_at.get(addresses.canonical(address) or "", ())
         pods = tuple(pod for pod in pods if not pod.terminating) or pods
@@ -105,7 +110,7 @@ class Kubernetes(Plugin):
 
     def client_pod(self, request: Request) -> Pod | None:
         """The pod that sent the query."""
-        return self.pod_at(request.client) if self._needs_pods else None
+        return self.pod_at(request.client) if self.needs_pods else None
 
     def search_path(self, request: Request) -> list[str]:
         """The search domains that the kubelet gave the client, for `autopath`."""

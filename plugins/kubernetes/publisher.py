@@ -39,8 +39,7 @@ class Publisher(ABC):
         """`server` and `mailbox` are the SOA's names, without the zone."""
         self.catalog, self.zones, self.ttl = catalog, Zones(zones), ttl
         self._server, self._mailbox = server, mailbox
-        forward = (zone for zone in self.zones if not addresses.is_reverse(zone))
-        self._primary = next(forward, self.zones[0])
+        self._primary = addresses.primary_zone(self.zones)
 
     def lookup(self, name: str, type: str = "A") -> Answer | None:
         """The answer for a lower-case name with its final dot; None if it is in no zone of ours."""

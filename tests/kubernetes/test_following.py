@@ -102,11 +102,12 @@ def test_a_label_shows_and_hides_a_namespace(start, api, namespace):
 
 def test_a_reload_that_needs_new_informers_leaves_no_gap(start, cluster, outside, api, namespace):
     api.create(pod(f"{namespace}/client", "10.231.3.1"))
+    api.create(service(f"{namespace}/web", "", "http:80"))
     server, codes, done = start(), set(), threading.Event()
 
     def keep_asking():
         while not done.wait(0.002):
-            codes.add(server.rcode("kubernetes.default.svc.cluster.local."))
+            codes.add(server.rcode(f"web.{namespace}.svc.cluster.local."))
 
     asker = threading.Thread(target=keep_asking)
     asker.start()

@@ -128,6 +128,23 @@ async def test_a_reload_whose_informers_never_sync_is_refused(server, monkeypatc
         assert (await running.ask(WEB)).values == ["10.96.0.5"]
 
 
+async def test_a_reload_may_add_a_cluster_that_is_out_of_reach(server):
+    async with server() as running:
+        assert await running.reload(corefile() + "\n.:5301" + corefile(source=unreachable())[1:])
+        assert (await running.ask(WEB, port=5301)).rcode == "SERVFAIL"
+
+
+@pytest.mark.parametrize("type", ["A", "SRV"])
+async def test_a_service_too_large_for_any_message_is_truncated(server, type):
+    members = [endpoint(f"10.245.{n // 250}.{n % 250}") for n in range(5000)]
+    async with server("", "loadbalance\ncache") as running:
+        put(running.plugin("kubernetes").store, endpoint_slice("shop/db", ":1", members, "b"))
+        for tcp in False, True:
+            reply = await running.ask("db.shop.svc.cluster.local", type, tcp=tcp)
+            assert "tc" in reply.flags
+            assert len(reply.answer) > (500 if tcp else 2)
+
+
 async def test_which_pod_has_a_shared_address(server):
     leaving, agents = pod("shop/old", "10.244.0.9"), [pod(f"shop/{x}", "10.0.0.1") for x in "ab"]
     leaving["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:00Z"
