@@ -66,11 +66,11 @@ async def _install(cluster: Cluster, flags: argparse.Namespace) -> int:
     if flags.dry_run:
         say("This was a dry run: nothing was changed.")
         return 0
-    await plan.rehearse(cluster)
     if not plan.steps:
         say("There is nothing to change.")
     elif not flags.yes:
         confirm(f"Install corepy in the context {cluster.context}?")
+    await plan.rehearse(cluster)
     try:
         await plan.carry_out(cluster)
         if flags.no_wait:

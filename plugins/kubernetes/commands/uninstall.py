@@ -25,9 +25,9 @@ async def _uninstall(cluster: Cluster, flags: argparse.Namespace) -> int:
         return 0
     plan = await plan_uninstall(cluster, backup)
     await present(cluster, plan)
-    await plan.rehearse(cluster)
     if not flags.yes:
         confirm(f"Put CoreDNS back in the context {cluster.context}?")
+    await plan.rehearse(cluster)
     await plan.carry_out(cluster)
     say("Restored what install had changed.")
     if plan.target and not flags.no_wait:

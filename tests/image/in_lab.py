@@ -1,0 +1,77 @@
+"""test_image.py runs this in the lab's namespaces: in_lab.py CHECK ROOT CONFIG."""
+
+import json
+import subprocess
+import sys
+import urllib.request
+from pathlib import Path
+
+from tests.image.building import Image
+from tests.image.container import running_container
+from tests.install.distributions import kubeadm
+from tests.install.site import HELLO
+from tests.lab import sandbox
+
+NET_BIND_SERVICE = 1 << 10
+
+
+def addresses(name):
+    return [record.to_text() for rrset in sandbox.lookup(name).answer for record in rrset]
+
+
+def stock(image, api, objects, work):
+    """kubeadm's Deployment and Corefile, with only the image changed."""
+    with running_container(image, api, objects["Deployment"], work / "pod") as container:
+        assert addresses("kubernetes.default.svc.cluster.local") == ["10.96.0.1"]
+        assert addresses("example.com") == ["192.0.2.1"]
+        status = container.call("exec", "cat", "/proc/1/status")
+        fields = dict(line.split(":\t", 1) for line in status.splitlines())
+        assert fields["Uid"].split() == ["65532"] * 4
+        assert int(fields["CapEff"], 16) == int(fields["CapBnd"], 16) == NET_BIND_SERVICE
+        assert fields["NoNewPrivs"] == "1"
+        assert "corepy" in container.call("exec", "coredns", "-version").lower()
+        assert container.call("exec", "/coredns", "-version")
+        print("peak memory:", fields["VmHWM"].strip())
+        assert container.stop() == 0
+        assert "lameduck" in container.log
+        assert "[ERROR]" not in container.log
+
+
+def installed(image, api, objects, work):
+    """What `corepy install` makes of them, with a plugin that needs a package from the image."""
+    plugin, corefile, kubeconfig = work / "hello.py", work / "Corefile", work / "kubeconfig"
+    plugin.write_text("import iniconfig\n" + HELLO.read_text())
+    text = objects["ConfigMap"]["data"]["Corefile"]
+    corefile.write_text(text.replace("ready", "ready\n    hello 192.0.2.7"))
+    cluster = {
+        "server": f"https://127.0.0.1:{sandbox.API_PORT}",
+        "certificate-authority": str(sandbox.ACCOUNT / "ca.crt"),
+    }
+    config = {
+        "current-context": "lab",
+        "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}],
+        "clusters": [{"name": "lab", "cluster": cluster}],
+        "users": [{"name": "lab", "user": {"token": sandbox.ADMIN_TOKEN}}],
+    }
+    kubeconfig.write_text(json.dumps(config))
+    flags = f"--kubeconfig {kubeconfig} --corefile {corefile} --plugin {plugin} --control"
+    command = f"-m corepy install --image corepy:dev --yes --no-wait {flags}"
+    subprocess.run([sys.executable, *command.split()], check=True)
+    with running_container(image, api, api.get(objects["Deployment"]), work / "pod"):
+        assert addresses("hello.test") == ["192.0.2.7"]
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open("http://127.0.0.1:8153/queries?name=hello.test") as journal:
+            assert len(json.load(journal)) == 1
+
+
+def main(check, root, config):
+    with sandbox.pod() as work, sandbox.upstream(work), sandbox.cluster(work) as api:
+        objects = kubeadm()
+        api.create(objects["ConfigMap"])
+        api.create(objects["Deployment"])
+        image = Image(Path(root), json.loads(config))
+        {"stock": stock, "installed": installed}[check](image, api, objects, work)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

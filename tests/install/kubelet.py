@@ -1,0 +1,58 @@
+"""The lab has no kubelet. These play its parts: volumes, and the status of pods."""
+
+import contextlib
+import http.client
+import threading
+
+from tests.install.distributions import container_of, pod_of
+from tests.lab import sandbox
+
+READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+
+
+def waiting(reason, message):
+    state = {"waiting": {"reason": reason, "message": message}}
+    container = {"name": "coredns", "image": "", "imageID": "", "ready": False, "restartCount": 0}
+    return {"containerStatuses": [container | {"state": state}]}
+
+
+def project_volumes(api, deployment, folder):
+    """Write the container's ConfigMap volumes under FOLDER, and map mount points to them."""
+    volumes = {volume["name"]: volume["configMap"] for volume in pod_of(deployment)["volumes"]}
+    maps = f"/api/v1/namespaces/{deployment['metadata']['namespace']}/configmaps"
+    mounts = {}
+    for mount in container_of(deployment)["volumeMounts"]:
+        source = volumes[mount["name"]]
+        data = api.call("GET", f"{maps}/{source['name']}")["data"]
+        mounts[mount["mountPath"]] = place = folder / mount["name"]
+        place.mkdir(parents=True)
+        for item in source.get("items") or [{"key": key, "path": key} for key in data]:
+            (place / item["path"]).write_text(data[item["key"]])
+    return mounts
+
+
+@contextlib.contextmanager
+def running_pods(cluster, fates):
+    """Give each new pod the status that FATES has for its image: by default, READY."""
+    stop = threading.Event()
+
+    def work():
+        done = set()
+        with contextlib.closing(sandbox.Api(cluster.ca, cluster.port)) as api:
+            while not stop.wait(0.05):
+                for pod in api.call("GET", "/api/v1/pods")["items"]:
+                    if pod["metadata"]["uid"] in done:
+                        continue
+                    status = fates.get(pod["spec"]["containers"][-1]["image"], READY)
+                    path = sandbox.location(pod | {"apiVersion": "v1", "kind": "Pod"})
+                    with contextlib.suppress(http.client.HTTPException):  # it may be gone
+                        api.call("PATCH", f"{path}/status", {"status": status})
+                        done.add(pod["metadata"]["uid"])
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
