@@ -19,6 +19,8 @@ MAX_INLETS = 1024
 class Inlet(Origin, eq=False):
     door: "Door"
     stream: bool
+    source: bytes = b""
+    """For UDP, what makes a reply leave from this address."""
     replays: Shelf = {}  # noqa: RUF012 - msgspec makes a new one for each instance
 
 

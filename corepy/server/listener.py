@@ -115,6 +115,8 @@ class Listener:
 
     def close(self) -> None:
         self.stop_accepting()
+        for udp in self._udp:
+            udp.flush()
         self._close_sockets()
 
     def _close_sockets(self) -> None:

@@ -2,22 +2,16 @@
 
 import asyncio
 import socket
-import sys
 from collections.abc import Iterable
 from contextlib import suppress
 
 from ..plugin.trace import Peer
-from .door import MAX_INLETS, MAX_QUERY_SIZE, Door, Inlet
+from .datagrams import Datagram, datagrams_for
+from .door import MAX_INLETS, Door, Inlet
 from .pipeline import Pipeline
 
-BATCH = 64
-"""Datagrams read in a row. Then timers, TCP and HTTP get their turn."""
 RECEIVE_BUFFER = 4 << 20
-IP_PKTINFO = 8 if sys.platform == "linux" else 26
 _SO_RCVBUFFORCE = 33
-_CONTROL_SIZE = socket.CMSG_SPACE(20)
-
-Control = list[tuple[int, int, bytes]]
 
 
 class UdpListener:
@@ -25,13 +19,10 @@ class UdpListener:
 
     def __init__(self, sock: socket.socket, door: Door, pipeline: Pipeline) -> None:
         self._socket, self._door, self._pipeline = sock, door, pipeline
-        self._inlets: dict[bytes, tuple[Inlet, Control]] = {}
-        self._controls: dict[str, Control] = {}
+        self._datagrams = datagrams_for(sock)
+        self._inlets: dict[bytes, Inlet] = {}
+        self._outbox: list[Datagram] = []
         self._loop = asyncio.get_running_loop()
-        if sock.family == socket.AF_INET:
-            sock.setsockopt(socket.IPPROTO_IP, IP_PKTINFO, 1)
-        else:
-            sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO, 1)
         for option in (socket.SO_RCVBUF, _SO_RCVBUFFORCE):
             with suppress(OSError):
                 sock.setsockopt(socket.SOL_SOCKET, option, RECEIVE_BUFFER)
@@ -43,43 +34,38 @@ class UdpListener:
         self._loop.remove_reader(self._socket.fileno())
 
     def _read(self) -> None:
-        recvmsg, sendmsg = self._socket.recvmsg, self._socket.sendmsg
-        receive, inlets = self._pipeline.receive, self._inlets
-        for _ in range(BATCH):
-            try:
-                data, received, _, peer = recvmsg(MAX_QUERY_SIZE, _CONTROL_SIZE)
-            except OSError:
-                return
-            packet_info = received[0][2]
-            inlet, control = inlets.get(packet_info) or self._add_inlet(packet_info)
+        receive, inlets, outbox = self._pipeline.receive, self._inlets, self._outbox
+        for data, peer, packet_info in self._datagrams.read():
+            inlet = inlets.get(packet_info) or self._add_inlet(packet_info)
             if reply := receive(data, peer, inlet, self):
-                try:  # noqa: SIM105 - suppress() is slow
-                    sendmsg((reply,), control, 0, peer)
-                except OSError:
-                    pass
+                outbox.append((reply, peer, inlet.source))
+        self.flush()
 
-    def _add_inlet(self, packet_info: bytes) -> tuple[Inlet, Control]:
+    def _add_inlet(self, packet_info: bytes) -> Inlet:
+        # A reply names its source address, and leaves the interface to the routing table.
         if self._socket.family == socket.AF_INET:
             packed = packet_info[4:8]
-            control = [(int(socket.IPPROTO_IP), IP_PKTINFO, bytes(4) + packed + bytes(4))]
+            source = bytes(4) + packed + bytes(4)
         else:
             packed = packet_info[:16]
-            interface = packet_info[16:] if packed.startswith(b"\xfe\x80") else bytes(4)
-            control = [(int(socket.IPPROTO_IPV6), socket.IPV6_PKTINFO, packed + interface)]
+            source = packed + bytes(4)
         if len(self._inlets) >= MAX_INLETS:
             self._inlets.clear()
-            self._controls.clear()
-        address = socket.inet_ntop(self._socket.family, packed)
-        self._controls[address] = control
-        self._inlets[packet_info] = self._door.inlet("udp", address), control
-        return self._inlets[packet_info]
+        inlet = self._door.inlet("udp", socket.inet_ntop(self._socket.family, packed))
+        inlet.source = source
+        self._inlets[packet_info] = inlet
+        return inlet
 
     def deliver(self, packet: bytes, peer: Peer, inlet: Inlet) -> None:
         if packet:
-            try:  # noqa: SIM105
-                self._socket.sendmsg((packet,), self._controls.get(inlet.address, ()), 0, peer)
-            except OSError:
-                pass  # as if it were lost on the way: the client asks again
+            if not self._outbox:
+                self._loop.call_soon(self.flush)
+            self._outbox.append((packet, peer, inlet.source))
+
+    def flush(self) -> None:
+        if self._outbox:
+            self._datagrams.write(self._outbox)
+            self._outbox.clear()
 
     async def deliver_stream(self, packets: Iterable[bytes]) -> None:
         raise TypeError("UDP carries one message for each query")

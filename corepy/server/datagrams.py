@@ -1,0 +1,156 @@
+"""Reading and writing datagrams in batches, each with the local address that it concerns."""
+
+import ctypes
+import mmap
+import socket
+import struct
+import sys
+from array import array
+from contextlib import suppress
+from itertools import accumulate
+
+from ..plugin.trace import Peer
+from .door import MAX_QUERY_SIZE
+
+BATCH = 64
+"""Datagrams read in a row. Then timers, TCP and HTTP get their turn."""
+IP_PKTINFO = 8 if sys.platform == "linux" else 26
+
+Datagram = tuple[bytes, Peer, bytes]
+"""The payload, the peer, and the in_pktinfo or in6_pktinfo structure."""
+
+
+class Datagrams:
+    """The portable way: a system call for each."""
+
+    def __init__(self, sock: socket.socket) -> None:
+        self._socket = sock
+        if sock.family == socket.AF_INET:
+            self._option = (int(socket.IPPROTO_IP), IP_PKTINFO)
+            sock.setsockopt(*self._option, 1)
+        else:
+            self._option = (int(socket.IPPROTO_IPV6), socket.IPV6_PKTINFO)
+            sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO, 1)
+
+    def read(self) -> list[Datagram]:
+        datagrams: list[Datagram] = []
+        with suppress(OSError):
+            while len(datagrams) < BATCH:
+                data, control, _, peer = self._socket.recvmsg(MAX_QUERY_SIZE, 64)
+                datagrams.append((data, peer, control[0][2]))
+        return datagrams
+
+    def write(self, datagrams: list[Datagram]) -> None:
+        """One that cannot be sent is as if lost on the way: the client asks again."""
+        for data, peer, packet_info in datagrams:
+            with suppress(OSError):
+                self._socket.sendmsg([data], [(*self._option, packet_info)], 0, peer)
+
+
+# The structures of 64-bit Linux. An envelope is a socket address and then one control message.
+_MMSGHDR = struct.Struct("PIPNPNi4xI4x")
+_CMSGHDR = struct.Struct("Nii")
+_ADDRESS_SIZE, _CONTROL_AT, _ENVELOPE_SIZE = 28, 32, 72
+
+
+class _Vector:
+    """The memory for one recvmmsg or sendmmsg call."""
+
+    def __init__(self, control_size: int) -> None:
+        self.envelopes = mmap.mmap(-1, BATCH * _ENVELOPE_SIZE)
+        self.iovecs = array("Q", bytes(BATCH * 16))
+        envelopes, iovecs = _address_of(self.envelopes), self.iovecs.buffer_info()[0]
+        self.blank_headers = b"".join(
+            _MMSGHDR.pack(
+                at, _ADDRESS_SIZE, iovecs + 16 * n, 1, at + _CONTROL_AT, control_size, 0, 0
+            )
+            for n, at in enumerate(
+                range(envelopes, envelopes + len(self.envelopes), _ENVELOPE_SIZE)
+            )
+        )
+        self.headers = mmap.mmap(-1, len(self.blank_headers))
+        self.headers[:] = self.blank_headers
+        self.address = _address_of(self.headers)
+
+
+def _address_of(memory: mmap.mmap) -> int:
+    return ctypes.addressof(ctypes.c_char.from_buffer(memory))
+
+
+class _Hosts(dict[bytes, str]):
+    """From the part of a socket address behind its port, to the IP address."""
+
+    def __init__(self, family: int) -> None:
+        self._family = family
+
+    def __missing__(self, rest: bytes) -> str:
+        if len(self) >= 16384:
+            self.clear()
+        packed = rest[:4] if self._family == socket.AF_INET else rest[4:20]
+        self[rest] = host = socket.inet_ntop(self._family, packed)
+        return host
+
+
+class LinuxDatagrams(Datagrams):
+    """One system call for a whole batch. Python's socket module lacks these two calls."""
+
+    def __init__(self, sock: socket.socket) -> None:
+        super().__init__(sock)
+        libc = ctypes.CDLL(None)
+        self._recvmmsg, self._sendmmsg = libc.recvmmsg, libc.sendmmsg
+        self._sendmmsg.argtypes = [ctypes.c_int, ctypes.c_void_p, ctypes.c_uint, ctypes.c_int]
+        self._recvmmsg.argtypes = [*self._sendmmsg.argtypes, ctypes.c_void_p]
+
+        info_size = 12 if sock.family == socket.AF_INET else 20
+        info = f"{info_size}s{_ENVELOPE_SIZE - _CONTROL_AT - _CMSGHDR.size - info_size}x"
+        self._unpack_envelopes = struct.Struct(f"!2xH24s4x16x{info}").iter_unpack
+        self._pack_envelope = struct.Struct(f"!2sH24s4x16s{info}").pack
+        self._family = struct.pack("H", sock.family)
+        self._control_header = _CMSGHDR.pack(socket.CMSG_LEN(info_size), *self._option)
+        self._hosts = _Hosts(sock.family)
+
+        self._in, self._out = (_Vector(socket.CMSG_SPACE(info_size)) for _ in range(2))
+        self._received = mmap.mmap(-1, BATCH * MAX_QUERY_SIZE)
+        self._starts = range(0, len(self._received), MAX_QUERY_SIZE)
+        for slot, start in enumerate(self._starts):
+            self._in.iovecs[2 * slot] = _address_of(self._received) + start
+            self._in.iovecs[2 * slot + 1] = MAX_QUERY_SIZE
+        self._sizes = memoryview(self._in.headers).cast("I")[14::16]  # each mmsghdr's msg_len
+
+    def read(self) -> list[Datagram]:
+        vector, received, hosts = self._in, self._received, self._hosts
+        vector.headers[:] = vector.blank_headers
+        count = self._recvmmsg(self._socket.fileno(), vector.address, BATCH, 0, None)
+        if count <= 0:
+            return []
+        envelopes = self._unpack_envelopes(vector.envelopes[: count * _ENVELOPE_SIZE])
+        return [
+            (received[start : start + size], (hosts[rest], port, rest), packet_info)
+            for (port, rest, packet_info), start, size in zip(envelopes, self._starts, self._sizes)  # noqa: B905
+        ]
+
+    def write(self, datagrams: list[Datagram]) -> None:
+        if len(datagrams) > BATCH:
+            for start in range(0, len(datagrams), BATCH):
+                self.write(datagrams[start : start + BATCH])
+            return
+        vector, count = self._out, len(datagrams)
+        pack, family, header = self._pack_envelope, self._family, self._control_header
+        vector.envelopes[: count * _ENVELOPE_SIZE] = b"".join(
+            [pack(family, peer[1], peer[2], header, info) for _, peer, info in datagrams]
+        )
+        payloads = [datagram[0] for datagram in datagrams]
+        joined, sizes = array("B", b"".join(payloads)), array("Q", map(len, payloads))
+        starts = accumulate(sizes[:-1], initial=joined.buffer_info()[0])
+        vector.iovecs[0 : 2 * count : 2] = array("Q", starts)
+        vector.iovecs[1 : 2 * count : 2] = sizes
+        descriptor, sent = self._socket.fileno(), 0
+        while sent < count:
+            # A failure is that of the first message, which is then passed over.
+            first = vector.address + sent * _MMSGHDR.size
+            sent += max(self._sendmmsg(descriptor, first, count - sent, 0), 1)
+
+
+def datagrams_for(sock: socket.socket) -> Datagrams:
+    has_layout = sys.platform == "linux" and sys.maxsize > 2**32 and sys.byteorder == "little"
+    return LinuxDatagrams(sock) if has_layout else Datagrams(sock)
