@@ -208,6 +208,12 @@ class ControlPlane(contextlib.ExitStack):
 
 @contextlib.contextmanager
 def cluster(work: Path) -> Iterator[Api]:
+    with control_plane(work) as plane:
+        yield plane.api
+
+
+@contextlib.contextmanager
+def control_plane(work: Path) -> Iterator[ControlPlane]:
     """A control plane, and its service account where a pod has it."""
     with ControlPlane(work) as plane:
         plane.start()
@@ -217,7 +223,7 @@ def cluster(work: Path) -> Iterator[Api]:
         shutil.copy(plane.ca, ACCOUNT / "ca.crt")
         os.environ["KUBERNETES_SERVICE_HOST"] = "127.0.0.1"
         os.environ["KUBERNETES_SERVICE_PORT"] = str(plane.port)
-        yield plane.api
+        yield plane
 
 
 def account_token(api: Api, name: str, readable: dict[str, list[str]] = COREDNS_READS) -> str:
