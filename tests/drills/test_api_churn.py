@@ -48,6 +48,7 @@ def test_changes_and_cuts_end_like_a_fresh_start(serve, cluster, relay, namespac
     expected = churn.answers(start(serve, namespace, f"kubeconfig {cluster.reader_kubeconfig}"))
     assert kinds_of(expected) >= {(type, "NOERROR") for type in ("A", "SRV", "PTR")}
     eventually(lambda: churn.answers(server) == expected, 5)
+    assert "Traceback" not in server.log
 
 
 def test_two_processes_give_the_same_answers(serve, cluster, namespace):

@@ -38,7 +38,7 @@ def app(api, namespace):
 @pytest.fixture
 def pem():
     """An administrator's certificate and key."""
-    issued = CLIENTS.issue_cert(common_name="tester", organization_name="system:masters")
+    issued = CLIENTS.issue_cert("a.test", common_name="tester", organization_name="system:masters")
     return issued.cert_chain_pems[0].bytes().decode(), issued.private_key_pem.bytes().decode()
 
 
@@ -140,3 +140,4 @@ def test_pod_picks_up_a_rotated_token_and_ca(serve, private_cluster, tmp_path, m
     server.wait_for_log("Unauthorized (HTTP 401)")
     replace_file(account / "token", token)
     eventually(lambda: app.is_served_by(server), 5)
+    assert "Traceback" not in server.log

@@ -75,7 +75,7 @@ def test_cut(serve, cluster, relay, api, namespace):
     hold(lambda: deleted.is_served_by(server) and added.is_denied_by(server), 4)
     assert server.get("READY", "/ready")[0] == 200
     assert server.metric(STALE, resource="services") >= 3
-    assert server.log.count("serving stale services") == 1
+    assert 1 <= server.log.count("serving stale services") <= 4  # One for each cause.
 
     relay.mend()
     wait_for_catch_up(server, kept, added, deleted)

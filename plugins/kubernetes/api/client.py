@@ -33,6 +33,7 @@ ATTEMPTS = 5
 PAGE_BYTES = 1 << 20
 """Pages are sized to about this, so that one is quick to split and small to hold."""
 FIRST_PAGE, LARGEST_PAGE = 100, 1000
+_BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
 
 @contextlib.asynccontextmanager
@@ -130,39 +131,39 @@ class Client:
         headers, tls = await self._credentials.current()
         if data is not None:
             headers.append(("Content-Type", content_type or "application/json"))
-        profile = self._credentials.profile
         timeout = aiohttp.ClientTimeout(sock_connect=self._connect_timeout, sock_read=silence)
-        code = "<error>"
+        async with self._throttle.slot:
+            response = await self._send(
+                method, path, params=params, data=data, headers=headers, ssl=tls, timeout=timeout
+            )
         try:
-            async with self._throttle.slot:
-                began = time.monotonic()
-                try:
-                    response = await self._session.request(
-                        method,
-                        profile.server + path,
-                        params=params,
-                        data=data,
-                        headers=headers,
-                        ssl=tls,
-                        server_hostname=profile.server_name,
-                        proxy=profile.proxy or proxy_for(profile.server),
-                        timeout=timeout,
-                        allow_redirects=False,
-                    )
-                    code = str(response.status)
-                except ValueError as error:  # Such as a header or a proxy's URL.
-                    raise aiohttp.ClientError(error) from error
-                finally:
-                    metrics.REQUESTS.labels(code, method, self.host).inc()
-            metrics.REQUEST_DURATION.labels(method, self.host).observe(time.monotonic() - began)
             async with response:
                 if response.status == 401:
                     self._credentials.rejected()
                 if response.status >= 300:
                     raise await read_refusal(response)
                 yield response
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+        except _BROKEN as error:
+            raise explain_failure(self.server, error) from error
+
+    async def _send(self, method: str, path: str, **details: Any) -> aiohttp.ClientResponse:
+        profile, began, code = self._credentials.profile, time.monotonic(), "<error>"
+        try:
+            response = await self._session.request(
+                method,
+                profile.server + path,
+                server_hostname=profile.server_name,
+                proxy=profile.proxy or proxy_for(profile.server),
+                allow_redirects=False,
+                **details,
+            )
+            code = str(response.status)
+            return response
+        except (*_BROKEN, ValueError) as error:
             raise explain_failure(profile.server, error) from error
+        finally:
+            metrics.REQUESTS.labels(code, method, self.host).inc()
+            metrics.REQUEST_DURATION.labels(method, self.host).observe(time.monotonic() - began)
 
     async def _fetch(
         self,

@@ -61,7 +61,7 @@ async def _run_plugin(library: ModuleType, user: dict[str, Any]) -> Login:
 async def _ask_loader(library: ModuleType, user: dict[str, Any]) -> Login:
     config = {
         "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
-        "clusters": [{"name": "only", "cluster": {}}],
+        "clusters": [{"name": "only", "cluster": {"server": ""}}],
         "users": [{"name": "only", "user": user}],
     }
     result = SimpleNamespace(api_key={})

@@ -28,9 +28,17 @@ def _covers(rule: str, host: str, port: int) -> bool:
         if only_port != str(port):
             return False
     try:
-        return ip_address(host) in ip_network(rule.strip("[]"), strict=False)
+        address = ip_address(host)
     except ValueError:
-        domain = rule.removeprefix("*")
+        return _in_domain(rule.removeprefix("*"), host)
+    try:
+        return address in ip_network(rule.strip("[]"), strict=False)
+    except ValueError:
+        return False
+
+
+def _in_domain(domain: str, host: str) -> bool:
+    """A domain that begins with a dot covers only the names below it."""
     if domain.startswith("."):
         return host.endswith(domain)
     return bool(domain) and f".{host}".endswith(f".{domain}")

@@ -73,7 +73,9 @@ def explain_failure(server: str, error: Exception) -> ApiError:
     elif isinstance(inner, ssl.SSLCertVerificationError):
         cause = f"its certificate is not trusted: {inner.verify_message}"
     elif isinstance(error, aiohttp.ClientHttpProxyError):
-        cause = f"the proxy answered {error.status}"  # The error's own text has its password.
+        cause = f"the proxy answered {error.status}"  # This error's text has the proxy's password,
+    elif isinstance(error, aiohttp.InvalidURL):
+        cause = "its URL or the proxy's is malformed"  # and so may this one's.
     elif isinstance(error, aiohttp.ClientPayloadError | aiohttp.ServerDisconnectedError):
         cause = "the connection was closed"
     elif isinstance(inner, ConnectionError):

@@ -17,6 +17,8 @@ def tls_context(profile: Profile) -> ssl.SSLContext:
     # Not create_default_context: from Python 3.13 it refuses the certificates of older clusters.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    if not profile.server.lower().startswith("https:"):
+        return context
     if not profile.verify:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     elif profile.authority is None:

@@ -1,0 +1,111 @@
+"""The API client, against the real API server."""
+
+import asyncio
+import socket
+
+import msgspec
+import pytest
+from aiohttp import web
+
+from corepy_plugins.kubernetes.api import client as client_module
+from corepy_plugins.kubernetes.api.client import ApiError, connect
+from corepy_plugins.kubernetes.options import Source
+from tests.lab import objects, sandbox
+from tests.support.server import eventually, free_port
+
+
+async def test_writes_and_reads(cluster, namespace):
+    service = objects.service(f"{namespace}/web", "None", "http:80")
+    async with connect(Source(kubeconfig=cluster.admin_kubeconfig)) as client:
+        assert (client.context, client.server, client.namespace) == ("test", cluster.url, "default")
+        await client.request("POST", sandbox.collection(service), body=service)
+        patched = await client.request(
+            "PATCH",
+            sandbox.location(service),
+            body=[{"op": "add", "path": "/metadata/labels", "value": {"a": "b"}}],
+            content_type="application/json-patch+json",
+        )
+        assert patched["metadata"]["labels"] == {"a": "b"}
+        assert await client.request("GET", "/readyz") == "ok"
+
+
+async def test_pages_are_sized_by_bytes(cluster, api, namespace, monkeypatch):
+    monkeypatch.setattr(client_module, "PAGE_BYTES", 1)
+    for name in "abcde":
+        api.create(objects.service(f"{namespace}/{name}", "None", ""))
+    async with connect(Source(kubeconfig=cluster.reader_kubeconfig)) as client:
+        pages = client.pages(f"/api/v1/namespaces/{namespace}/services", {"limit": 2})
+        names = [
+            "".join(msgspec.json.decode(raw)["metadata"]["name"] for raw in page.items)
+            async for page in pages
+        ]
+    assert names == ["ab", "c", "d", "e"]
+
+
+async def test_refusal_has_the_servers_words(cluster):
+    async with connect(Source(kubeconfig=cluster.reader_kubeconfig)) as client:
+        with pytest.raises(ApiError, match='cannot list resource "secrets"') as refused:
+            await client.request("GET", "/api/v1/secrets")
+    assert refused.value.status == 403
+
+
+async def test_impersonation(cluster):
+    kubeconfig = cluster.kubeconfig({"token": "admin", "as": "ann", "as-groups": ["x", "y"]})
+    async with connect(Source(kubeconfig=kubeconfig)) as client:
+        path = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
+        user = (await client.request("POST", path, body={}))["status"]["userInfo"]
+    assert user["username"] == "ann" and {"x", "y"} <= set(user["groups"])
+
+
+@pytest.mark.parametrize(("name", "trusted"), [("kubernetes.default", True), ("a.test", False)])
+async def test_tls_server_name(cluster, name, trusted):
+    kubeconfig = cluster.kubeconfig({"token": "admin"}, **{"tls-server-name": name})
+    async with connect(Source(kubeconfig=kubeconfig)) as client:
+        if trusted:
+            assert await client.request("GET", "/readyz") == "ok"
+        else:
+            with pytest.raises(ApiError, match="certificate is not trusted"):
+                await client.request("GET", "/readyz")
+
+
+async def test_host_name_is_resolved_by_the_system(gateway, monkeypatch):
+    monkeypatch.delattr("aiodns.DNSResolver")
+    async with connect(Source(endpoint=f"localhost:{gateway.port}")) as client:
+        assert (await client.request("GET", "/api/v1/namespaces"))["items"]
+
+
+async def test_password_and_proxy_url(cluster, gateway):
+    user, proxy = {"username": "ann", "password": "pw"}, {"proxy-url": gateway.url}
+    kubeconfig = cluster.kubeconfig(user, server=f"http://127.0.0.1:{free_port()}", **proxy)
+    async with connect(Source(kubeconfig=kubeconfig)) as client:
+        assert (await client.request("GET", "/api/v1/namespaces"))["items"]
+    assert gateway.calls[0].headers["Authorization"] == "Basic YW5uOnB3"
+
+
+async def test_max_inflight_holds_requests_back(relay):
+    relay.target = (mute := socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+    source = Source(endpoint=f"127.0.0.1:{relay.port}", max_inflight=2)
+    with mute:
+        async with connect(source) as client:
+            requests = [asyncio.create_task(client.request("GET", "/version")) for _ in range(5)]
+            await asyncio.to_thread(eventually, lambda: relay.connections >= 2)
+            await asyncio.sleep(0.2)
+            assert relay.connections == 2
+            relay.cut()
+            failures = await asyncio.gather(*requests, return_exceptions=True)
+    assert [failure.status for failure in failures] == [0] * 5
+
+
+async def test_server_that_is_not_there():
+    async with connect(Source(endpoint=f"127.0.0.1:{free_port()}")) as client:
+        with pytest.raises(ApiError, match=r"cannot reach .* connection refused") as failed:
+            await client.request("GET", "/version")
+    assert failed.value.status == 0
+
+
+@pytest.mark.parametrize("body", ["<html>", "{}", '{"metadata": {}}'])
+async def test_reply_that_is_no_listing_is_not_an_empty_one(gateway, body):
+    gateway.intercept = lambda call: web.Response(text=body)
+    async with connect(Source(endpoint=gateway.url)) as client:
+        with pytest.raises(ApiError, match="does not answer like an API server"):
+            await anext(client.pages("/api/v1/services"))
