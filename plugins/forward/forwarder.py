@@ -8,7 +8,7 @@ from time import monotonic
 
 from corepy import TC, Counter, Gauge, Request, Response
 
-from .channel import Failure
+from .channel import Failure, Outcome
 from .policy import POLICIES
 from .roster import Roster
 from .settings import Settings
@@ -37,6 +37,7 @@ _ALL_DOWN = Counter(
 
 Result = tuple[Response, str]
 """A response, and the address of the upstream that was asked last."""
+_Joiners = list[asyncio.Future[Result | None]]
 
 
 class Forwarder:
@@ -46,7 +47,7 @@ class Forwarder:
         self._takes_all = "." in settings.zones and not settings.excepted
         self._extra_time = max(0, settings.read_timeout - _LONGEST_USUAL_WAIT)
         self._waiting = 0
-        self._joiners: dict[object, list[asyncio.Future[Result | None]]] = {}
+        self._joiners: dict[object, _Joiners] = {}
 
     def takes(self, name: str) -> bool:
         if self._takes_all:
@@ -56,20 +57,19 @@ class Forwarder:
 
     def passes_on(self, response: Response) -> bool:
         """Whether the next `forward` of the block should be asked instead."""
-        if response.error:
-            return False
-        if response.rcode == "NOERROR" and self.settings.next_on_nodata:
-            return "NOERROR" in self.settings.next_rcodes or not (
-                response.body.answers or response.truncated
-            )
-        return response.rcode in self.settings.next_rcodes
+        if response.rcode in self.settings.next_rcodes:
+            return response.error is None
+        is_nodata = response.rcode == "NOERROR" and not (
+            response.body.answers or response.truncated
+        )
+        return is_nodata and self.settings.next_on_nodata
 
     async def forward(self, request: Request) -> Result:
         limit = self.settings.max_concurrent
         if self._waiting >= limit or _WAITING.value >= MAX_CONCURRENT:
             _REJECTED.value += 1
-            error = f"concurrent queries exceeded maximum {min(limit, MAX_CONCURRENT)}"
-            return request.fail("REFUSED", error), ""
+            limit = limit if self._waiting >= limit else MAX_CONCURRENT
+            return request.fail("REFUSED", f"concurrent queries exceeded maximum {limit}"), ""
         if self._extra_time:
             request.extend_deadline(self._extra_time)
         stream = request.transport == "tcp" and not self.settings.prefer_udp
@@ -85,7 +85,8 @@ class Forwarder:
             while key in self._joiners:
                 if result := await self._join(key):
                     return result
-            joiners, result = self._joiners.setdefault(key, []), None
+            joiners: _Joiners = []
+            self._joiners[key], result = joiners, None
             try:
                 result = await self._ask_in_turn(request, stream)
             finally:
@@ -143,10 +144,12 @@ class Forwarder:
 
     async def _ask(
         self, upstream: Upstream, request: Request, stream: bool, start: float, give_up: float
-    ) -> Response | Failure:
+    ) -> Outcome:
+        """One attempt. It includes replacing a stale connection, and going on to TCP."""
         stream = stream or upstream.always_streams
         while True:
-            deadline = min(start + self.settings.read_timeout, give_up)
+            if (deadline := start + self.settings.read_timeout) > give_up:
+                deadline = give_up
             outcome = await upstream.ask(request.query, stream, deadline)
             now = monotonic()
             if isinstance(outcome, Failure):

@@ -6,12 +6,19 @@ import re
 import socket
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from corepy import parse_integer
 
 from .settings import Endpoint, Target
 
+if TYPE_CHECKING:
+    from aiodns import DNSResolver
+
+MAX_NAMESERVERS = 15
+"""For each resolv.conf. The C library reads three."""
 RESOLVE_SECONDS = 2
 """For each of two tries at each resolver."""
 _PORTS = {"dns": 53, "tls": 853}
@@ -91,8 +98,9 @@ def parse_server_name(text: str) -> str:
 def parse_resolv_conf(text: str) -> list[Endpoint]:
     """Like the C library, this skips what it cannot read."""
     lines = (re.split("[#;]", line)[0].split() for line in text.splitlines())
-    hosts = [words[1] for words in lines if len(words) > 1 and words[0] == "nameserver"]
-    return [Endpoint(host, _PORTS["dns"]) for host in hosts if is_address(host)]
+    hosts = (words[1] for words in lines if len(words) > 1 and words[0] == "nameserver")
+    usable = islice(filter(is_address, hosts), MAX_NAMESERVERS)
+    return [Endpoint(host, _PORTS["dns"]) for host in usable]
 
 
 async def resolve(endpoint: Endpoint, resolvers: Sequence[str]) -> list[Endpoint]:
@@ -103,19 +111,7 @@ async def resolve(endpoint: Endpoint, resolvers: Sequence[str]) -> list[Endpoint
 
     resolver = aiodns.DNSResolver(list(resolvers), timeout=RESOLVE_SECONDS, tries=2)
     try:
-        if resolvers:
-            asked = (resolver.query_dns(endpoint.host, kind) for kind in ("A", "AAAA"))
-            results = await asyncio.gather(*asked, return_exceptions=True)
-            errors = [result for result in results if isinstance(result, BaseException)]
-            records = [
-                r for got in results if not isinstance(got, BaseException) for r in got.answer
-            ]
-            hosts = [record.data.addr for record in records if hasattr(record.data, "addr")]
-            if errors and not hosts:
-                raise errors[0]
-        else:
-            found = await resolver.getaddrinfo(endpoint.host, type=socket.SOCK_DGRAM)
-            hosts = [node.addr[0].decode() for node in found.nodes]
+        hosts = await (_ask_for if resolvers else _look_up)(resolver, endpoint.host)
     except aiodns.error.DNSError as error:
         raise LookupError(f"failed to resolve {endpoint.host!r}: {error.args[-1]}") from None
     finally:
@@ -123,3 +119,19 @@ async def resolve(endpoint: Endpoint, resolvers: Sequence[str]) -> list[Endpoint
     if not hosts:
         raise LookupError(f"failed to resolve {endpoint.host!r}: it has no address")
     return [replace(endpoint, host=host) for host in hosts]
+
+
+async def _look_up(resolver: "DNSResolver", name: str) -> list[str]:
+    """As the system would: with its hosts file and its search path."""
+    found = await resolver.getaddrinfo(name, type=socket.SOCK_DGRAM)
+    return [node.addr[0].decode() for node in found.nodes]
+
+
+async def _ask_for(resolver: "DNSResolver", name: str) -> list[str]:
+    """Just this name. Addresses of one family will do."""
+    asked = resolver.query_dns(name, "A"), resolver.query_dns(name, "AAAA")
+    results = await asyncio.gather(*asked, return_exceptions=True)
+    answers = [result.answer for result in results if not isinstance(result, BaseException)]
+    if not answers and isinstance(results[0], BaseException):
+        raise results[0]
+    return [r.data.addr for answer in answers for r in answer if hasattr(r.data, "addr")]

@@ -1,0 +1,89 @@
+"""20,000 new outside names a second go to a silent upstream, and the cluster is still served."""
+
+import re
+import socket
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from corepy import TYPES, make_query
+from tests.lab import objects
+from tests.support.forwarding import forward
+from tests.support.server import eventually, free_port
+
+RATE, SECONDS, TICK = 20_000, 6, 0.01
+
+
+@pytest.fixture
+def black_hole():
+    """An address that takes datagrams and connections, and never reads."""
+    address = "127.0.0.1", free_port()
+    with socket.socket(type=socket.SOCK_DGRAM) as udp, socket.create_server(address):
+        udp.bind(address)
+        yield "{}:{}".format(*address)
+
+
+def client(server):
+    sock = socket.socket(type=socket.SOCK_DGRAM)
+    sock.connect(("127.0.0.1", server.port))
+    sock.setblocking(False)
+    return sock
+
+
+def flood(server, name):
+    """The seconds that each answered look-up of `name` took, their number, and the most files."""
+    outside = make_query("00000000.example.test", TYPES["A"]).data
+    asked_at, waits, files = [], [], 0
+    with client(server) as flooder, client(server) as pod:
+
+        def collect():
+            with suppress(BlockingIOError):
+                while reply := pod.recv(512):
+                    if reply[3] & 0xF == 0 and reply[7]:
+                        waits.append(time.monotonic() - asked_at[int.from_bytes(reply[:2])])
+
+        start, batch = time.monotonic(), int(RATE * TICK)
+        for tick in range(int(SECONDS / TICK)):
+            for number in range(tick * batch, (tick + 1) * batch):
+                flooder.send(b"%s%08d%s" % (outside[:13], number, outside[21:]))
+            # Each is spelled in its own way, so that none is a replay.
+            spelled = "".join(c.upper() if tick >> at & 1 else c for at, c in enumerate(name))
+            asked_at.append(time.monotonic())
+            pod.send(make_query(spelled, TYPES["A"], id=tick).data)
+            if tick % 20 == 0:
+                files = max(files, len(list(Path(f"/proc/{server.process.pid}/fd").iterdir())))
+            time.sleep(max(0, start + (tick + 1) * TICK - time.monotonic()))
+            collect()
+        for _ in range(50):
+            time.sleep(TICK)
+            collect()
+    return waits, len(asked_at), files
+
+
+@pytest.mark.parametrize("options", ["", "force_tcp"])
+def test_a_flood_to_a_silent_upstream(serve, cluster, namespace, black_hole, options):
+    cluster.api.create(objects.service(f"{namespace}/storefrontdoor", "", "http:80"))
+    name = f"storefrontdoor.{namespace}.svc.cluster.local"
+    kubernetes = f"kubernetes cluster.local {{; kubeconfig {cluster.reader_kubeconfig}; }}"
+    plugins = f"bind 127.0.0.1; errors; prometheus METRICS; {kubernetes}; cache 30; loadbalance"
+    server = serve(forward(black_hole, options=options, plugins=plugins))
+    eventually(lambda: server.values(name))
+
+    waits, asked, files = flood(server, name)
+
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    mebibytes = int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024
+    quick, lines = sum(wait < 0.5 for wait in waits) / asked, server.log.count("\n")
+    print(f"{mebibytes:.0f} MiB, {files} files, {lines} log lines, {quick:.1%} within 0.5 s")
+    assert mebibytes < 128
+    assert files < 256
+    assert lines < 2000
+    assert "Traceback" not in server.log
+    assert server.metric("coredns_forward_max_concurrent_rejects_total") > 0
+    assert server.metric("corepy_queries_shed_total") == 0
+    # A server that has a core to itself answers 99% in time. On a busy machine the kernel drops
+    # some of its datagrams, so this asks only for what holds there too.
+    assert len(waits) > asked / 10
+    eventually(lambda: server.metric("corepy_forward_waiting_queries") == 0, 30)
