@@ -1,6 +1,6 @@
 """python FILE...: load plugins from .py files, for use in this server block."""
 
-import hashlib
+import itertools
 import linecache
 import os
 import re
@@ -14,6 +14,9 @@ from types import ModuleType
 from corepy import ConfigError, Directive, Plugin, find_files
 
 _DIRECTIVE_NAME = re.compile(r'[^\s{}"#]+')
+_runs = itertools.count(1)
+_unpublished: dict[str, "Script"] = {}
+"""The latest run of each file, until it serves. No plugin hears that its reload was given up."""
 
 
 class Script:
@@ -21,19 +24,18 @@ class Script:
 
     def __init__(self, path: Path, text: str) -> None:
         self.file, self._text = str(path), text
-        # One name for each path: however often a reload fails, a file holds one module.
-        digest = hashlib.sha256(os.fsencode(path.absolute())).hexdigest()[:8]
+        if abandoned := _unpublished.get(self.file):
+            abandoned.withdraw()
+        _unpublished[self.file] = self
+        # A name for each run, for the old plugin may go on running beside this one.
         stem = re.sub(r"\W", "_", path.stem)
-        self._module = module = ModuleType(f"corepy_file_{stem}_{digest}")
+        self._module = module = ModuleType(f"corepy_file_{stem}_{next(_runs)}")
         module.__file__ = self.file
-        running = sys.modules.get(module.__name__)
         sys.modules[module.__name__] = module  # where dataclasses, typing and pickle look
         try:
             exec(compile(text, self.file, "exec", dont_inherit=True), vars(module))
         except (Exception, SystemExit) as error:
             self.withdraw()
-            if running:
-                sys.modules[module.__name__] = running
             raise self._blame(error) from None
         self.classes = [
             value
@@ -63,10 +65,24 @@ class Script:
         """Let tracebacks quote the text that runs, whatever becomes of the file."""
         lines = [line + "\n" for line in self._text.split("\n")]
         linecache.cache[self.file] = len(self._text), None, lines, self.file
+        self._settle()
 
     def withdraw(self) -> None:
-        if sys.modules.get(self._module.__name__) is self._module:
-            del sys.modules[self._module.__name__]
+        sys.modules.pop(self._module.__name__, None)
+        self._settle()
+
+    def _settle(self) -> None:
+        if _unpublished.get(self.file) is self:
+            del _unpublished[self.file]
+
+
+class _Unchecked(Plugin):
+    repeatable = True
+
+    def __init__(self, directive: Directive) -> None:
+        unread = list(directive.occurrences)
+        while unread:
+            unread += unread.pop().options
 
 
 class Python(Plugin):
@@ -77,6 +93,7 @@ class Python(Plugin):
     def __init__(self, directive: Directive) -> None:
         self.scripts: dict[Path, Script] = {}
         self._defined_in: dict[str, Script] = {}
+        self._lacks_files = False
         folder = self.block.configuration.path.parent
         for use in directive.occurrences:
             for pattern in use.expect(1, None, "FILE..."):
@@ -84,12 +101,23 @@ class Python(Plugin):
                 paths = find_files(pattern, folder)
                 if not paths:
                     self.block.warn(use, f"no file matches {folder / pattern}")
+                    self._lacks_files = True
                 for path in paths:
                     self._load(use, path, named=path == folder / pattern)
         used = {other.name for other in self.block.source.directives}
         if self._defined_in and used.isdisjoint(self._defined_in):
             names = ", ".join(self._defined_in)
             self.block.warn(directive, f"this block uses none of the plugins it loads ({names})")
+        if self._lacks_files and self.block.checking:
+            self._excuse_unknown_directives()
+
+    def _excuse_unknown_directives(self) -> None:
+        """A check far from the server cannot tell what the missing files define."""
+        for other in self.block.source.directives:
+            if other.name not in self.block.classes:
+                self.block.warn(other, "not checked; one of the missing files must define it")
+                stand_in = type(other.name, (_Unchecked,), {"name": other.name})
+                self.block.add_plugin(stand_in, "a missing file")
 
     def _load(self, use: Directive, path: Path, named: bool) -> None:
         key = Path(os.path.normpath(path.absolute()))
@@ -99,6 +127,7 @@ class Python(Plugin):
         script = next((scripts[key] for scripts in others if key in scripts), None)
         if script is None:
             if (text := self._read(use, path)) is None:
+                self._lacks_files = True
                 return
             script = Script(path, text)
         self.scripts[key] = script

@@ -16,6 +16,7 @@ from ..wire.codes import CLASSES, RD, TYPES
 from ..wire.edns import Option, make_edns
 from ..wire.query import make_query
 from .reply import Reply
+from .upstream import upstream_of
 
 
 class _Collector:
@@ -39,6 +40,20 @@ class Harness:
 
     def __init__(self, corefile: str, *plugins: type[Plugin], folder: str | Path = ".") -> None:
         self.corefile, self._plugins, self._path = corefile, plugins, Path(folder) / "Corefile"
+
+    @classmethod
+    def for_plugin(
+        cls,
+        plugin: type[Plugin],
+        directive: str | None = None,
+        *,
+        upstream: Iterable[str] = (),
+        folder: str | Path = ".",
+    ) -> Self:
+        """One plugin alone. What it passes on gets the `upstream` records, or else NXDOMAIN."""
+        behind = upstream_of(upstream)
+        corefile = f". {{\n{directive or plugin.name}\n{behind.name}\n}}\n"
+        return cls(corefile, plugin, behind, folder=folder)
 
     async def __aenter__(self) -> Self:
         self._server = Server(self._load, listen=False)

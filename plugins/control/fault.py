@@ -52,7 +52,7 @@ class Fault:
 
     def concerns(self, request: Request) -> bool:
         """Whether it could hit this question, from some client."""
-        if self.truncate and (request.transport != "udp" or request.trace.depth):
+        if self.truncate and (request.transport != "udp" or request.depth):
             return False
         return self.type in (None, request.type) and self._name.matches(request.name)
 
@@ -102,4 +102,4 @@ def _response(fault: Fault, request: Request) -> Response:
     if fault.rcode:
         return request.fail(fault.rcode)
     # A plugin that looks a name up has no time-out to run into: it gets what one would bring.
-    return request.fail() if request.trace.depth else request.drop()
+    return request.fail() if request.depth else request.drop()

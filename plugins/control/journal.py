@@ -40,6 +40,7 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
     def describe(self) -> dict[str, Any]:
         exchange, pod = self.exchange, self.pod
         response = Response.from_wire(exchange.sent, exchange.query) if exchange.sent else None
+        answers = response.records()[0] if response else []
         return {
             "time": self.time,
             "client": self.client,
@@ -49,7 +50,7 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
             "type": exchange.type,
             "transport": exchange.transport,
             "rcode": response and response.rcode,
-            "answers": [str(record) for record in response.records()[0]] if response else [],
+            "answers": [str(record._replace(name=record.name.lower())) for record in answers],
             "truncated": bool(response and response.truncated),
             "plugin": exchange.plugin,
             "replayed": self.replayed,

@@ -1,0 +1,48 @@
+"""One server's `control` API."""
+
+import http.client
+import json
+from contextlib import closing
+from typing import Any
+
+from ..corefile.values import parse_address
+
+
+class ControlError(Exception):
+    """A server refused a call, or could not be reached. Then `status` is None."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Endpoint:
+    """It uses no proxy, and with an IP address no resolver: the test may be bending that."""
+
+    def __init__(self, label: str, address: str, token: str | None, timeout: float) -> None:
+        self.label, self._timeout = label, timeout
+        host, self._port = parse_address(address.removeprefix("http://").rstrip("/"))
+        self._host = host or "127.0.0.1"
+        self._headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
+
+    def call(self, method: str, path: str, body: dict[str, Any] | None = None) -> Any:
+        headers = self._headers | ({"Content-Type": "application/json"} if body else {})
+        link = http.client.HTTPConnection(self._host, self._port, timeout=self._timeout)
+        try:
+            with closing(link):
+                link.request(method, path, json.dumps(body) if body else None, headers)
+                reply = link.getresponse()
+                status, data = reply.status, reply.read()
+        except (OSError, http.client.HTTPException) as error:
+            mend = "is corepy running, with control in its Corefile?"
+            raise ControlError(f"{self.label}: no answer ({error}); {mend}") from None
+        if status == http.client.NO_CONTENT:
+            return None
+        try:
+            value = json.loads(data)
+            if status < http.client.MULTIPLE_CHOICES:
+                return value
+            cause = value["error"]
+        except (ValueError, LookupError, TypeError):
+            cause = f"this is not the control API: it answered {status} {data[:100]!r}"
+        raise ControlError(f"{self.label}: {cause}", status)

@@ -1,0 +1,1 @@
+from tests.support.control import _controlled_process, server  # noqa: F401

@@ -1,0 +1,97 @@
+import time
+from datetime import UTC, datetime
+
+import dns.exception
+import pytest
+
+from tests.support.control import call, listed, post
+from tests.support.server import eventually
+
+
+def names(server, parameters=""):
+    return [query["name"] for query in listed(server, f"/queries?{parameters}")]
+
+
+def test_an_entry(server):
+    post(server, "/records", record="a.test. 5 IN A 192.0.2.9")
+    before = time.time()
+    server.ask("A.test", source="127.0.0.5", tcp=True)
+    [entry] = listed(server, "/queries")
+    assert before - 0.01 <= entry.pop("time") <= time.time()
+    assert 0 < entry.pop("duration") < time.time() - before
+    assert entry == {
+        "client": "127.0.0.5",
+        "pod": None,
+        "namespace": None,
+        "name": "a.test.",
+        "type": "A",
+        "transport": "tcp",
+        "rcode": "NOERROR",
+        "answers": ["a.test. 5 IN A 192.0.2.9"],
+        "truncated": False,
+        "plugin": "control",
+        "replayed": False,
+    }
+
+
+def test_every_repeat_is_there_with_its_own_client(server):
+    clients = [f"127.0.0.{n}" for n in range(1, 21)]
+    for client in clients:
+        server.ask("example.com", source=client, use_edns=0, payload=1111)
+    entries = listed(server, "/queries")
+    assert [entry["client"] for entry in entries] == clients
+    assert any(entry["replayed"] for entry in entries)
+    assert {entry["answers"][0].split()[-1] for entry in entries} == {"192.0.2.1"}
+    assert {entry["plugin"] for entry in entries} <= {"hosts", "cache"}
+
+
+def test_dropped_and_refused_queries_are_there_but_not_inner_look_ups(server):
+    post(server, "/faults", name="gone.test", drop=True)
+    post(server, "/records", record="alias.test. CNAME other.test.")
+    with pytest.raises(dns.exception.Timeout):
+        server.ask("gone.test", timeout=0.1)
+    eventually(lambda: names(server))
+    server.ask("chaos.test", rdclass="CH")
+    server.ask("alias.test")
+    assert [(q["name"], q["rcode"]) for q in listed(server, "/queries")] == [
+        ("gone.test.", None),
+        ("chaos.test.", "REFUSED"),
+        ("alias.test.", "NOERROR"),
+    ]
+
+
+def test_filters(server):
+    server.ask("a.test")
+    server.ask("b.test", "AAAA", source="127.0.1.1")
+    server.ask("a.b.test")
+    assert names(server, "name=a.test") == names(server, "name=A.test.") == ["a.test."]
+    assert names(server, "name=*.b.test") == ["a.b.test."]
+    assert names(server, "type=aaaa") == names(server, "client=127.0.1.0/24") == ["b.test."]
+    assert names(server, "client=127.0.0.1&name=b.test") == []
+    assert len(names(server, "name=&type=&client=&since=")) == 3
+    first = listed(server, "/queries")[0]["time"]
+    stamp = datetime.fromtimestamp(first + 2e-6, UTC).isoformat()
+    for since in (first, stamp, stamp.replace("+00:00", "Z")):
+        assert names(server, f"since={since}") == ["b.test.", "a.b.test."]
+    assert (len(names(server, "since=1h")), names(server, "since=1ns")) == (3, [])
+
+
+@pytest.mark.parametrize("bad", ["name=a..b", "type=X", "client=me", "since=noon", "nmae=a"])
+def test_a_bad_filter_is_refused(server, bad):
+    status, reply = call(server, "GET", f"/queries?{bad}")
+    assert (status, bad.partition("=")[0] in reply["error"]) == (400, True)
+
+
+def test_it_is_bounded_in_entries_and_in_bytes(serve):
+    corefile = ". {\n bind 127.0.0.1\n control CONTROL {\n journal 20\n }\n whoami\n}"
+    server = serve(corefile)
+    for number in range(25):
+        server.ask(f"{number}.test")
+    assert names(server) == [f"{number}.test." for number in range(5, 25)]
+    post(server, "/records", record="big.test. TXT " + f'"{"x" * 250}" ' * 200)
+    for _ in range(10):
+        server.ask("big.test", "TXT", tcp=True)
+    assert names(server) == ["big.test."] * 3
+    assert server.reload(corefile.replace("journal 20", "journal 0"))
+    server.ask("a.test")
+    assert names(server) == []
