@@ -1,7 +1,7 @@
 """All the objects of a cluster, real or derived, and the ways to find them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -17,12 +17,14 @@ _SERVER_TYPES: dict[type[Object], type[objects.Object]] = {
     EndpointSlice: objects.EndpointSlice,
     Pod: objects.Pod,
 }
+_STEM = 57
+"""This much of a workload's name is sure to be in the names of its pods."""
 
 
 class Inventory:
     """Services, their slices and pods are found by the store's key: `web.shop`."""
 
-    def __init__(self, items: Iterable[Object] = ()) -> None:
+    def __init__(self) -> None:
         self.namespaces: dict[str, Namespace] = {}
         self.services: dict[str, Service] = {}
         self.slices: dict[str, list[EndpointSlice]] = {}
@@ -31,8 +33,8 @@ class Inventory:
         """By namespace, as are `others`."""
         self.others: dict[str, list[Other]] = {}
         self._pods_by_label: defaultdict[tuple[str, ...], list[Pod]] = defaultdict(list)
-        for item in items:
-            self.add(item)
+        self._services_by_label: defaultdict[tuple[str, ...], list[Service]] = defaultdict(list)
+        self._workloads_by_stem: defaultdict[tuple[str, str], list[Workload]] = defaultdict(list)
 
     def add(self, item: Object) -> None:
         match item:
@@ -40,10 +42,15 @@ class Inventory:
                 self.namespaces[item.name] = item
             case Service():
                 self.services[item.key] = item
+                if item.spec.selector:
+                    self._services_by_label[
+                        item.namespace, *min(item.spec.selector.items())
+                    ].append(item)
             case EndpointSlice():
                 self.slices.setdefault(key(item.namespace, item.service_name), []).append(item)
             case Workload():
                 self.workloads.setdefault(item.namespace, []).append(item)
+                self._workloads_by_stem[item.namespace, item.name[:_STEM]].append(item)
             case Other():
                 self.others.setdefault(item.namespace, []).append(item)
             case Pod():
@@ -61,9 +68,21 @@ class Inventory:
             return []
         return self.pods_with(service.namespace, service.spec.selector)
 
+    def selecting(self, pod: Pod) -> list[Service]:
+        labels = pod.metadata.labels
+        groups = (self._services_by_label.get((pod.namespace, *x), ()) for x in labels.items())
+        return [service for group in groups for service in group if service.selects(labels)]
+
     def owned_by(self, workload: Workload) -> list[Pod]:
         candidates = self.pods_with(workload.namespace, workload.spec.selector.match_labels)
         return [pod for pod in candidates if workload.owns(pod)]
+
+    def named_like(self, pod: Pod) -> Iterator[Workload]:
+        """The workloads whose names the pod's name starts with, the longest first."""
+        stem = pod.name[:_STEM]
+        while stem:
+            yield from self._workloads_by_stem.get((pod.namespace, stem), ())
+            stem = stem.rpartition("-")[0]
 
     def for_server(self, *, pods: bool = True) -> Iterator[objects.Object]:
         """The objects that an informer would deliver."""

@@ -1,0 +1,171 @@
+"""`corepy lint`: each finding, and silence on what is correct."""
+
+import json
+
+import pytest
+
+from tests.support.diagnosis import (
+    CASES,
+    ROOT,
+    alias,
+    corefile,
+    corepy,
+    deployment,
+    headless,
+    item,
+    pod,
+    pod_spec,
+    save,
+    service,
+    stateful_set,
+    workload,
+)
+
+NAMED_PORT = [{"name": "http", "port": 80, "targetPort": "http"}]
+HTTP = [{"name": "http", "containerPort": 8080}]
+POD_NAME = "statefulset.kubernetes.io/pod-name"
+
+
+def waiting(script):
+    init = {"name": "wait", "command": ["sh", "-c", script]}
+    return stateful_set("db", pod_spec(initContainers=[init]))
+
+
+def helm_test(app):
+    test = item("Pod", "test-connection", labels={"app": app}, spec=pod_spec())
+    test["metadata"]["annotations"] = {"helm.sh/hook": "test"}
+    return test
+
+
+def labelling_role():
+    rules = [{"resources": ["pods"], "verbs": ["get", "patch"]}]
+    return item("Role", "elect", "rbac.authorization.k8s.io/v1", rules=rules)
+
+
+def cron_job(app):
+    job = {"spec": workload("Job", app)["spec"]}
+    return item("CronJob", app, "batch/v1", spec={"jobTemplate": job})
+
+
+CORRECT = {
+    "scaled to zero": [headless("db"), stateful_set("db", replicas=0)],
+    "daemon set": [headless("agent"), workload("DaemonSet", "agent")],
+    "job": [
+        headless("mpi", selector={"job-name": "mpi"}),
+        workload("Job", "mpi", None, "batch/v1"),
+    ],
+    "cron job": [service("report"), cron_job("report")],
+    "rollout": [service("web"), workload("Rollout", "web", None, "argoproj.io/v1alpha1")],
+    "operator": [service("pg"), item("Cluster", "pg", "postgresql.cnpg.io/v1")],
+    "elected leader": [
+        headless("db"),
+        stateful_set("db"),
+        service("primary", selector={"app": "db", "role": "primary"}),
+        labelling_role(),
+    ],
+    "one pod": [headless("db"), stateful_set("db"), service("first", selector={POD_NAME: "db-0"})],
+    "control plane": [headless("kube-system/etcd-metrics", selector={"component": "etcd"})],
+    "no selector": [headless("outside", selector=None)],
+    "no ports": [headless("db", ports=None), stateful_set("db")],
+    "two headless": [headless("db"), headless("metrics", "db"), stateful_set("db")],
+    "governed by a ClusterIP": [service("db"), stateful_set("db")],
+    "no serviceName": [headless("db"), stateful_set("db", serviceName="")],
+    "one hostname": [headless("a"), deployment("a", pod_spec(hostname="h", subdomain="a"))],
+    "hostname alone": [headless("a"), deployment("a", pod_spec(hostname="h"), replicas=2)],
+    "helm test": [
+        service("web", ports=NAMED_PORT),
+        deployment("web", pod_spec(HTTP)),
+        helm_test("web"),
+    ],
+    "sidecar's port": [
+        service("web", ports=NAMED_PORT),
+        deployment("web", pod_spec(initContainers=[{"restartPolicy": "Always", "ports": HTTP}])),
+    ],
+    "dual stack": [headless("db", ipFamilyPolicy="RequireDualStack"), stateful_set("db")],
+    "aliases": [
+        alias("api", "kubernetes.default.svc.cluster.local"),
+        alias("other", "db.another-chart.svc.cluster.local"),
+        alias("outside", "example.com."),
+    ],
+    "waits, published": [
+        headless("db", publishNotReadyAddresses=True),
+        waiting("until nslookup db; do sleep 1; done"),
+    ],
+    "waits for the pod before": [headless("db"), waiting("until nslookup db-0.db; do :; done")],
+    "waits for another": [headless("db"), waiting("until nslookup db.other; do ls /db; done")],
+    "one pod is down": [headless("a"), pod("x", "a", "10.1.0.1"), pod("y", "a", "10.1.0.2", False)],
+}
+FAULTY = {
+    "selector-matches-nothing": [
+        [service("web", "wbe"), deployment("web")],
+        [service("web", selector={"app": "web", "tier": "front"}), deployment("web")],
+        [service("shop/web"), deployment("web")],
+        [
+            service("web", "x"),
+            deployment("web"),
+            item("PodMonitor", "m", "monitoring.coreos.com/v1"),
+        ],
+        [service("web", "webb"), deployment("web"), item("Kafka", "k", "kafka.strimzi.io/v1")],
+        [headless("db"), stateful_set("db"), service("fifth", selector={POD_NAME: "db-4"})],
+    ],
+    "subdomain-mismatch": [
+        [headless("db"), stateful_set("db", serviceName="old", replicas=3)],
+        [headless("a"), deployment("a", pod_spec(hostname="h", subdomain="b"))],
+    ],
+    "no-such-service": [[stateful_set("db")]],
+    "no-such-port": [[service("web", ports=NAMED_PORT), deployment("web")]],
+    "no-ready-endpoints": [[headless("db"), waiting("until dig SRV _a._tcp.db.$NS; do :; done")]],
+    "wrong-address-family": [[service("a", ipFamilies=["IPv6"]), pod("x", "a", "10.1.0.1")]],
+    "external-name-is-ip": [[alias("db", "192.0.2.1")]],
+    "external-name-dangles": [
+        [alias("db", "gone.default.svc.cluster.local")],
+        [alias("db", "pg.data.svc")],
+    ],
+}
+
+
+def codes(*flags):
+    ran = corepy("lint", *flags, "-o", "json")
+    found = [finding["code"] for finding in json.loads(ran.out)["findings"]]
+    assert ran.status == bool(found)
+    return found
+
+
+@pytest.mark.parametrize("case", CORRECT)
+def test_silence_on_correct_manifests(tmp_path, case):
+    assert corepy("lint", "-f", save(tmp_path, *CORRECT[case])) == (0, "", "")
+
+
+def test_silence_on_the_examples():
+    assert corepy("lint", "-f", ROOT / "examples") == (0, "", "")
+
+
+@pytest.mark.parametrize(("code", "items"), [(x, y) for x, cases in FAULTY.items() for y in cases])
+def test_each_fault_is_found_once(tmp_path, code, items):
+    assert codes("-f", save(tmp_path, *items)) == [code]
+
+
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [
+        ("renamed-service", ["subdomain-mismatch"]),
+        ("pod-name", []),
+        ("shared-hostname", ["hostname-shadows-name"]),
+        ("waiting-for-peers", ["no-ready-endpoints"]),
+        ("no-ports", []),
+        ("old-pod", ["hostname-missing"]),
+    ],
+)
+def test_the_reported_cases(case, expected):
+    assert codes("-f", CASES / f"{case}.yaml") == expected
+
+
+def test_what_the_corefile_would_hide(tmp_path):
+    path = save(tmp_path, service("web"), deployment("web"))
+    assert codes("-f", path, *corefile(tmp_path, "namespaces shop")) == ["hidden-by-namespaces"]
+    assert codes("-f", path, "-n", "shop", *corefile(tmp_path, "namespaces shop")) == []
+
+
+def test_a_finding_starts_with_file_and_line():
+    path = CASES / "renamed-service.yaml"
+    assert corepy("lint", "-f", path).out.startswith(f"{path}:17: subdomain-mismatch: StatefulSet")
