@@ -11,7 +11,9 @@ from ..plugin.request import Request
 from ..plugin.tracebacks import raised_at, summary, trimmed_traceback
 from ..report.logs import RateLimit, plugin_logger
 from ..report.metrics import Counter
-from ..wire.codes import RCODES
+from ..wire.body import Body
+from ..wire.codes import RCODE_NAMES, RCODES
+from ..wire.edns import pack_opt
 from ..wire.response import Response
 
 Serve = Callable[[Request, Handler], Awaitable[Response]]
@@ -47,26 +49,35 @@ def guarded(plugin: Plugin) -> Serve:
     async def serve_guarded(request: Request, next: Handler) -> Response:
         try:
             response = await serve(request, next)
-            if type(response) is Response:
-                # Both raise if the plugin left something that cannot be packed.
-                RCODES[response.rcode], response.body
-                return response
         except asyncio.CancelledError as error:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
             return report_exception(name, request, error)
         except (Exception, SystemExit, KeyboardInterrupt) as error:
             return report_exception(name, request, error)
-        return report(name, request, _describe_nonsense(plugin, response), str)
+        if (fault := _fault_of(response)) is None:
+            return response
+        code = getattr(serve, "__code__", None)
+        place = f" (at {code.co_filename}:{code.co_firstlineno})" if code else ""
+        return report(name, request, f"serve returned {fault}{place}", str)
 
     return serve_guarded
 
 
-def _describe_nonsense(plugin: Plugin, result: object) -> str:
-    mend = "return request.reply(...) or await next(request)"
-    if inspect.iscoroutine(result):
-        result.close()
-        mend = "an await is missing"
-    code = getattr(plugin.serve, "__code__", None)
-    place = f" (at {code.co_filename}:{code.co_firstlineno})" if code else ""
-    return f"serve returned {type(result).__name__}, not a Response{place}; {mend}"
+def _fault_of(result: object) -> str | None:
+    if type(result) is not Response:
+        mend = "return request.reply(...) or await next(request)"
+        if inspect.iscoroutine(result):
+            result.close()
+            mend = "an await is missing"
+        return f"{type(result).__name__}, not a Response; {mend}"
+    try:
+        if result.rcode not in RCODES:
+            result.rcode = RCODE_NAMES[RCODES[result.rcode]]
+        if type(result.flags) is not int or type(result.body) is not Body:
+            raise TypeError("flags must be an int, and body a Body")
+        if result.options is not None:
+            pack_opt(0, False, result.options)
+    except Exception as error:
+        return f"a Response that cannot be sent: {summary(error)}"
+    return None

@@ -18,7 +18,7 @@ DENIED = {"fresh": 1.0, "forward": 0.0}  # elsewhere 0.3 x 6 of every 0.3 x 8 + 
 
 
 def cluster_objects(count: int, start: int = 0) -> Iterator[objects.Object]:
-    """Services START to COUNT, of five endpoints each, in 20 namespaces; every fifth is headless."""
+    """Services START to COUNT, of five endpoints each, in 20 namespaces; a fifth are headless."""
     if not start:
         yield from (objects.namespace(f"ns{n}") for n in range(20))
     for n in range(start, count):
