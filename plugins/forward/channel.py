@@ -4,6 +4,8 @@ import asyncio
 import os
 from collections.abc import Callable
 from math import inf
+from socket import gaierror
+from ssl import SSLError
 from struct import Struct
 from time import monotonic
 from typing import NamedTuple
@@ -40,7 +42,9 @@ def _random_id() -> bytes:
 
 def describe(error: BaseException) -> str:
     """An error as Go words it, for `errors` patterns that were written for CoreDNS."""
-    if isinstance(error, OSError) and type(error).__module__ == "builtins" and error.errno:
+    if isinstance(error, gaierror | SSLError):  # their numbers are not the system's
+        return str(error.strerror or error)
+    if isinstance(error, OSError) and error.errno:
         return os.strerror(error.errno).lower()
     return str(error) or type(error).__name__
 
