@@ -6,7 +6,6 @@ build itself then needs no network.
 
 import json
 import platform
-import shutil
 import subprocess
 import sys
 import tomllib
@@ -66,11 +65,12 @@ def download_wheels(folder, *wanted):
 
 
 class Builder:
-    """buildah with a store of its own."""
+    """buildah with a store of its own, in memory: vfs copies every file for each layer."""
 
     def __init__(self, folder, wheels):
         self.folder = folder
         self.wheels = wheels
+        run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", folder)
 
     def buildah(self, *words):
         store = ["--root", self.folder / "store", "--runroot", self.folder / "run"]
@@ -101,4 +101,4 @@ class Builder:
         return Image(Path(root), described["OCIv1"]["config"])
 
     def remove(self):
-        shutil.rmtree(self.folder)
+        run("umount", "--lazy", self.folder)

@@ -53,7 +53,7 @@ class Container:
         self.runc = ["runc", "--root", str(bundle / "state")]
 
     def call(self, verb, *words):
-        return subprocess.check_output([*self.runc, verb, self.name, *words], text=True)
+        return subprocess.check_output([*self.runc, *verb.split(), self.name, *words], text=True)
 
     @property
     def log(self):

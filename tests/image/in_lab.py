@@ -31,6 +31,8 @@ def stock(image, api, objects, work):
         assert fields["NoNewPrivs"] == "1"
         assert "corepy" in container.call("exec", "coredns", "-version").lower()
         assert container.call("exec", "/coredns", "-version")
+        stats = json.loads(container.call("events --stats"))["data"]
+        assert stats["memory"]["usage"]["limit"] == 170 << 20
         print("peak memory:", fields["VmHWM"].strip())
         assert container.stop() == 0
         assert "lameduck" in container.log

@@ -101,7 +101,12 @@ def test_an_edited_plugin_starts_new_pods(site, tmp_path):
 
 @pytest.mark.parametrize(
     ("distribution", "advice"),
-    [(k3s, "coredns.yaml.skip"), (helm, "helm upgrade"), (helm, "dns-coredns-autoscaler will")],
+    [
+        (k3s, "coredns.yaml.skip"),
+        (k3s, "corp.server:1: faults will not reach"),
+        (helm, "helm upgrade"),
+        (helm, "dns-coredns-autoscaler will"),
+    ],
 )
 def test_it_warns_of_what_will_undo_it(bare, distribution, advice):
     bare.deploy(distribution())

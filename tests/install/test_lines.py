@@ -16,7 +16,7 @@ ON_LINES_OF_THEIR_OWN = [
     ". {\n    log\n}\n",
     ". {\r\n\tlog\r\n}",
     ". {\n}\n",
-    "(s) {\n  log\n}\na b {\n  import s\n  cache {\n    success 9\n  }\n} # }\nc {\n  import s\n}\n",
+    "(s) {\n log\n}\na b {\n import s\n cache {\n  success 9\n }\n} # }\nc {\n import s\n}\n",
     ".:53\nlog\n",
     '. {\n  chaos "a\n}\nb"\n}\n',
 ]

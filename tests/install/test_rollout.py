@@ -89,6 +89,19 @@ def test_failing_pods_of_the_old_template_do_not_fail_the_rollout(site):
     assert code == 0, text
 
 
+def test_the_deployments_own_deadline_counts_but_not_one_that_passed_earlier(site):
+    assert site.run("install", "--image", IMAGE, "--yes").code == 0
+    site.api.patch(site.deployment, {"spec": {"progressDeadlineSeconds": 2}})
+    code, text = site.run("install", "--image", "corepy:pending", "--yes")
+    assert code == 1
+    assert "has timed out progressing" in text
+    site.install(image="corepy:pending")
+    eventually(lambda: "ProgressDeadlineExceeded" in str(site.deployment["status"]), 60)
+    site.api.patch(site.deployment, {"spec": {"progressDeadlineSeconds": 600}})
+    code, text = site.run("install", "--image", IMAGE, "--yes")
+    assert code == 0, text
+
+
 @pytest.fixture
 def stalled(site):
     """A real install process, which waits for pods that never come."""

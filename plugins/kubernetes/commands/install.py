@@ -15,6 +15,7 @@ from ..swap.plan import Plan
 from ..swap.rollout import wait_for_rollout
 
 _WAY_BACK = "corepy uninstall puts CoreDNS back."
+_ROLLBACK_PATIENCE = 30
 
 
 def main(arguments: list[str]) -> int:
@@ -76,7 +77,7 @@ async def _install(cluster: Cluster, flags: argparse.Namespace) -> int:
         if flags.no_wait:
             say(f"{plan.target.ref} is rolling out corepy. {_WAY_BACK}")
             return 0
-        await wait_for_rollout(cluster, plan.target, flags.patience, say)
+        await wait_for_rollout(cluster, plan.target, flags.patience, fail_fast=True)
     except (SwapError, ApiError) as error:
         complain(f"error: {error}")
         await _roll_back(cluster, plan, flags.patience)
@@ -100,4 +101,7 @@ async def _roll_back(cluster: Cluster, plan: Plan, patience: float) -> None:
     except (SwapError, ApiError) as error:
         raise SwapError(f"the rollback failed: {error}. {_WAY_BACK}") from None
     say("Rolled back: all is set as it was before this install.")
-    await wait_for_rollout(cluster, undo.target, patience, say)
+    try:
+        await wait_for_rollout(cluster, undo.target, min(patience, _ROLLBACK_PATIENCE))
+    except SwapError as error:
+        complain(f"warning: the earlier pods are not all back yet: {error}")

@@ -31,6 +31,6 @@ async def _uninstall(cluster: Cluster, flags: argparse.Namespace) -> int:
     await plan.carry_out(cluster)
     say("Restored what install had changed.")
     if plan.target and not flags.no_wait:
-        await wait_for_rollout(cluster, plan.target, flags.patience, say)
+        await wait_for_rollout(cluster, plan.target, flags.patience)
         say(f"CoreDNS is running in {plan.target.ref}.")
     return 0

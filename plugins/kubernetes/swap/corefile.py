@@ -37,21 +37,26 @@ def without_loading(text: str, files: Collection[str]) -> str:
 def with_directive(path: str, text: str, directive: str, *, repeatable: bool = False) -> str:
     """Add a directive to each block of the file itself: imported files are not ours to edit."""
     name = directive.split()[0]
-    for index in range(len(_blocks(path, text))):
-        block = _blocks(path, text)[index]
+    # From the last block up, so that the line numbers of those still to do stay true.
+    for index, block in reversed(list(enumerate(_blocks(path, text)))):
         if block.file != path or (_uses(block, name) and not repeatable):
             continue
-        for attempt in _insertions(text.split("\n"), block, f"    {directive}{MARK}"):
-            try:
-                if _shape(_blocks(path, attempt)[index]) == [*_shape(block), directive.split()]:
-                    text = attempt
-                    break
-            except (ConfigError, IndexError):
-                continue
-        else:
+        attempts = list(_insertions(text.split("\n"), block, f"    {directive}{MARK}"))
+        if len(attempts) > 1:
+            wanted = [*_shape(block), directive.split()]
+            attempts = [attempt for attempt in attempts if _is(path, attempt, index, wanted)]
+        if not attempts:
             cause = f"there is no place for {name} in this block"
             raise ConfigError(path, block.line, cause, "put its } on a line of its own")
+        text = attempts[0]
     return text
+
+
+def _is(path: str, text: str, index: int, shape: list[list[str]]) -> bool:
+    try:
+        return _shape(_blocks(path, text)[index]) == shape
+    except (ConfigError, IndexError):
+        return False
 
 
 def _insertions(lines: list[str], block: ServerBlock, added: str) -> Iterator[str]:

@@ -118,6 +118,12 @@ def _checked_corefile(
             configuration = check_corefile(target, mounts, stage, text)
         except ConfigError as error:
             raise SwapError(f"corepy cannot run this Corefile: {as_known(str(error))}") from None
+        configuration.warnings += [
+            f"{block.source.file}:{block.source.line}: faults will not reach this imported block; "
+            "add control to it while corepy is installed"
+            for block in configuration.blocks
+            if wishes.control and not block.plugin("control")
+        ]
         configuration.warnings = list(map(as_known, configuration.warnings))
         text = stage.as_in_pod(text)
     only_added = corefile.without_added_lines(text) == corefile.without_added_lines(current.text)

@@ -2,11 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 from contextlib import suppress
 
 from ..api.client import ApiError
 from .cluster import Cluster, Object, Ref
+from .console import say
 from .errors import SwapError
 from .settings import DIGEST
 from .target import Target
@@ -26,9 +26,12 @@ _HOPELESS = {
 
 
 async def wait_for_rollout(
-    cluster: Cluster, target: Target, patience: float, say: Callable[[str], None]
+    cluster: Cluster, target: Target, patience: float, *, fail_fast: bool = False
 ) -> None:
-    """Wait until only pods of `target`'s template run. `patience` is seconds with no progress."""
+    """Wait until only pods of `target`'s template run. `patience` is seconds with no progress.
+
+    The way back does not fail fast: a pod that crashed on corepy's Corefile recovers by itself.
+    """
     seen: set[str] = set()
     deadline = time.monotonic() + patience
     pods: list[Object] = []
@@ -47,7 +50,7 @@ async def wait_for_rollout(
                 deadline = time.monotonic() + patience
             if done:
                 return
-            if cause := _failure(target, deployment, pods):
+            if fail_fast and (cause := _failure(target, deployment, pods)):
                 break
         if time.monotonic() > deadline:
             cause = f"it made no progress for {patience:g} s{trouble}"
@@ -107,9 +110,10 @@ def _failure(target: Target, deployment: Object, pods: list[Object]) -> str:
         reason = _status(target, pod).get("state", {}).get("waiting", {}).get("reason")
         if reason in _HOPELESS:
             return "; ".join(filter(None, [f"a new pod is in {reason}", _HOPELESS[reason]]))
+    earlier = target.deployment["status"].get("conditions", [])
     for condition in deployment["status"].get("conditions", []):
         stuck = condition.get("reason") in ("ProgressDeadlineExceeded", "FailedCreate")
-        if stuck and _is_observed(deployment):
+        if stuck and condition not in earlier:
             return str(condition.get("message", condition["reason"]))
     return ""
 
