@@ -107,6 +107,8 @@ async def _read_object(request: web.BaseRequest) -> dict[str, object]:
     data = b""
     try:
         async with asyncio.timeout(_BODY_SECONDS):
+            if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
+                request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             while len(data) <= MAX_BODY and (chunk := await request.content.readany()):
                 data += chunk
     except TimeoutError:

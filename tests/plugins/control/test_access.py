@@ -1,3 +1,5 @@
+import socket
+
 import pytest
 
 from corepy import ConfigError, load_configuration
@@ -51,6 +53,16 @@ def test_other_paths_methods_and_sizes(server):
     for method, path in [("PUT", "/records"), ("POST", "/queries"), ("OPTIONS", "/faults")]:
         assert call(server, method, path, RECORD)[0] == 405
     assert call(server, "POST", "/records", b" " * 300_000)[0] == 413
+
+
+def test_a_client_that_waits_for_leave_to_send_and_then_hangs_up(server):
+    head = "POST /records HTTP/1.1", "Host: localhost", "Content-Type: application/json"
+    head += "Content-Length: 50", "Expect: 100-continue", "", ""
+    with socket.create_connection(("127.0.0.1", server.ports["CONTROL"]), 20) as client:
+        client.sendall("\r\n".join(head).encode())
+        assert client.recv(100).startswith(b"HTTP/1.1 100 Continue")
+        client.sendall(b'{"record": ')
+    assert listed(server, "/records") == []
 
 
 def test_a_delete_with_a_filter_deletes_nothing(server):
