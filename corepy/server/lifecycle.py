@@ -100,9 +100,10 @@ class Server:
         log.info("Reloading")
         try:
             await self.start()
-        except ConfigError as error:
+        except Exception as error:
             _FAILED_RELOADS.inc()
-            log.error("Reload failed, the running configuration stays: %s", error)
+            message = "Reload failed, the running configuration stays: %s"
+            log.error(message, error, exc_info=not isinstance(error, ConfigError))
             return False
         log.info("Reloading complete")
         return True

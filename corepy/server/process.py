@@ -50,7 +50,7 @@ async def serve(load: Callable[[Host], Configuration], quiet: bool, pidfile: str
             await _unless(told_to_exit, server.start())
             if not quiet and not host.exit_wanted:
                 _print_banner(server)
-            # What exists now lives for good, and need not be walked by every collection.
+            # What exists now lives until a reload, and need not be walked by every collection.
             gc.freeze()
             gc.set_threshold(20_000, 10, 20)
             while not host.exit_wanted:
@@ -58,8 +58,10 @@ async def serve(load: Callable[[Host], Configuration], quiet: bool, pidfile: str
                 host.woken.clear()
                 if host.reload_wanted and not host.exit_wanted:
                     host.reload_wanted = False
-                    gc.unfreeze()
                     await _unless(told_to_exit, server.reload())
+                    gc.unfreeze()
+                    gc.collect()
+                    gc.freeze()
             if not host.exit_code:
                 await _unless(told_twice, server.drain())
         finally:

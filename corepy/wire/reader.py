@@ -3,16 +3,16 @@
 from struct import error as StructError
 from typing import NamedTuple
 
-from .body import EMPTY, RECORD_FIELDS, Body, Run
-from .codes import AAAA, CNAME, HEADER_SIZE, IN, MAX_TTL, MX, OPT, QR, TYPE_NAMES, A, WireError
+from .body import RECORD_FIELDS, Body
+from .codes import HEADER_SIZE, IN, OPT, QR, TYPE_NAMES, WireError
 from .edns import OPT_RECORDS, Edns
 from .names import decode_name, read_name
 from .query import HEADER, Query
 from .record import Record
+from .scanner import ADDRESS_SIZE, IrregularError, scan
 from .writer import NAMES_IN_DATA, pack_body
 
 Sections = tuple[list[Record], list[Record], list[Record]]
-_ADDRESS_SIZE = {A: 4, AAAA: 16}
 
 
 class Reply(NamedTuple):
@@ -46,70 +46,13 @@ def read_reply(message: bytes, query: Query) -> Reply:
 
 def scan_body(message: bytes, start: int, *counts: int) -> tuple[Body, Edns | None]:
     try:
-        return _scan(message, start, counts)
+        try:
+            return scan(message, start, counts)
+        except IrregularError:
+            sections, edns = _read_sections(message, start, counts)
     except (IndexError, StructError):
         raise WireError("a record is cut off") from None
-
-
-def _scan(message: bytes, start: int, counts: tuple[int, ...]) -> tuple[Body, Edns | None]:
-    at, edns, opt_start, opt_end = start, None, 0, 0
-    offsets: list[int] = []
-    runs: list[Run] = []
-    types: list[tuple[int, ...]] = []
-    low, high, runs_suffice = MAX_TTL, 0, True
-    for section, count in enumerate(counts):
-        seen: dict[int, None] = {}
-        run_start = run_size = run_count = 0
-        run_owner = b""
-        for _ in range(count):
-            record_start = at
-            owner = message[at : at + 2]
-            if owner == b"\xc0\x0c":
-                at += 2
-            else:
-                at = read_name(message, at)[1]
-                owner = message[record_start:at]
-            kind, klass, ttl, length = RECORD_FIELDS.unpack_from(message, at)
-            ttl_at, at = at + 4, at + 10 + length
-            if at > len(message):
-                raise WireError("a record is cut off")
-            if kind == OPT:
-                if edns or section != 2:
-                    raise WireError("an OPT record is out of place")
-                edns, opt_start, opt_end = OPT_RECORDS[message[record_start:at]], record_start, at
-                continue
-            offsets.append(ttl_at - start)
-            low, high = ttl if ttl < low else low, ttl if ttl > high else high
-            if kind in _ADDRESS_SIZE and klass == IN:
-                if length != _ADDRESS_SIZE[kind]:
-                    raise WireError("an address has the wrong length")
-                size = at - record_start
-                # Records may swap only if no pointer can lead into bytes that differ.
-                movable = owner == run_owner or (len(owner) == 2 == len(run_owner))
-                if not run_count:
-                    run_start, run_size, run_count, run_owner = record_start, size, 1, owner
-                elif movable and size == run_size and record_start == run_start + size * run_count:
-                    run_count += 1
-                else:
-                    runs_suffice = False
-            else:
-                if kind in NAMES_IN_DATA:
-                    _expand(message, kind, at - length, at)
-                if run_count or kind == MX or (kind == CNAME and seen.keys() - {CNAME}):
-                    runs_suffice = False
-            seen[kind] = None
-        if run_count > 1:
-            runs.append((run_start - start, run_size, run_count))
-        types.append(tuple(seen))
-    if not offsets:
-        return EMPTY, edns
-    if edns and opt_end != at:
-        sections = _read_sections(message, start, counts)
-        return build_body(message[HEADER_SIZE : start - 4], *sections), edns
-    data = message[start : opt_start or at]
-    additionals = counts[2] - 1 if edns else counts[2]
-    layout = (tuple(offsets), low, high, types[0], types[1], tuple(runs), runs_suffice)
-    return Body(data, counts[0], counts[1], additionals, *layout), edns
+    return build_body(message[HEADER_SIZE : start - 4], *sections), edns
 
 
 def _expand(message: bytes, kind: int, at: int, end: int) -> bytes:
@@ -125,19 +68,29 @@ def _expand(message: bytes, kind: int, at: int, end: int) -> bytes:
     return rdata + message[at:end]
 
 
-def _read_sections(message: bytes, at: int, counts: tuple[int, ...]) -> Sections:
+def _read_sections(
+    message: bytes, at: int, counts: tuple[int, ...]
+) -> tuple[Sections, Edns | None]:
     sections: Sections = ([], [], [])
+    edns = None
     for records, count in zip(sections, counts, strict=True):
         for _ in range(count):
+            record_start = at
             owner, at = read_name(message, at)
             kind, klass, ttl, length = RECORD_FIELDS.unpack_from(message, at)
             start, at = at + 10, at + 10 + length
             rdata = message[start:at]
+            if len(rdata) < length or (klass == IN and length != ADDRESS_SIZE.get(kind, length)):
+                raise WireError(f"a {TYPE_NAMES[kind]} record has the wrong length")
             if kind in NAMES_IN_DATA:
                 rdata = _expand(message, kind, start, at)
             if kind != OPT:
                 records.append(Record(decode_name(owner), TYPE_NAMES[kind], ttl, rdata, klass))
-    return sections
+            elif edns or records is not sections[2]:
+                raise WireError("an OPT record is out of place")
+            else:
+                edns = OPT_RECORDS[message[record_start:at]]
+    return sections, edns
 
 
 def _behind_question(qname: bytes, data: bytes) -> tuple[bytes, int]:
@@ -148,13 +101,13 @@ def _behind_question(qname: bytes, data: bytes) -> tuple[bytes, int]:
 def read_records(qname: bytes, body: Body) -> Sections:
     """The records of a body that was packed for a question with this name."""
     message, start = _behind_question(qname, body.data)
-    return _read_sections(message, start, (body.answers, body.authorities, body.additionals))
+    return _read_sections(message, start, (body.answers, body.authorities, body.additionals))[0]
 
 
 def build_body(qname: bytes | None, *sections: list[Record]) -> Body:
     """Pack three sections for a question. With no name, uncompressed, for any question."""
     data, counts = pack_body(qname, sections)
     try:
-        return scan_body(*_behind_question(qname or b"\0", data), *counts)[0]
-    except WireError as error:
+        return scan(*_behind_question(qname or b"\0", data), tuple(counts))[0]
+    except (WireError, IrregularError) as error:
         raise ValueError(f"cannot pack these records: {error}") from None

@@ -19,7 +19,7 @@ class Probe(Plugin):
         if request.name.startswith("slow."):
             self.log.info("slow query began")
             await asyncio.sleep(2.5)
-        gc.collect()
+        gc.unfreeze()
         kept = sum(isinstance(item, Configuration) for item in gc.get_objects())
         counts = f"{len(asyncio.all_tasks())} {threading.active_count()} {kept}"
         return request.reply(f"{request.name} 0 TXT {counts}")
