@@ -3,9 +3,10 @@
 import asyncio
 import logging
 from dataclasses import dataclass
+from time import monotonic
 from typing import Any
 
-from corepy import RCODES, Directive, Plugin, Request, Response, format_duration, suggest
+from corepy import RCODES, Directive, Plugin, RateLimit, Request, Response, format_duration, suggest
 
 _LEVELS = {
     "error": logging.ERROR,
@@ -32,6 +33,7 @@ class Errors(Plugin):
     def __init__(self, directive: Directive) -> None:
         if directive.expect(0, 1, "[stdout]"):
             directive.choice(0, ["stdout"])
+        self._limit = RateLimit(burst=150, per_second=15)
         self._consolidations = []
         for option in directive.known_options("consolidate", "stacktrace"):
             if option.name == "consolidate":
@@ -54,8 +56,10 @@ class Errors(Plugin):
                     return
                 level = group.level
                 break
-        rcode = RCODES[response.rcode]
-        self.log.log(level, "%d %s %s: %s", rcode, request.name, request.type, response.error)
+        # The log has a limit too, but in a flood even an entry that it drops costs too much.
+        if self._limit.allows(monotonic()):
+            question = f"{RCODES[response.rcode]} {request.name} {request.type}"
+            self.log.log(level, "%s: %s%s", question, response.error, self._limit.take_note())
 
     def _summarize(self, group: _Consolidation) -> None:
         count, group.count = group.count, 0
