@@ -23,9 +23,9 @@ class Renaming(Revision):
         if self.owners and (owner := self._substitute(record.name.lower())):
             record = record._replace(name=owner)
         if self._values and (span := _find_value(record)):
-            before, name, after = record.rdata[: span[0]], slice(*span), record.rdata[span[1] :]
-            if value := self._substitute(decode_name(record.rdata[name].lower())):
-                record = record._replace(rdata=before + encode_name(value) + after)
+            data, (start, end) = record.rdata, span
+            if value := self._substitute(decode_name(data[start:end].lower())):
+                record = record._replace(rdata=data[:start] + encode_name(value) + data[end:])
         return record
 
 
@@ -53,6 +53,12 @@ def _back_to(original: str, rewritten: str) -> Substitution:
     return lambda name: original if name == rewritten else below(name)
 
 
+def _reversed_suffix(pattern: Pattern) -> Substitution:
+    """If the rule strips a suffix, the root, which owns the SOA of many denials, stays as it is."""
+    substitute = by_text("suffix", pattern.new, pattern.old)
+    return lambda name: None if name == "." else substitute(name)
+
+
 class NameRule(Rule):
     """name [TYPE] FROM TO [answer auto | answer name FROM TO | answer value FROM TO]..."""
 
@@ -62,8 +68,7 @@ class NameRule(Rule):
         auto, self._renamings = _read_answer_rewrites(words)
         self._maps_back = pattern.kind == "exact" or (auto and pattern.kind != "suffix")
         if auto and pattern.kind == "suffix":
-            reverse = by_text("suffix", pattern.new, pattern.old)
-            self._renamings.insert(0, Renaming(reverse, owners=True, values=True))
+            self._renamings.insert(0, Renaming(_reversed_suffix(pattern), owners=True, values=True))
         if not self._maps_back and not self._renamings:
             _warn_of_foreign_answers(words, pattern)
 

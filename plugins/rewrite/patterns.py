@@ -12,6 +12,7 @@ Substitution = Callable[[str], str | None]
 """The new name, or None if the name does not match."""
 
 MATCH_TYPES = ("exact", "prefix", "suffix", "substring", "regex")
+_REGEX_HABIT = re.compile(r"\\[.1-9](?![0-9]{2})|\$")
 _GROUP = re.compile(r"\{(0|[1-9][0-9]{0,3})\}")
 
 
@@ -49,7 +50,12 @@ def read_pattern(
     """FROM, and TO if the rule `replaces`."""
     if kind == "regex":
         regex = words.value("regular expression", parse_regex)
-        new = spell(words.take("replacement")) if replaces else ""
+        written = words.take("replacement") if replaces else ""
+        if _REGEX_HABIT.search(written):
+            words.warn(
+                f"{written} is a name, not a pattern; write plain dots, and a group as {{1}}"
+            )
+        new = spell(written)
         if missing := [number for number in _GROUP.findall(new) if int(number) > regex.groups]:
             cause = f"{new!r} uses the group {{{missing[0]}}}, which {regex.pattern!r} lacks"
             raise words.error(cause, "put that part of the expression in ( )")

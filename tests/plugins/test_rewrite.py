@@ -102,6 +102,14 @@ async def test_rcode_changes_only_the_named_code():
         assert (await server.ask("a.lan", "AAAA")).rcode == "SERVFAIL"
 
 
+async def test_a_stripped_suffix_is_not_added_to_the_root():
+    soa = ". 60 IN SOA . . 1 2 3 4 5"
+    async with serving("rewrite name suffix .corp.test . answer auto") as server:
+        assert (await server.ask("a.corp.test")).answer == ["a.corp.test. 60 IN A 192.0.2.1"]
+        server.plugin("backend").change(lambda request: request.deny(soa))
+        assert (await server.ask("a.corp.test")).authority == [soa]
+
+
 async def test_type_and_class():
     async with serving("rewrite continue class CH in\nrewrite type any A") as server:
         assert (await server.ask("a.test", "ANY", klass="CH")).values == ["192.0.2.1"]
@@ -274,6 +282,8 @@ def test_mistakes_are_refused(rule, said):
         (r"name regex (.*)\.test a.lan", "Corefile:2: rewrite: this regex rule has no answer"),
         ("name suffix .test .lan", "add: answer auto"),
         ("name *.test a.lan", "a pattern needs regex or suffix"),
+        ("name regex (.*) $1.lan answer auto", "a group as {1}"),
+        (r"name regex (.*) {1}\.lan answer auto", "write plain dots"),
         ("cname suffix a.net b.net", "add the final dot"),
         ("cname a b\nrewrite name c d", "hides those below; add continue"),
         ("edns0 nsid set\nrewrite name c d", "hides those below; add continue"),
