@@ -6,8 +6,8 @@ from socket import AF_INET, AF_INET6, inet_pton
 
 from corepy import Zones, normalize_name
 
-MAX_PER_KEY = 1000
-"""Addresses of a name, or names of an address: a blocklist gives one address a million."""
+MAX_PER_KEY = 4096
+"""Addresses of a name, or names of an address, as in a blocklist: more than a message holds."""
 
 _PLAIN_NAME = re.compile(r"(?:[a-z0-9_*-]{1,63}\.)+")
 _MAPPED = bytes(10) + b"\xff\xff"

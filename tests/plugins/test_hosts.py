@@ -146,7 +146,7 @@ async def test_queries_are_answered_while_a_blocklist_loads(hosts_file):
             answered += 1
         assert await reloading
         assert answered > 3
-        assert len((await server.ask("0.0.0.0.in-addr.arpa", "PTR", tcp=True)).values) == 1000
+        assert "tc" in (await server.ask("0.0.0.0.in-addr.arpa", "PTR", tcp=True)).flags
 
 
 async def test_metrics(hosts_file):
