@@ -11,6 +11,12 @@ from .names import decode_name, encode_name, read_name
 _TARGET_OFFSET = {"NS": 0, "CNAME": 0, "PTR": 0, "DNAME": 0, "MX": 2, "SRV": 6}
 
 
+def pack_strings(text: bytes) -> bytes:
+    """TXT data. Text over 255 bytes, such as a DKIM key, is cut into several strings."""
+    pieces = [text[at : at + 255] for at in range(0, len(text) or 1, 255)]
+    return b"".join(bytes([len(piece)]) + piece for piece in pieces)
+
+
 class Record(NamedTuple):
     name: str
     type: str
@@ -35,9 +41,7 @@ class Record(NamedTuple):
 
     @staticmethod
     def of_text(name: str, ttl: int, text: str) -> "Record":
-        raw = text.encode()
-        pieces = [raw[at : at + 255] for at in range(0, len(raw) or 1, 255)]
-        return Record(name, "TXT", ttl, b"".join(bytes([len(p)]) + p for p in pieces))
+        return Record(name, "TXT", ttl, pack_strings(text.encode()))
 
     @staticmethod
     def of_soa(name: str, ttl: int, server: str, mailbox: str, *numbers: int) -> "Record":

@@ -2,10 +2,11 @@
 
 import re
 from functools import lru_cache
+from typing import cast
 
 from .codes import CLASSES, IN, MAX_TTL, TYPE_NAMES, TYPES
 from .names import decode_name, encode_name
-from .record import Record
+from .record import Record, pack_strings
 
 DEFAULT_TTL = 3600
 _WORD = re.compile(r"\s*((?:\\.|[^\s\\])+)")
@@ -85,14 +86,17 @@ def _rdata_of_any_type(kind: str, text: str, origin: str) -> bytes:
 
     try:
         words = dns.tokenizer.Tokenizer(text)
-        base = dns.name.from_text(origin)
-        parsed = dns.rdata.from_text("IN", f"TYPE{TYPES[kind]}", words, base, relativize=False)
-        rdata = parsed.to_wire()
+        if kind in ("TXT", "SPF") and not text.startswith("\\#"):
+            strings = [word.unescape_to_bytes() for word in words.get_remaining()]
+            rdata = b"".join(pack_strings(cast(bytes, word.value)) for word in strings) or None
+        else:
+            base, name = dns.name.from_text(origin), f"TYPE{TYPES[kind]}"
+            rdata = dns.rdata.from_text("IN", name, words, base, relativize=False).to_wire()
         while not (token := words.get()).is_eof():
             if not token.is_eol():
                 raise ValueError("more follows the record")
     except dns.exception.DNSException as error:
         raise ValueError(f"the {kind} data is wrong ({error})") from None
     if rdata is None or len(rdata) > 0xFFFF:
-        raise ValueError("the data is longer than 65535 bytes")
+        raise ValueError("the data is missing, or longer than 65535 bytes")
     return rdata

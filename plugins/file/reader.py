@@ -6,7 +6,6 @@ from pathlib import Path
 
 import dns.exception
 import dns.name
-import dns.tokenizer
 import dns.ttl
 
 from corepy import ConfigError, Record, parse_record, read_text, suggest
@@ -133,17 +132,5 @@ def _absolute(name: str, origin: str) -> str:
 
 
 def _read_record(words: list[str], context: _Context) -> Record:
-    line = " ".join(words)
-    if len(line) > 255 and any(word.upper() in ("TXT", "SPF") for word in words[1:4]):
-        line = " ".join(map(_split_string, words))
-    record = parse_record(line, context.origin, context.ttl)
+    record = parse_record(" ".join(words), context.origin, context.ttl)
     return record._replace(name=record.name.lower())
-
-
-def _split_string(word: str) -> str:
-    """CoreDNS cuts a TXT string of over 255 bytes, such as a DKIM key, into several."""
-    if len(word.encode()) <= 255:
-        return word
-    data = dns.tokenizer.Tokenizer(word).get().unescape_to_bytes().value
-    pieces = (data[at : at + 255] for at in range(0, len(data), 255))
-    return " ".join('"' + "".join(f"\\{byte:03d}" for byte in piece) + '"' for piece in pieces)

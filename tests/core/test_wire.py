@@ -194,4 +194,5 @@ def test_a_bad_line_says_how_to_write_one(line):
 
 
 def test_long_text_is_split_into_strings():
+    assert parse_record(f'a. 1 TXT "{"x" * 300}"') == Record.of_text("a.", 1, "x" * 300)
     assert Record.of_text("a.", 1, "x" * 300).value == f'"{"x" * 255}" "{"x" * 45}"'
