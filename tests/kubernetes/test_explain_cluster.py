@@ -26,7 +26,7 @@ def config_map(name, **data):
 
 def test_the_clusters_own_corefile_is_used(private_cluster):
     api, flags = private_cluster.api, ("--kubeconfig", private_cluster.admin_kubeconfig)
-    api.create(service("web"))
+    api.create(service("default/web"))
     api.create(service("kube-system/hidden"))
     assert "holds none" in explain("hidden.kube-system", *flags)["unchecked"][0]
 

@@ -89,8 +89,10 @@ def test_a_missing_path_is_only_a_warning_for_a_check(tmp_path):
     assert (
         "nowhere does not exist here" in load_configuration(*arguments, checking=True).warnings[0]
     )
-    with pytest.raises(ConfigError, match="nowhere does not exist"):
+    with pytest.raises(ConfigError, match="nowhere: No such file"):
         load_configuration(*arguments)
+    with pytest.raises(ConfigError, match="File name too long"):
+        load_configuration(tmp_path / "Corefile", corefile(path="x" * 300), checking=True)
 
 
 @pytest.fixture

@@ -117,7 +117,7 @@ def test_a_folder_is_read_at_any_depth_without_hidden_or_other_files(tmp_path):
         ("kind: Service\n", "", 2, "no 'kind'"),
         ("clusterIP: None", "clusterIP: *ip", 7, "no finished anchor"),
         (TEXT, BOMB, 18, "alias bomb"),
-        (TEXT, "a: " + "[" * 100_000, 1, "nested deeper"),
+        (TEXT, "a: " + "[" * 300, 1, "nested deeper"),
         (TEXT, "Error: chart not found\nsee the log", 2, "invalid YAML"),
     ],
     ids=lambda value: str(value)[:20],

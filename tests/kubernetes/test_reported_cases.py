@@ -60,11 +60,14 @@ class Deployed:
         def started():
             pods = self.listed("Pod")
             for each in pods:
-                if not each["status"].get("conditions"):
+                path = f"{collection(each)}/{each['metadata']['name']}"
+                if "nodeName" not in each["spec"]:  # The controller skips a pod that has no node.
+                    binding = item("Binding", each["metadata"]["name"], target={"name": "node"})
+                    self.api.call("POST", f"{path}/binding", binding)
+                if "podIP" not in each["status"]:
                     host = next(_hosts)
                     status = running(f"10.250.{host // 200}.{host % 200 + 1} fd00:250::{host}")
-                    path = f"{collection(each)}/{each['metadata']['name']}/status"
-                    self.api.call("PATCH", path, {"status": status})
+                    self.api.call("PATCH", f"{path}/status", {"status": status})
             return len(pods) == count
 
         eventually(started, 90)
@@ -75,7 +78,7 @@ class Deployed:
         path = save(folder, {"apiVersion": "v1", "kind": "List", "items": dump}, name="dump.yaml")
         derived = {x for x in records("-f", path, *flags) if x[1] != "TXT"}
         with contextlib.suppress(AssertionError):
-            eventually(lambda: records(*self.flags, *flags) == derived, 60)
+            eventually(lambda: records(*self.flags, *flags) == derived, 20)
         assert records(*self.flags, *flags) == derived
         return derived
 
@@ -94,7 +97,7 @@ def case(request, tmp_path):
         deployed.start_pods(pods)
         deployed.settle(tmp_path)
         slices = lambda: deployed.listed("EndpointSlice", "discovery.k8s.io/v1")  # noqa: E731
-        eventually(lambda: any(part["endpoints"] for part in slices()), 60)
+        eventually(lambda: any(part["endpoints"] for part in slices()), 20)
         return deployed.flags
 
     return prepare

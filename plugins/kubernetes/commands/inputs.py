@@ -16,7 +16,7 @@ from ..diagnosis import corefile
 from ..diagnosis.facts import Facts
 from ..diagnosis.server import Server
 from ..manifests.derive import derive
-from ..manifests.files import SUFFIXES, find_manifests, read_file, read_objects
+from ..manifests.files import SUFFIXES, find_manifests, is_folder, read_file, read_objects
 from ..manifests.model import Object
 from ..options import Source
 
@@ -102,7 +102,9 @@ def _read_manifests(names: list[str]) -> list[Object]:
     if not items:  # As when the command before a pipe has failed.
         mend = f"in a folder, only {', '.join(SUFFIXES)} files are read"
         name = "stdin" if names[0] == "-" else names[0]
-        raise ConfigError(name, 0, "there is no object in it", mend if Path(name).is_dir() else "")
+        raise ConfigError(
+            name, 0, "there is no object in it", mend if is_folder(Path(name)) else ""
+        )
     return items
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from corepy import Corefile, Directive, ServerBlock, parse_corefile
+from corepy import Corefile, Directive, ServerBlock, file_stamp, parse_corefile
 
 from ..manifests.model import Place
 
@@ -78,8 +78,9 @@ class Setup:
 
     def _has_file(self, block: ServerBlock, directive: Directive) -> bool:
         root = next((x.args[0] for x in block.directives if x.name == "root" and x.args), "")
-        path = Path(root, directive.text(0, "/etc/hosts")).resolve()
-        return path.is_file() and (self.scratch is None or path.is_relative_to(self.scratch))
+        path = Path(os.path.realpath(Path(root, directive.text(0, "/etc/hosts"))))
+        own = self.scratch is None or path.is_relative_to(self.scratch)
+        return own and file_stamp(path) is not None
 
 
 def assumed() -> Setup:

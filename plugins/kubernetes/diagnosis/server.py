@@ -85,6 +85,8 @@ class Server:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with Offline(self.configuration) as self._offline:
+            for plugin in self.configuration.plugins:
+                plugin.activate()
             yield
 
     async def ask(self, name: str, type: str) -> Step:

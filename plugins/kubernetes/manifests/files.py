@@ -19,11 +19,15 @@ MAX_FILES = 20_000
 def find_manifests(paths: Iterable[Path]) -> Iterator[Path]:
     """Each path that is not a folder, and the manifests at any depth in each that is."""
     for path in paths:
-        for count, file in enumerate(_walk(path) if path.is_dir() else [path]):
+        for count, file in enumerate(_walk(path) if is_folder(path) else [path]):
             if count == MAX_FILES:
                 cause = f"it holds more than {MAX_FILES:,} manifest files"
                 raise ConfigError(str(path), 0, cause, "name a smaller folder")
             yield file
+
+
+def is_folder(path: Path) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112 - Path.is_dir raises for a name that is too long
 
 
 def _walk(top: Path) -> Iterator[Path]:
@@ -36,7 +40,8 @@ def _walk(top: Path) -> Iterator[Path]:
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(files):
             path = Path(folder, name)
-            if name.lower().endswith(SUFFIXES) and not name.startswith(".") and path.is_file():
+            wanted = name.lower().endswith(SUFFIXES) and not name.startswith(".")
+            if wanted and os.path.isfile(path):  # noqa: PTH113
                 yield path
 
 

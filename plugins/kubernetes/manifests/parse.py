@@ -23,7 +23,7 @@ _INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,18})")
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _WORDS: dict[str, bool | None] = {
     spelling: value
-    for value, words in ((True, "y yes true on"), (False, "n no false off"), (None, "null ~ "))
+    for value, words in ((True, "yes true on"), (False, "no false off"), (None, "null ~ "))
     for word in words.split(" ")
     for spelling in (word, word.title(), word.upper())
 }
