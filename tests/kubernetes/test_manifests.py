@@ -114,6 +114,8 @@ def test_a_folder_is_read_at_any_depth_without_hidden_or_other_files(tmp_path):
         ("port: 6379", "port: 70000", 12, "spec.ports[0].port"),
         ("serviceName: db", "serviceName: Db_1", 19, "not a DNS label"),
         ("---\n", "", 15, "is a '---' missing"),
+        ("kind: Service", "kind: service", 3, "kind: Service"),
+        ("apiVersion: apps/v1", "apiVersion: v1", 15, "write apiVersion: apps/v1"),
         ("kind: Service\n", "", 2, "no 'kind'"),
         ("clusterIP: None", "clusterIP: *ip", 7, "no finished anchor"),
         (TEXT, BOMB, 18, "alias bomb"),

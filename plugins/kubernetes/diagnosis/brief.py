@@ -14,7 +14,8 @@ from ..options import Options
 from ..store import Backends, Store
 
 MAX_LENGTH = 160
-"""With the longest question and the SOA record, a denial still fits in 512 bytes."""
+"""Characters. A denial should stay small."""
+_PUBLISH = "see publishNotReadyAddresses"
 
 
 def reason(store: Store, options: Options, name: str, type: str) -> str | None:
@@ -94,9 +95,6 @@ def _service(catalog: Catalog, service: Service, query: Query, type: str) -> str
     if type == "SRV" and all(target.port is None for target in targets):
         return f"no-such-port: {service.name} has no ports"
     return None if query.topology else _family(targets, type)
-
-
-_PUBLISH = "see publishNotReadyAddresses"
 
 
 def _endpoint(options: Options, service: Service, backends: Backends, label: str) -> str | None:

@@ -1,6 +1,5 @@
 """Why ENDPOINT.SERVICE.NAMESPACE.svc does not exist, where the Service does."""
 
-import re
 from collections.abc import Iterator
 
 from corepy import nearest
@@ -35,7 +34,7 @@ def find_pod(scene: Scene, namespace: str, label: str, service: Service | None) 
         # Nobody can know the made-up name of a Deployment's pod, so any name of its form will do.
         for pod in filter(scene.facts.made_up, own):
             owner = scene.facts.owner_of(pod)
-            if owner and not owner.stateful and re.fullmatch(rf"{owner.name}-\w+-\w+", label):
+            if owner and not owner.stateful and label.startswith(f"{owner.name}-"):
                 return pod
     return None
 

@@ -32,7 +32,10 @@ def no_endpoints(facts: Facts, service: Service) -> Cause:
         return blame("no-ready-endpoints", service, (), message, fix)
     states = listed(f"{pod.name} {_state(pod)}" for pod in pods)
     message = f"no pod of {service.name} can be published: {states}"
-    return blame("no-ready-endpoints", service, (), message, "see `kubectl describe pod` for why")
+    fix = "see `kubectl describe pod` for why"
+    if not service.spec.publish_not_ready_addresses:
+        fix += "; to publish a pod as soon as it has an address, set publishNotReadyAddresses: true"
+    return blame("no-ready-endpoints", service, (), message, fix)
 
 
 def _none_ready(service: Service, waiting: list[str], pods: list[Pod]) -> Cause:

@@ -1,6 +1,7 @@
 """Documents to objects: lists are opened, fields are checked, and faults get their line."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -78,6 +79,7 @@ def _children(items: Items, kind: str, version: str) -> list[tuple[Any, int, str
 def _decode_object(body: Fields, kind: str, version: str, file: str) -> Object:
     group = version.rpartition("/")[0] if version else _GROUPS.get(kind, "")
     if (group, kind) not in KINDS:
+        _refuse_near_miss(body, kind, group)
         item: Object = _other(body, kind, version)
     else:
         try:
@@ -88,6 +90,16 @@ def _decode_object(body: Fields, kind: str, version: str, file: str) -> Object:
         check_fields(item, body)
     item.origin = Origin(file, body if not isinstance(item, Other) else Fields(body.line))
     return item
+
+
+def _refuse_near_miss(body: Fields, kind: str, group: str) -> None:
+    """No API server would take these, and passing them over would hide the mistake."""
+    letters = unicodedata.normalize("NFKC", kind).strip(". ").lower()
+    meant = next((known for known in _GROUPS if known.lower() == letters), None)
+    if meant and group in _GROUPS.values():
+        version = f"{_GROUPS[meant]}/v1".removeprefix("/")
+        mend = f"write apiVersion: {version} and kind: {meant}"
+        raise Malformed(descend(body, "kind")[1], f"its apiVersion has no kind {kind!r}; {mend}")
 
 
 def _other(body: Fields, kind: str, version: str) -> Other:

@@ -45,23 +45,29 @@ def _walk(top: Path) -> Iterator[Path]:
                 yield path
 
 
-def read_file(path: Path) -> Steps[list[Object]]:
+def read_file(path: Path, *, keep_fields: bool = True) -> Steps[list[Object]]:
     """The objects in a file. Raises ConfigError."""
     try:
         text = read_text(path)
     except OSError as error:
         raise _unreadable(str(path), error) from None
-    return (yield from read_objects(text, str(path)))
+    return (yield from read_objects(text, str(path), keep_fields=keep_fields))
 
 
-def read_objects(text: str, name: str) -> Steps[list[Object]]:
-    """The objects in the text of the file `name`. Raises ConfigError."""
+def read_objects(text: str, name: str, *, keep_fields: bool = True) -> Steps[list[Object]]:
+    """The objects in the text of the file `name`. Raises ConfigError.
+
+    Without `keep_fields` an object knows only the line where it starts, and is far smaller.
+    """
     items = []
     try:
-        documents = yield from parse(text, must_be_json=name.lower().endswith(".json"))
-        for item in decode(documents, name):
-            items.append(item)
+        for documents in parse(text, must_be_json=name.lower().endswith(".json")):
             yield
+            for item in decode(documents, name) if documents else ():
+                if item.origin and not keep_fields:
+                    item.origin.forget_fields()
+                items.append(item)
+                yield
     except Malformed as error:
         raise ConfigError(name, error.line, error.message) from None
     return items

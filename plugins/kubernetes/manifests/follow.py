@@ -125,11 +125,8 @@ def _scan(paths: Sequence[Path]) -> Steps[dict[Path, Stamp]]:
 def _parse(path: Path, stamp: Stamp) -> Steps[list[Object]]:
     parsed = _last_parsed.get(path)
     if parsed is None or parsed.stamp != stamp:
-        parsed = _last_parsed[path] = _Parsed(stamp, (yield from read_file(path)))
-        for item in parsed.items:
-            if item.origin:
-                item.origin.forget_fields()
-            yield
+        items = yield from read_file(path, keep_fields=False)
+        parsed = _last_parsed[path] = _Parsed(stamp, items)
     return parsed.items
 
 

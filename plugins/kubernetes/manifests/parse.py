@@ -6,13 +6,13 @@ a limit, and turn text such as 2024-01-01 or 22:22 into dates and numbers.
 
 import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 import yaml
 
-from ...shared.datafile import Steps
 from .tree import Builder, Fields, Items, Malformed
 
 PLACEHOLDER = re.compile(r"\{\{.*?(?:\}\}|$)|\{%.*?(?:%\}|$)|\$\{.*?\}|\$\(\w+\)|\$[A-Z_]{2,}")
@@ -30,19 +30,10 @@ _WORDS: dict[str, bool | None] = {
 _PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
-def parse(text: str, *, must_be_json: bool = False) -> Steps[Items]:
-    """The documents of TEXT. Raises Malformed."""
-    if text.lstrip()[:1] in ("{", "["):
-        try:
-            _check_json(text)
-            return (yield from _parse_json(text))
-        except json.JSONDecodeError as error:
-            if must_be_json:
-                raise _blame(text, error.lineno, f"invalid JSON: {error.msg}") from None
-        except (RecursionError, ValueError):
-            pass  # Too deep, or a huge number: the YAML parser names the line.
+def parse(text: str, *, must_be_json: bool = False) -> Iterator[Items | None]:
+    """The documents of TEXT as they end, with None wherever it may pause. Raises Malformed."""
     try:
-        return (yield from _parse_yaml(text))
+        yield from _parse_json(text) if _is_json(text, must_be_json) else _parse_yaml(text)
     except yaml.MarkedYAMLError as error:
         raise _syntax_fault(text, error) from None
     except yaml.reader.ReaderError as error:
@@ -63,6 +54,20 @@ def _unrendered(placeholder: str) -> str:
     return f"unrendered template {placeholder.strip()[:60]}: render it first, as with `{tool}`"
 
 
+def _is_json(text: str, must_be_json: bool) -> bool:
+    if text.lstrip()[:1] not in ("{", "["):
+        return False
+    try:
+        _check_json(text)
+    except json.JSONDecodeError as error:
+        if must_be_json:
+            raise Malformed(error.lineno, f"invalid JSON: {error.msg}") from None
+        return False
+    except (RecursionError, ValueError):
+        return False  # Too deep, or a huge number: the YAML parser names the line.
+    return True
+
+
 def _check_json(text: str) -> None:
     """Accept one JSON value or several in a row, as jq prints them."""
     with suppress(msgspec.DecodeError):
@@ -74,7 +79,7 @@ def _check_json(text: str) -> None:
         position = decoder.raw_decode(text, space.end())[1]
 
 
-def _parse_json(text: str) -> Steps[Items]:
+def _parse_json(text: str) -> Iterator[Items | None]:
     builder, line = Builder(), 1
     for match in _JSON_TOKEN.finditer(text):
         token = match.group()
@@ -84,15 +89,15 @@ def _parse_json(text: str) -> Steps[Items]:
             builder.open(Fields(line) if token == "{" else Items(line))
         elif token in ("}", "]"):
             builder.close()
-            yield
+            yield builder.take()
         elif token[0] == '"' and "\\" not in token:
             builder.scalar(token[1:-1], line)
         else:
-            builder.scalar(json.loads(token), line)
-    return builder.documents
+            builder.scalar(json.loads(token) if token[0] == '"' else _plain(token), line)
+    yield builder.take()
 
 
-def _parse_yaml(text: str) -> Steps[Items]:
+def _parse_yaml(text: str) -> Iterator[Items | None]:
     builder = Builder()
     for event in yaml.parse(text, _PARSER):
         line = event.start_mark.line + 1 if event.start_mark else 1
@@ -105,10 +110,10 @@ def _parse_yaml(text: str) -> Steps[Items]:
             builder.open(Items(line), event.anchor)
         elif isinstance(event, yaml.CollectionEndEvent):
             builder.close()
-            yield
+            yield builder.take()
         elif isinstance(event, yaml.AliasEvent):
             builder.alias(str(event.anchor), line)
-    return builder.documents
+    yield builder.take()
 
 
 def _plain(text: str) -> Any:

@@ -60,8 +60,7 @@ class Builder:
     """Builds documents without recursion, and counts what aliases would expand to."""
 
     def __init__(self) -> None:
-        self.documents = Items(1)
-        self._open = [_Open(self.documents, None, 0)]
+        self._open = [_Open(Items(1), None, 0)]
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._values = 0
         self._aliased = 0
@@ -70,6 +69,15 @@ class Builder:
     def wants_key(self) -> bool:
         top = self._open[-1]
         return top.key is None and isinstance(top.node, Fields)
+
+    def take(self) -> Items | None:
+        """The documents that have ended since the last call, so that a file is never held whole."""
+        documents = self._open[0].node
+        if not documents:
+            return None
+        assert isinstance(documents, Items)
+        self._open[0].node = Items(1)
+        return documents
 
     def open(self, node: Fields | Items, anchor: str | None = None) -> None:
         if len(self._open) > MAX_DEPTH:

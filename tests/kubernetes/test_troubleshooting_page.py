@@ -1,0 +1,30 @@
+"""docs/troubleshooting.md shows real output, and lists every cause."""
+
+import re
+import shlex
+
+import pytest
+
+from tests.support.diagnosis import ROOT, corepy
+
+PAGE = (ROOT / "docs/troubleshooting.md").read_text()
+SESSIONS = dict(re.findall(r"^\$ corepy (.*)\n((?:(?![$`]).*\n)*)", PAGE, re.MULTILINE))
+
+
+@pytest.mark.parametrize("command", SESSIONS)
+def test_the_output_is_real(monkeypatch, command):
+    monkeypatch.chdir(ROOT)
+    # The page folds long lines, as a terminal gets them.
+    assert corepy(*shlex.split(command)).out.split() == SESSIONS[command].split()
+
+
+def test_every_case_is_shown():
+    shown = {command.rpartition("/")[2] for command in SESSIONS}
+    assert shown == {path.name for path in (ROOT / "docs/cases").iterdir()}
+
+
+def test_every_code_is_listed():
+    source = "".join(x.read_text() for x in (ROOT / "plugins/kubernetes/diagnosis").glob("*.py"))
+    codes = set(re.findall(r'(?:blame\(|blame_option\(|Cause\(|code = )\s*"([a-z-]+)"', source))
+    first_column = "".join(re.findall(r"^\| ([^|]*)", PAGE, re.MULTILINE))
+    assert codes and not codes - set(re.findall(r"`([a-z-]+)`", first_column))
