@@ -96,6 +96,7 @@ def test_names_that_resolve(app, question, name):
         ("idle", "no-ready-endpoints", "Deployment default/idle", "scale it up"),
         ("manual", "no-ready-endpoints", "Service default/manual", "has no selector"),
         ("agent", "not-checked", "Service default/agent", "DaemonSet default/agent"),
+        ("kubernetes.default", "not-checked", "Service default/kubernetes", "live cluster"),
         ("down.mixed", "pod-not-ready", "Pod default/down", "publishNotReadyAddresses"),
         ("new.mixed", "pod-not-ready", "Pod default/new", "no address yet"),
         ("plain.mixed", "pod-name-not-published", "Pod default/plain", "10-1-0-3.mixed"),

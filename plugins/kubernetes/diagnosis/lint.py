@@ -10,8 +10,6 @@ from .facts import Facts
 from .scene import Scene
 from .services import target_port_fault
 
-_IN_EVERY_CLUSTER = ("kubernetes.default", "kube-dns.kube-system")
-
 
 def findings(scene: Scene) -> list[Cause]:
     """Each fault once, though many pods share it. What is not sure goes to `facts.unchecked`."""
@@ -72,7 +70,7 @@ def _dangling(scene: Scene, service: Service) -> Cause | None:
         return None
     if query := scene.query_for(target):
         wanted = key(query.namespace, query.service)
-        if wanted in facts.inventory.services or wanted in _IN_EVERY_CLUSTER:
+        if wanted in facts.inventory.services or wanted in zone.IN_EVERY_CLUSTER:
             return None
         complete = facts.live or query.namespace in facts.inventory.namespaces
         if not (complete and facts.knows("Service", query.namespace)):

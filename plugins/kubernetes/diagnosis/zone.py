@@ -14,6 +14,7 @@ from .endpoints import find_pod
 from .scene import Scene
 from .services import service_causes
 
+IN_EVERY_CLUSTER = ("kubernetes.default", "kube-dns.kube-system")
 _TYPES = ("A", "AAAA", "SRV", "PTR", "TXT")
 
 
@@ -44,6 +45,10 @@ def _in_namespace(scene: Scene, query: Query, type: str) -> Iterator[Cause]:
         yield Cause(
             "not-checked", message, "ask for the right to list them", f"Namespace {namespace}"
         )
+    elif not (service or scene.facts.live) and key(namespace, query.service) in IN_EVERY_CLUSTER:
+        message = "a cluster has this Service of its own, but the manifests do not hold it"
+        missing = f"Service {namespace}/{query.service}"
+        yield Cause("not-checked", message, "ask the live cluster", missing)
     elif namespace not in inventory.namespaces:
         yield _no_such_namespace(scene, query)
     elif hidden := hidden_namespace(scene, namespace):
