@@ -13,13 +13,19 @@ class Version(msgspec.Struct, eq=False, gc=False):
     def bump(self) -> None:
         """Call on each change. Cached and replayed answers that depended on it are void."""
         self.number += 1
+        ANY_CHANGE.number += 1
 
 
+ANY_CHANGE = Version()
+"""Moves with every version. While it stands still, nothing needs checking."""
 Read = tuple[Version, int]
 
 
 def unchanged(reads: Iterable[Read]) -> bool:
-    return all(version.number == number for version, number in reads)
+    for version, number in reads:  # noqa: SIM110 - a generator is three times as slow
+        if version.number != number:
+            return False
+    return True
 
 
 class Versions:
@@ -36,8 +42,8 @@ class Versions:
         return self._versions[hash(key) % self._size]
 
     def bump(self, key: Hashable) -> None:
-        self._versions[hash(key) % self._size].number += 1
+        self._versions[hash(key) % self._size].bump()
 
     def bump_all(self) -> None:
         for version in self._versions:
-            version.number += 1
+            version.bump()

@@ -7,7 +7,6 @@ import struct
 import sys
 from array import array
 from contextlib import suppress
-from itertools import accumulate
 
 from ..plugin.trace import Peer
 from .door import MAX_QUERY_SIZE
@@ -51,6 +50,7 @@ class Datagrams:
 _MMSGHDR = struct.Struct("PIPNPNi4xI4x")
 _CMSGHDR = struct.Struct("Nii")
 _ADDRESS_SIZE, _CONTROL_AT, _ENVELOPE_SIZE = 28, 32, 72
+_PAYLOADS_SIZE = BATCH * MAX_QUERY_SIZE
 
 
 class _Vector:
@@ -70,7 +70,10 @@ class _Vector:
         )
         self.headers = mmap.mmap(-1, len(self.blank_headers))
         self.headers[:] = self.blank_headers
-        self.address = _address_of(self.headers)
+        first = _address_of(self.headers)
+        self.pointers = [ctypes.c_void_p(first + n * _MMSGHDR.size) for n in range(BATCH)]
+        self.payloads = mmap.mmap(-1, _PAYLOADS_SIZE)
+        self.payloads_address = _address_of(self.payloads)
 
 
 def _address_of(memory: mmap.mmap) -> int:
@@ -98,29 +101,26 @@ class LinuxDatagrams(Datagrams):
         super().__init__(sock)
         libc = ctypes.CDLL(None)
         self._recvmmsg, self._sendmmsg = libc.recvmmsg, libc.sendmmsg
-        self._sendmmsg.argtypes = [ctypes.c_int, ctypes.c_void_p, ctypes.c_uint, ctypes.c_int]
-        self._recvmmsg.argtypes = [*self._sendmmsg.argtypes, ctypes.c_void_p]
 
         info_size = 12 if sock.family == socket.AF_INET else 20
         info = f"{info_size}s{_ENVELOPE_SIZE - _CONTROL_AT - _CMSGHDR.size - info_size}x"
         self._unpack_envelopes = struct.Struct(f"!2xH24s4x16x{info}").iter_unpack
-        self._pack_envelope = struct.Struct(f"!2sH24s4x16s{info}").pack
+        self._pack_envelope = struct.Struct(f"!2sH24s4x16s{info}").pack_into
         self._family = struct.pack("H", sock.family)
         self._control_header = _CMSGHDR.pack(socket.CMSG_LEN(info_size), *self._option)
         self._hosts = _Hosts(sock.family)
 
         self._in, self._out = (_Vector(socket.CMSG_SPACE(info_size)) for _ in range(2))
-        self._received = mmap.mmap(-1, BATCH * MAX_QUERY_SIZE)
-        self._starts = range(0, len(self._received), MAX_QUERY_SIZE)
+        self._starts = range(0, _PAYLOADS_SIZE, MAX_QUERY_SIZE)
         for slot, start in enumerate(self._starts):
-            self._in.iovecs[2 * slot] = _address_of(self._received) + start
+            self._in.iovecs[2 * slot] = self._in.payloads_address + start
             self._in.iovecs[2 * slot + 1] = MAX_QUERY_SIZE
         self._sizes = memoryview(self._in.headers).cast("I")[14::16]  # each mmsghdr's msg_len
 
     def read(self) -> list[Datagram]:
-        vector, received, hosts = self._in, self._received, self._hosts
+        vector, received, hosts = self._in, self._in.payloads, self._hosts
         vector.headers[:] = vector.blank_headers
-        count = self._recvmmsg(self._socket.fileno(), vector.address, BATCH, 0, None)
+        count = self._recvmmsg(self._socket.fileno(), vector.pointers[0], BATCH, 0, None)
         if count <= 0:
             return []
         envelopes = self._unpack_envelopes(vector.envelopes[: count * _ENVELOPE_SIZE])
@@ -130,25 +130,26 @@ class LinuxDatagrams(Datagrams):
         ]
 
     def write(self, datagrams: list[Datagram]) -> None:
-        if len(datagrams) > BATCH:
-            for start in range(0, len(datagrams), BATCH):
-                self.write(datagrams[start : start + BATCH])
-            return
-        vector, count = self._out, len(datagrams)
+        vector, count, start = self._out, 0, 0
+        envelopes, payloads, iovecs = vector.envelopes, vector.payloads, vector.iovecs
         pack, family, header = self._pack_envelope, self._family, self._control_header
-        vector.envelopes[: count * _ENVELOPE_SIZE] = b"".join(
-            [pack(family, peer[1], peer[2], header, info) for _, peer, info in datagrams]
-        )
-        payloads = [datagram[0] for datagram in datagrams]
-        joined, sizes = array("B", b"".join(payloads)), array("Q", map(len, payloads))
-        starts = accumulate(sizes[:-1], initial=joined.buffer_info()[0])
-        vector.iovecs[0 : 2 * count : 2] = array("Q", starts)
-        vector.iovecs[1 : 2 * count : 2] = sizes
+        for data, peer, packet_info in datagrams:
+            size = len(data)
+            if count == BATCH or start + size > _PAYLOADS_SIZE:
+                self._send(count)
+                count = start = 0
+            pack(envelopes, count * _ENVELOPE_SIZE, family, peer[1], peer[2], header, packet_info)
+            payloads[start : start + size] = data
+            iovecs[2 * count] = vector.payloads_address + start
+            iovecs[2 * count + 1] = size
+            count, start = count + 1, start + size
+        self._send(count)
+
+    def _send(self, count: int) -> None:
         descriptor, sent = self._socket.fileno(), 0
         while sent < count:
-            # A failure is that of the first message, which is then passed over.
-            first = vector.address + sent * _MMSGHDR.size
-            sent += max(self._sendmmsg(descriptor, first, count - sent, 0), 1)
+            done = self._sendmmsg(descriptor, self._out.pointers[sent], count - sent, 0)
+            sent += done if done > 0 else 1  # a failure is that of the first message
 
 
 def datagrams_for(sock: socket.socket) -> Datagrams:

@@ -7,6 +7,7 @@ from random import random
 from time import monotonic
 
 from ..clock import now
+from ..plugin.freshness import ANY_CHANGE, unchanged
 from ..plugin.request import Request
 from ..plugin.trace import Peer, Trace
 from ..plugin.tracebacks import waiting_at
@@ -40,11 +41,10 @@ class Pipeline:
         """The reply (empty for silence), or None if `client` gets it later."""
         key = data[2:]
         replay = inlet.replays.get(key)
-        if replay is not None and not (replay.until and replay.until <= now()):
-            for version, number in replay.reads:
-                if version.number != number:
-                    break
-            else:
+        if replay is not None:
+            if replay.checked != ANY_CHANGE.number and unchanged(replay.reads):
+                replay.checked = ANY_CHANGE.number
+            if replay.checked == ANY_CHANGE.number and (not replay.until or replay.until > now()):
                 for cell, amount in replay.counts:
                     cell.value += amount
                 for hook in replay.hooks:

@@ -2,6 +2,7 @@
 
 from array import array
 from itertools import islice
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -18,9 +19,12 @@ MAX_MESSAGE = 4096
 _ENTRY_OVERHEAD = 450
 _HOOK_OVERHEAD = 600
 _SIGHTINGS = 1 << 18
+_MAX_SHARED = 4096
+
+T = TypeVar("T")
 
 
-class Replay(msgspec.Struct, frozen=True, gc=False):
+class Replay(msgspec.Struct, gc=False):
     reply: bytes
     """All but the id."""
     reads: tuple[Read, ...]
@@ -28,6 +32,8 @@ class Replay(msgspec.Struct, frozen=True, gc=False):
     counts: tuple[tuple[Cell, float], ...]
     hooks: tuple[ReplayHook, ...]
     runs: tuple[Run, ...]
+    checked: int = -1
+    """The number of ANY_CHANGE when the reads were last found unchanged."""
 
 
 Shelf = dict[bytes, Replay]
@@ -40,6 +46,7 @@ class ReplayTable:
     def __init__(self) -> None:
         self._shelves: dict[int, Shelf] = {}
         self._bytes = 0
+        self._shared: dict[Any, Any] = {}
         self._sightings = array("H", bytes(2 * _SIGHTINGS))
 
     def seen_before(self, key: bytes) -> bool:
@@ -66,11 +73,19 @@ class ReplayTable:
         key, reads = query.data[2:], tuple(dict.fromkeys(trace.reads))
         if stale := shelf.get(key):
             self._bytes -= _weight(key, stale)
-        shelf[key] = replay = Replay(sent[2:], reads, trace.until, trace.counts, trace.hooks, runs)
+        counts, runs = self._share(trace.counts), self._share(runs)
+        shelf[key] = replay = Replay(sent[2:], reads, trace.until, counts, trace.hooks, runs)
         self._shelves[id(shelf)] = shelf
         self._bytes += _weight(key, replay)
         if self._bytes > MAX_BYTES:
             self._evict_oldest()
+
+    def _share(self, value: T) -> T:
+        """Many entries have equal parts. One copy stays in the processor's cache."""
+        if len(self._shared) >= _MAX_SHARED:
+            self._shared.clear()
+        shared: T = self._shared.setdefault(value, value)
+        return shared
 
     def _evict_oldest(self) -> None:
         for number, shelf in list(self._shelves.items()):
@@ -83,6 +98,7 @@ class ReplayTable:
         for shelf in self._shelves.values():
             shelf.clear()
         self._shelves.clear()
+        self._shared.clear()
         self._bytes = 0
 
 

@@ -1,6 +1,6 @@
 """Which replies are kept, and for how long."""
 
-from corepy import TYPES, Request, Response
+from corepy import TYPES, Body, Response
 
 from .settings import Settings
 
@@ -8,21 +8,20 @@ _CNAME, _SOA, _ANY = TYPES["CNAME"], TYPES["SOA"], TYPES["ANY"]
 _WITHOUT_RECORDS = 5
 
 
-def answers_question(request: Request, response: Response) -> bool:
-    types, qtype = response.body.answer_types, request.query.qtype
-    return response.rcode == "NOERROR" and (qtype in types or (qtype == _ANY and bool(types)))
+def has_answer(qtype: int, body: Body) -> bool:
+    return qtype in body.answer_types or (qtype == _ANY and body.answers > 0)
 
 
-def judge(settings: Settings, request: Request, response: Response) -> tuple[str | None, int]:
+def judge(settings: Settings, qtype: int, response: Response, body: Body) -> tuple[str | None, int]:
     """The shelf that a reply belongs on, if any, and the TTL that its records get."""
-    rcode, body = response.rcode, response.body
+    rcode = response.rcode
     has_soa = _SOA in body.authority_types
     kind: str | None
     if rcode == "NOERROR":
         types = body.answer_types
         if not types:
             kind = "denial" if has_soa else "success"
-        elif _CNAME in types and request.query.qtype not in (*types, _ANY):
+        elif _CNAME in types and qtype not in (*types, _ANY):
             kind = "denial" if has_soa else None
         else:
             kind = "success"

@@ -23,8 +23,6 @@ class Entry(msgspec.Struct, eq=False):
     reads: list[Read]
     stored: float
     ttl: int
-    answers: bool
-    """It has records of the type that was asked."""
     hits: Cell | None = None
     last_hit: float = 0
     refresh: "asyncio.Task[Response | None] | None" = None
