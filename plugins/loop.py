@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 import socket
+from collections.abc import Awaitable
 
 from corepy import (
     TYPES,
@@ -40,13 +41,16 @@ class Loop(Plugin):
             host = "127.0.0.1" if host in ("", "0.0.0.0", "::") else host
             self.block.spawn(self._probe(zone, host, bound_port))
 
-    async def serve(self, request: Request, next: Handler) -> Response:
-        if request.type == "HINFO" and request.name in self._sightings:
-            request.forbid_replay()
-            self._sightings[request.name] += 1
-            if self._sightings[request.name] > MAX_SIGHTINGS:
-                self._give_up(request)
-                return request.fail()
+    def serve(self, request: Request, next: Handler) -> Awaitable[Response]:
+        is_probe = request.type == "HINFO" and request.name in self._sightings
+        return self._count_probe(request, next) if is_probe else next(request)
+
+    async def _count_probe(self, request: Request, next: Handler) -> Response:
+        request.forbid_replay()
+        self._sightings[request.name] += 1
+        if self._sightings[request.name] > MAX_SIGHTINGS:
+            self._give_up(request)
+            return request.fail()
         return await next(request)
 
     def _give_up(self, request: Request) -> None:

@@ -58,9 +58,9 @@ class Plugin:
     def activate(self) -> None:
         """Queries come to this instance from now on. This must not fail."""
 
-    async def serve(self, request: Request, next: Handler) -> Response:
-        """Answer, or pass on. A plugin without this method has no place in the chain."""
-        return await next(request)
+    def serve(self, request: Request, next: Handler) -> Awaitable[Response]:
+        """An `async def` that answers or passes on. Without it there is no place in the chain."""
+        return next(request)
 
     def observe(self, request: Request, response: Response, sent: bytes) -> None:
         """See each query of the block with its final reply. It is too late to change it."""

@@ -1,6 +1,5 @@
 """Finished replies, looked up by the bytes of their query."""
 
-from array import array
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -18,7 +17,7 @@ MAX_BYTES = 24 << 20
 MAX_MESSAGE = 4096
 _ENTRY_OVERHEAD = 450
 _HOOK_OVERHEAD = 600
-_SIGHTINGS = 1 << 18
+_MAX_SIGHTINGS = 65536
 _MAX_SHARED = 4096
 
 T = TypeVar("T")
@@ -47,15 +46,16 @@ class ReplayTable:
         self._shelves: dict[int, Shelf] = {}
         self._bytes = 0
         self._shared: dict[Any, Any] = {}
-        self._sightings = array("H", bytes(2 * _SIGHTINGS))
+        self._sightings: set[int] = set()
 
     def seen_before(self, key: bytes) -> bool:
         """A query is recorded only at its second sighting, so one-off names cost nothing."""
         fingerprint = hash(key)
-        slot, tag = fingerprint & (_SIGHTINGS - 1), fingerprint >> 32 & 0xFFFF
-        if self._sightings[slot] == tag:
+        if fingerprint in self._sightings:
             return True
-        self._sightings[slot] = tag
+        if len(self._sightings) >= _MAX_SIGHTINGS:
+            self._sightings.clear()
+        self._sightings.add(fingerprint)
         return False
 
     def admit(self, shelf: Shelf, request: Request, response: Response, sent: bytes) -> None:

@@ -9,6 +9,8 @@ from .codes import COOKIE, EXPIRE, KEEPALIVE, MIN_UDP_SIZE, NSID, OPT, PADDING, 
 
 Option = tuple[int, bytes]
 
+OPT_START = b"\0\0\x29"
+"""The empty name and the type."""
 _OPT = Struct("!xHHBBHH")
 _OPTION = Struct("!HH")
 _DNSSEC_OK = 0x8000

@@ -5,13 +5,12 @@ from struct import Struct
 import msgspec
 
 from .codes import HEADER_SIZE, OPCODE, OPT, QR, RCODES, RD, WireError
-from .edns import OPT_RECORDS, Edns, pack_opt
+from .edns import OPT_RECORDS, OPT_START, Edns, pack_opt
 from .names import MAX_LABEL, MAX_NAME, PLAIN, decode_name, encode_name, read_name
 
 HEADER = Struct("!HHHHHH")
 TYPE_AND_CLASS = Struct("!HH")
 NOTIFY = 4 << 11
-_OPT_START = b"\0\0\x29"
 _LOWER_OR_HIGH = bytes(byte if byte in PLAIN else 0xFF for byte in range(256)).lower()
 
 
@@ -75,7 +74,7 @@ def parse_query(data: bytes) -> Query:
 
 
 def _find_opt(data: bytes, at: int, before: int, additionals: int) -> Edns | None:
-    if not before and additionals == 1 and data.startswith(_OPT_START, at):
+    if not before and additionals == 1 and data.startswith(OPT_START, at):
         return OPT_RECORDS[data[at : at + 11 + (data[at + 9] << 8 | data[at + 10])]]
     edns = None
     for index in range(before + additionals):

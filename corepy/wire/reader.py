@@ -1,25 +1,17 @@
 """Reading replies: checking them whole, and taking their records out when asked."""
 
 from struct import error as StructError
-from typing import NamedTuple
 
-from .body import RECORD_FIELDS, Body
+from .body import ADDRESS_SIZE, RECORD_FIELDS, Body
 from .codes import HEADER_SIZE, IN, OPT, QR, TYPE_NAMES, WireError
 from .edns import OPT_RECORDS, Edns
 from .names import decode_name, read_name
 from .query import HEADER, Query
 from .record import Record
-from .scanner import ADDRESS_SIZE, IrregularError, scan
+from .scanner import IrregularError, scan
 from .writer import NAMES_IN_DATA, pack_body
 
 Sections = tuple[list[Record], list[Record], list[Record]]
-
-
-class Reply(NamedTuple):
-    flags: int
-    rcode: int
-    body: Body
-    edns: Edns | None
 
 
 def answers_question(message: bytes, query: Query) -> bool:
@@ -33,26 +25,22 @@ def answers_question(message: bytes, query: Query) -> bool:
     )
 
 
-def read_reply(message: bytes, query: Query) -> Reply:
-    """Check a reply to `query`, and set its OPT record apart."""
-    if not answers_question(message, query):
-        raise WireError("the reply is to another question")
-    _, flags, _, answers, authorities, additionals = HEADER.unpack_from(message)
+def read_reply(message: bytes, query: Query) -> tuple[int, int, Body, Edns | None]:
+    """Check a reply to `query`. Return its flags, its rcode, its records, and its OPT record."""
     start = HEADER_SIZE + len(query.qname) + 4
-    body, edns = scan_body(message, start, answers, authorities, additionals)
-    rcode = flags & 0xF | (edns.high_rcode << 4 if edns else 0)
-    return Reply(flags & ~0xF, rcode, body, edns)
-
-
-def scan_body(message: bytes, start: int, *counts: int) -> tuple[Body, Edns | None]:
     try:
+        _, flags, questions, answers, authorities, additionals = HEADER.unpack_from(message)
+        same = message.startswith(query.data[HEADER_SIZE:start], HEADER_SIZE)
+        if not (same and questions == 1 and flags & QR) and not answers_question(message, query):
+            raise WireError("the reply is to another question")
         try:
-            return scan(message, start, counts)
+            body, edns = scan(message, start, (answers, authorities, additionals))
         except IrregularError:
-            sections, edns = _read_sections(message, start, counts)
+            sections, edns = _read_sections(message, start, (answers, authorities, additionals))
+            body = build_body(query.qname, *sections)
     except (IndexError, StructError):
-        raise WireError("a record is cut off") from None
-    return build_body(message[HEADER_SIZE : start - 4], *sections), edns
+        raise WireError("the reply is cut off") from None
+    return flags & ~0xF, flags & 0xF | (edns.high_rcode << 4 if edns else 0), body, edns
 
 
 def _expand(message: bytes, kind: int, at: int, end: int) -> bytes:

@@ -1,12 +1,10 @@
 """One pass over a reply's records, which checks them and finds what a `Body` must know."""
 
-from .body import EMPTY, RECORD_FIELDS, Body, Run
-from .codes import AAAA, CNAME, HEADER_SIZE, IN, MAX_TTL, MX, OPT, TYPE_NAMES, A, WireError
-from .edns import OPT_RECORDS, Edns
+from .body import ADDRESS_SIZE, EMPTY, QUESTION_POINTER, RECORD_FIELDS, Body, Run, address_body
+from .codes import CNAME, HEADER_SIZE, IN, MAX_TTL, MX, OPT, TYPE_NAMES, WireError
+from .edns import OPT_RECORDS, OPT_START, Edns
 from .names import MAX_LABEL, MAX_NAME
 from .writer import NAMES_IN_DATA
-
-ADDRESS_SIZE = {A: 4, AAAA: 16}
 
 
 class IrregularError(Exception):
@@ -15,6 +13,8 @@ class IrregularError(Exception):
 
 def scan(message: bytes, start: int, counts: tuple[int, ...]) -> tuple[Body, Edns | None]:
     """Check the records from `start` on, and take them as they are, without the OPT record."""
+    if counts[0] and not counts[1] and (plain := _only_addresses(message, start, counts)):
+        return plain
     at, edns, opt_start = start, None, 0
     labels: dict[int, int] = {}
     offsets: list[int] = []
@@ -22,13 +22,16 @@ def scan(message: bytes, start: int, counts: tuple[int, ...]) -> tuple[Body, Edn
     types: list[tuple[int, ...]] = []
     low, high, runs_suffice = MAX_TTL, 0, True
     for section, count in enumerate(counts):
+        if not count:
+            types.append(())
+            continue
         seen: dict[int, None] = {}
         run_start = run_size = run_count = 0
         run_owner = b""
         for _ in range(count):
             record_start = at
             owner = message[at : at + 2]
-            if owner == b"\xc0\x0c":
+            if owner == QUESTION_POINTER:
                 at += 2
             else:
                 at = _skip_name(message, at, labels) if message[at] else at + 1
@@ -71,6 +74,25 @@ def scan(message: bytes, start: int, counts: tuple[int, ...]) -> tuple[Body, Edn
     additionals = counts[2] - 1 if edns else counts[2]
     layout = (tuple(offsets), low, high, types[0], types[1], tuple(runs), runs_suffice)
     return Body(data, counts[0], counts[1], additionals, *layout), edns
+
+
+def _only_addresses(
+    message: bytes, start: int, counts: tuple[int, ...]
+) -> tuple[Body, Edns | None] | None:
+    """A short cut for the commonest reply: the name's own addresses, and at most an OPT record."""
+    kind, klass, ttl, width = RECORD_FIELDS.unpack_from(message, start + 2)
+    head, size, count = message[start : start + 12], 12 + width, counts[0]
+    end = start + count * size
+    if ADDRESS_SIZE.get(kind) != width or klass != IN or head[:2] != QUESTION_POINTER:
+        return None
+    for at in range(start + size, end, size):
+        if not message.startswith(head, at):
+            return None
+    if not counts[2] and end == len(message):
+        return address_body(message[start:], kind, count, ttl), None
+    if counts[2] == 1 and len(message) == end + 11 and message.startswith(OPT_START, end):
+        return address_body(message[start:end], kind, count, ttl), OPT_RECORDS[message[end:]]
+    return None
 
 
 def _check_names(message: bytes, kind: int, at: int, end: int, labels: dict[int, int]) -> None:

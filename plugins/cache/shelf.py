@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import OrderedDict
+from collections.abc import Sequence
 
 import msgspec
 
@@ -14,13 +15,13 @@ Key = tuple[str, int, int, bool, int]
 """Name, type, class, DO and CD."""
 
 
-class Entry(msgspec.Struct, eq=False):
+class Entry(msgspec.Struct, eq=False, gc=False):
     rcode: str
     flags: int
     qname: bytes
     body: Body
     options: tuple[tuple[int, bytes], ...] | None
-    reads: list[Read]
+    reads: Sequence[Read]
     stored: float
     ttl: int
     hits: Cell | None = None

@@ -15,7 +15,7 @@ SOCKETS = 16
 MAX_USES = 64
 MAX_SECONDS = 2
 """A socket gives way to one with a new random port after so many queries, or this long."""
-_MAX_DATAGRAM = 65535
+_inbox = memoryview(bytearray(65535))
 
 
 class UdpChannel(Channel):
@@ -58,7 +58,7 @@ class UdpChannel(Channel):
         # One read for each waiting query: that seldom ends in an error, and junk cannot hog us.
         for _ in range(len(self.waiting) or 1):
             try:
-                self.accept(self._socket.recv(_MAX_DATAGRAM))
+                self.accept(_inbox[: self._socket.recv_into(_inbox)].tobytes())
             except BlockingIOError:
                 break
             except OSError as error:

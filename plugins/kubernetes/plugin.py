@@ -1,11 +1,10 @@
 """The plugin: its life cycle, and what it offers to other plugins."""
 
 import asyncio
-from collections.abc import Coroutine, Iterable, Iterator
+from collections.abc import Awaitable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from time import monotonic
-from typing import Any
 
 from corepy import Directive, Handler, Plugin, Record, Request, Response, Zones, format_duration
 
@@ -91,7 +90,7 @@ class Kubernetes(Plugin):
     def ready(self) -> bool:
         return self.store.synced
 
-    def serve(self, request: Request, next: Handler) -> Coroutine[Any, Any, Response]:
+    def serve(self, request: Request, next: Handler) -> Awaitable[Response]:
         return self._responder.serve(request, next)
 
     # For other plugins
