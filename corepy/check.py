@@ -38,5 +38,5 @@ def _describe(block: Block) -> list[str]:
         heading += " on " + " ".join(block.addresses)
     chain = [p.name for p in block.plugins if overrides(p, "serve") or overrides(p, "observe")]
     others = [plugin.name for plugin in block.plugins if plugin.name not in chain]
-    lines = [heading, "    chain: " + (" -> ".join(chain) or "(empty)")]
-    return [*lines, "    outside the chain: " + ", ".join(others)] if others else lines
+    beside = ["    beside the chain: " + ", ".join(others)] if others else []
+    return [heading, *beside, "    chain: " + (" -> ".join(chain) or "(empty)")]

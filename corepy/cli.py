@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 from collections.abc import Callable
+from io import TextIOWrapper
 from pathlib import Path
 
 from .corefile.errors import ConfigError, suggest
@@ -105,14 +106,18 @@ def _run_server(flags: argparse.Namespace) -> int:
         return load_configuration(path, text, port=flags.port, host=host)
 
     log_to_stdout()
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)  # for a plugin's own print()
     return uvloop.run(serve(load, flags.quiet, flags.pidfile))
 
 
 def _list_plugins(conf: str | None) -> None:
     origins = {name: origin_of(point) for name, point in installed_plugins().items()}
-    if conf or Path(DEFAULT_COREFILE).exists():
-        for block in load_configuration(conf or DEFAULT_COREFILE, checking=True).blocks:
-            origins |= block.origins
-    width = max(map(len, origins), default=0)
-    for name, origin in sorted(origins.items()):
-        print(f"{name:{width}}  {origin}")
+    try:
+        if conf or Path(DEFAULT_COREFILE).exists():
+            for block in load_configuration(conf or DEFAULT_COREFILE, checking=True).blocks:
+                origins |= block.origins
+    finally:  # with a broken Corefile the list is wanted all the more
+        width = max(map(len, origins), default=0)
+        for name, origin in sorted(origins.items()):
+            print(f"{name:{width}}  {origin}")

@@ -52,5 +52,5 @@ class Ready(Plugin):
         try:
             return plugin.ready()
         except Exception:
-            plugin.log.exception("ready failed")
+            self.log.exception("%s cannot say whether it is ready", plugin.name)
             return False

@@ -20,6 +20,8 @@ from .order import COREDNS_ORDER, RETIRED, OrderError, in_running_order
 from .registry import installed_plugins, load_installed, origin_of
 from .tracebacks import raised_at, summary
 
+_HOOKS = [name for name, member in vars(Plugin).items() if inspect.isfunction(member)]
+
 
 @dataclass(eq=False)
 class Configuration:
@@ -142,12 +144,24 @@ def _make(cls: type[Plugin], directives: list[Directive], block: Block) -> Plugi
         cls.__init__(plugin, first)
         if plugin.zones is not None and not isinstance(plugin.zones, Zones):
             plugin.zones = Zones(plugin.zones)
-    for method in ("start", "warm_up", "drain", "stop"):
-        if overrides(plugin, method) and not inspect.iscoroutinefunction(getattr(plugin, method)):
-            raise first.error(f"{cls.__name__}.{method} is not async", f"write async def {method}")
+    _check_shape(plugin, first, block)
     for directive in directives:
         directive.refuse_unread_options()
     return plugin
+
+
+def _check_shape(plugin: Plugin, directive: Directive, block: Block) -> None:
+    cls = type(plugin)
+    given = {"name": cls.name, "block": block, "directive": directive}
+    lost = [name for name, value in given.items() if getattr(plugin, name) is not value]
+    lost += [name for name in _HOOKS if not callable(getattr(plugin, name))]
+    if lost:
+        cause = f"{cls.__name__} replaces self.{lost[0]}, which corepy needs"
+        raise directive.error(cause, "give your attribute another name")
+    for method in ("start", "warm_up", "drain", "stop"):
+        if overrides(plugin, method) and not inspect.iscoroutinefunction(getattr(plugin, method)):
+            cause = f"{cls.__name__}.{method} is not async"
+            raise directive.error(cause, f"write async def {method}")
 
 
 def _unknown(directive: Directive, block: Block) -> ConfigError:

@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import logging
 import time
 from collections.abc import Awaitable, Callable
 
@@ -29,7 +28,7 @@ def report(plugin: str, request: Request, cause: str, details: Callable[[], str]
     limit = _limits.setdefault(plugin, RateLimit(burst=10, per_second=1))
     if limit.allows(time.monotonic()):
         entry = f"{request.name} {request.type}: {cause}{limit.take_note()}"
-        plugin_logger(plugin).log(logging.ERROR, "%s", entry, extra={"details": details()})
+        plugin_logger(plugin).error("%s", entry, extra={"details": details()})
     return request.fail()
 
 

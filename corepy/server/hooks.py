@@ -1,13 +1,12 @@
 """Starting and stopping the plugins of one configuration."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable, Iterable
 
 from ..plugin.base import Plugin, overrides
 from ..plugin.loader import Configuration, blaming
 from ..plugin.tracebacks import trimmed_traceback
-from ..report.logs import log
+from ..report.logs import log, plugin_logger
 
 START_SECONDS = 60
 STOP_SECONDS = 5
@@ -59,4 +58,5 @@ async def attempt(plugin: Plugin, method: str, seconds: float | None) -> None:
 
 
 def log_fault(plugin: Plugin, method: str, error: Exception) -> None:
-    plugin.log.log(logging.ERROR, "%s failed", method, extra={"details": trimmed_traceback(error)})
+    details = {"details": trimmed_traceback(error)}
+    plugin_logger(plugin.name).error("%s failed", method, extra=details)

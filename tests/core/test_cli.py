@@ -41,7 +41,7 @@ def test_check_prints_the_running_order_and_opens_no_socket():
         text = f".:{port} {{\n whoami\n cache\n health :{port}\n log\n import /only/in/pod\n}}"
         result = corepy("check", "-conf", "-", input=text)
     assert result.returncode == 0
-    assert "chain: log -> cache -> whoami\n    outside the chain: health" in result.stdout
+    assert "beside the chain: health\n    chain: log -> cache -> whoami" in result.stdout
     assert "warning: stdin:6: /only/in/pod does not exist here" in result.stdout
 
 

@@ -92,6 +92,8 @@ def test_order_is_corednss_with_places_for_new_plugins():
     [
         ([plugin("a", before="b"), plugin("b", after="a")], "go in a circle: a -> b -> a"),
         ([plugin("a", after="cahce"), plugin("b")], "did you mean 'cache'"),
+        ([plugin("a", ready=True), plugin("b")], "replaces self.ready"),
+        ([plugin("a", __init__=lambda p, d: setattr(p, "name", "x")), plugin("b")], "self.name"),
         ([plugin("a", start=lambda self: None), plugin("b")], "write async def start"),
         ([plugin("a", __init__=lambda self, d: d.args[0]), plugin("b")], r"IndexError.*routing.py"),
     ],

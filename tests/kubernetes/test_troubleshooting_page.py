@@ -8,18 +8,18 @@ import pytest
 from tests.support.diagnosis import ROOT, corepy
 
 PAGE = (ROOT / "docs/troubleshooting.md").read_text()
-SESSIONS = dict(re.findall(r"^\$ corepy (.*)\n((?:(?![$`]).*\n)*)", PAGE, re.MULTILINE))
+TRANSCRIPTS = dict(re.findall(r"^\$ corepy (.*)\n((?:(?![$`]).*\n)*)", PAGE, re.MULTILINE))
 
 
-@pytest.mark.parametrize("command", SESSIONS)
+@pytest.mark.parametrize("command", TRANSCRIPTS)
 def test_the_output_is_real(monkeypatch, command):
     monkeypatch.chdir(ROOT)
     # The page folds long lines, as a terminal gets them.
-    assert corepy(*shlex.split(command)).out.split() == SESSIONS[command].split()
+    assert corepy(*shlex.split(command)).out.split() == TRANSCRIPTS[command].split()
 
 
 def test_every_case_is_shown():
-    shown = {command.rpartition("/")[2] for command in SESSIONS}
+    shown = {command.rpartition("/")[2] for command in TRANSCRIPTS}
     assert shown == {path.name for path in (ROOT / "docs/cases").iterdir()}
 
 
