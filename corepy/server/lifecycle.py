@@ -8,6 +8,7 @@ from ..plugin.base import Plugin
 from ..plugin.host import Host
 from ..plugin.loader import Configuration
 from ..plugin.registry import BUILT_IN
+from ..plugin.request import Request
 from ..report.logs import log
 from ..report.metrics import Counter
 from .door import Door
@@ -19,6 +20,7 @@ from .router import Address, build_routers
 from .tcp import Connections
 from .watchdog import Watchdog
 
+RETIRE_SECONDS = 5
 _FAILED_RELOADS = Counter("coredns_reload_failed_total", "Reloads that failed.").labels()
 
 
@@ -33,6 +35,7 @@ class Server:
         self._connections = Connections()
         self._watchdog: Watchdog | None = None
         self._changing = asyncio.Lock()
+        self._retiring: set[asyncio.Task[None]] = set()
 
     async def start(self) -> None:
         """Prepare everything, then commit. On a ConfigError nothing has changed."""
@@ -84,16 +87,22 @@ class Server:
             await self._retire(retired, old)
 
     async def _retire(self, listeners: list[Listener], old: Configuration | None) -> None:
+        """A query that was given more time holds up its plugins, but not the reload or the exit."""
         for listener in listeners:
             listener.stop_accepting()
-        try:
-            if old:
-                await self.pipeline.settle()
-        finally:
-            for listener in listeners:
-                listener.close()
-            if old:
-                await stop_plugins(old, old.plugins)
+        if old:
+            task = asyncio.create_task(self._stop_after(self.pipeline.running(), listeners, old))
+            self._retiring.add(task)
+            task.add_done_callback(self._retiring.discard)
+            await asyncio.wait([task], timeout=RETIRE_SECONDS)
+
+    async def _stop_after(
+        self, requests: list[Request], listeners: list[Listener], old: Configuration
+    ) -> None:
+        await self.pipeline.settle(requests)
+        for listener in listeners:
+            listener.close()
+        await stop_plugins(old, old.plugins)
 
     async def reload(self) -> bool:
         """If the new configuration is bad, the old one goes on and the log says why."""
@@ -124,6 +133,7 @@ class Server:
             finally:
                 self.host.configuration = None
                 self.pipeline.close()
+            await asyncio.gather(*self._retiring)
 
     def _watch(self, suspects: list[Plugin]) -> None:
         if self._watchdog:

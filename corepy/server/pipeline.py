@@ -118,10 +118,14 @@ class Pipeline:
         if self._running:
             self._sweep = self._loop.call_later(_SWEEP_SECONDS, self._fail_overdue)
 
-    async def settle(self) -> None:
-        """Wait for the queries that are running now."""
-        if tasks := [task for task, _, _ in self._running.values()]:
-            await asyncio.wait(tasks, timeout=DEADLINE + 2 * _SWEEP_SECONDS)
+    def running(self) -> list[Request]:
+        return list(self._running)
+
+    async def settle(self, requests: list[Request]) -> None:
+        """Wait until each of these has had its reply, which is at its deadline at the latest."""
+        for request in requests:
+            while entry := self._running.get(request):
+                await asyncio.wait([entry[0]], timeout=_SWEEP_SECONDS)
 
     def close(self) -> None:
         if self._sweep:
