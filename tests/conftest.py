@@ -25,6 +25,8 @@ def pytest_configure(config):
     config.addinivalue_line("markers", 'needs(*things): programs on PATH, "root" or "namespaces"')
     # Tear fixtures down on SIGTERM too, so that no etcd or API server outlives the run.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A shell's background job ignores SIGINT, and the processes under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(tryfirst=True)
