@@ -1,0 +1,76 @@
+"""Pods: their names, ports, addresses and readiness."""
+# ruff: noqa: RUF012 - msgspec copies an empty default for each instance
+
+from msgspec import field
+
+from .base import Object, Part, PortNumber
+
+
+class ContainerPort(Part):
+    container_port: PortNumber = 0
+    name: str = ""
+    protocol: str = "TCP"
+
+
+class Container(Part):
+    name: str = ""
+    ports: list[ContainerPort] = []
+    restart_policy: str = ""
+    command: list[str | float | bool | None] = []
+    args: list[str | float | bool | None] = []
+
+
+class PodSpec(Part):
+    hostname: str = ""
+    subdomain: str = ""
+    containers: list[Container] = []
+    init_containers: list[Container] = []
+
+    def port_number(self, name: str, protocol: str) -> int | None:
+        """The number of a named container port. Sidecars count; other init containers do not."""
+        sidecars = [each for each in self.init_containers if each.restart_policy == "Always"]
+        ports = (port for container in self.containers + sidecars for port in container.ports)
+        named = (port for port in ports if (port.name, port.protocol) == (name, protocol))
+        return next((port.container_port for port in named), None)
+
+
+class PodCondition(Part):
+    type: str = ""
+    status: str = ""
+    message: str = ""
+
+
+class PodAddress(Part):
+    ip: str
+
+
+class PodStatus(Part):
+    phase: str = ""
+    conditions: list[PodCondition] = []
+    pod_ip: str = field(default="", name="podIP")
+    pod_ips: list[PodAddress] = field(default=[], name="podIPs")
+
+
+class Pod(Object):
+    spec: PodSpec = field(default_factory=PodSpec)
+    status: PodStatus = field(default_factory=PodStatus)
+
+    @property
+    def addresses(self) -> list[str]:
+        listed = [address.ip for address in self.status.pod_ips]
+        return listed or ([self.status.pod_ip] if self.status.pod_ip else [])
+
+    @property
+    def is_helm_test(self) -> bool:
+        """`helm template` prints these, with the chart's labels, but no install creates them."""
+        annotations = self.metadata.annotations
+        return annotations is not None and "test" in annotations.helm_hook
+
+    @property
+    def finished(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def ready(self) -> bool:
+        passes = any((c.type, c.status) == ("Ready", "True") for c in self.status.conditions)
+        return passes and not self.metadata.deletion_timestamp
