@@ -83,6 +83,8 @@ def test_names_that_resolve(app, question, name):
     [
         ("wbe", "no-such-service", "Service default/wbe", "did you mean web?"),
         ("queue", "no-such-service", "Service default/queue", "ask for queue.data"),
+        ("q-0.queue", "no-such-service", "Service default/queue", "ask for q-0.queue.data"),
+        ("_http._tcp.queue", "no-such-service", "Service default/queue", "_http._tcp.queue.data"),
         ("quue.data", "no-such-service", "Service data/quue", "did you mean queue?"),
         ("db-0", "no-such-service", "Service default/db-0", "ask for db-0.db"),
         ("db-0.bd", "no-such-service", "Service default/bd", "no Service bd"),
@@ -200,3 +202,17 @@ def test_a_name_that_resolves_warns_of_a_start_that_cannot_end(tmp_path):
     path = save(tmp_path, headless("db"), stateful_set("db", pod_spec(initContainers=[wait])))
     (note,) = explain("db", "-f", path)["notes"]
     assert "publishNotReadyAddresses" in note
+
+
+def test_a_cluster_ip_that_resolves_warns_of_a_selector_without_pods(tmp_path):
+    path = save(tmp_path, service("front", "wbe"), service("web"), deployment("web"))
+    (note,) = explain("front", "-f", path)["notes"]
+    assert note.startswith("selector-matches-nothing") and "set app: web" in note
+    assert explain("web", "-f", path)["notes"] == []
+
+
+def test_its_label_is_enough_to_know_a_stateful_sets_pod(tmp_path):
+    old = pod("db-0", "db", "10.1.0.1")
+    old["metadata"]["labels"]["statefulset.kubernetes.io/pod-name"] = "db-0"
+    path = save(tmp_path, headless("db"), old)
+    assert explain("db-0.db", "-f", path)["codes"] == ["hostname-missing"]

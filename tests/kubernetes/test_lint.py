@@ -26,9 +26,13 @@ HTTP = [{"name": "http", "containerPort": 8080}]
 POD_NAME = "statefulset.kubernetes.io/pod-name"
 
 
-def waiting(script):
-    init = {"name": "wait", "command": ["sh", "-c", script]}
-    return stateful_set("db", pod_spec(initContainers=[init]))
+def starting_with(**container):
+    return stateful_set("db", pod_spec(initContainers=[{"name": "wait", **container}]))
+
+
+def waiting(script, **variables):
+    env = [{"name": name, "value": value} for name, value in variables.items()]
+    return starting_with(command=["sh", "-c", script], env=env)
 
 
 def helm_test(app):
@@ -93,6 +97,10 @@ CORRECT = {
     ],
     "waits for the pod before": [headless("db"), waiting("until nslookup db-0.db; do :; done")],
     "waits for another": [headless("db"), waiting("until nslookup db.other; do ls /db; done")],
+    "waits for what a variable names": [
+        headless("db"),
+        waiting("until nslookup $db; do sleep $PAUSE; done", db="store", PAUSE=1),
+    ],
     "one pod is down": [headless("a"), pod("x", "a", "10.1.0.1"), pod("y", "a", "10.1.0.2", False)],
 }
 FAULTY = {
@@ -114,7 +122,11 @@ FAULTY = {
     ],
     "no-such-service": [[stateful_set("db")]],
     "no-such-port": [[service("web", ports=NAMED_PORT), deployment("web")]],
-    "no-ready-endpoints": [[headless("db"), waiting("until dig SRV _a._tcp.db.$NS; do :; done")]],
+    "no-ready-endpoints": [
+        [headless("db"), waiting("until dig SRV _a._tcp.db.$NS; do :; done")],
+        [headless("db"), waiting("until dig SRV ${PEERS}; do :; done", PEERS="db.default.svc")],
+        [headless("db"), starting_with(image="peer-finder:0.2", args=["-service=db"])],
+    ],
     "wrong-address-family": [[service("a", ipFamilies=["IPv6"]), pod("x", "a", "10.1.0.1")]],
     "external-name-is-ip": [[alias("db", "192.0.2.1")]],
     "external-name-dangles": [

@@ -6,7 +6,7 @@ from corepy import Record, normalize_name
 
 from .. import names
 from ..manifests.model import Service
-from . import aliases, hostnames, readiness
+from . import aliases, hostnames, readiness, selection
 from .cause import Cause
 from .facts import Facts
 from .intent import most_likely
@@ -76,6 +76,8 @@ def _answered(server: Server, steps: list[Step]) -> Explanation:
 def _warnings(facts: Facts, service: Service, endpoint: str) -> list[str]:
     """The name resolves, but perhaps not as its user expects."""
     causes = [readiness.start_deadlock(facts, service)]
+    if selection.selects_nothing(facts, service):
+        causes.append(selection.selector_fault(facts, service))
     if len(sharers := hostnames.by_hostname(facts, service).get(endpoint, [])) > 1:
         causes.append(hostnames.shared_hostname(facts, sharers, service))
     return [f"{x.code}: {x.message}. To mend it, {x.fix}." for x in causes if x]

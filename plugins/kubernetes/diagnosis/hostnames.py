@@ -5,6 +5,7 @@ import re
 from .. import addresses
 from ..entries import key
 from ..manifests.model import Pod, Service, Workload
+from ..manifests.pods import POD_NAME_LABEL
 from .cause import Cause, blame, listed
 from .facts import Facts
 
@@ -14,7 +15,8 @@ _SERVICE_NAME = ("spec", "serviceName")
 def is_stateful(facts: Facts, pod: Pod) -> bool:
     owner = facts.owner_of(pod)
     by_reference = any(x.kind == "StatefulSet" for x in pod.metadata.owner_references)
-    return by_reference or bool(owner and owner.stateful)
+    by_label = pod.metadata.labels.get(POD_NAME_LABEL) == pod.name
+    return by_reference or by_label or bool(owner and owner.stateful)
 
 
 def subdomain_of(facts: Facts, pod: Pod) -> str:

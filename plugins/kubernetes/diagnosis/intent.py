@@ -25,6 +25,7 @@ class _Sign(IntEnum):
     FORM_OF_OTHER_NAMESPACE = auto()
     FORM_OF_PORT = auto()
     NEAR_SERVICE = auto()
+    SERVICE_ELSEWHERE = auto()
     NEAR_NAMESPACE = auto()
     OUTSIDE_ENDING = auto()
     KNOWN_POD = auto()
@@ -66,18 +67,19 @@ def _in_cluster(scene: Scene, query: Query, names_namespace: bool) -> _Sign:
         if query.service in (pod.spec.subdomain, hostnames.subdomain_of(scene.facts, pod)):
             return _Sign.KNOWN_SUBDOMAIN
     services = inventory.services.values()
+    elsewhere = any(x.name == query.service for x in services)
     if names_namespace:
         if namespace in inventory.namespaces:
             return _Sign.KNOWN_NAMESPACE
-        if nearest(namespace, inventory.namespaces) or any(
-            x.name == query.service for x in services
-        ):
+        if nearest(namespace, inventory.namespaces) or elsewhere:
             return _Sign.NEAR_NAMESPACE
         return _Sign.FORM_OF_OTHER_NAMESPACE
     if not (query.endpoint or query.port):
         return _Sign.KNOWN_NAMESPACE
     if query.endpoint and find_pod(scene, namespace, query.endpoint, None):
         return _Sign.KNOWN_POD
+    if elsewhere:
+        return _Sign.SERVICE_ELSEWHERE
     if nearest(query.service, (x.name for x in services if x.namespace == namespace)):
         return _Sign.NEAR_SERVICE
     is_port = query.port and query.protocol in ("tcp", "udp", "sctp")

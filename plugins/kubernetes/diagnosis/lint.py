@@ -40,7 +40,7 @@ def _service(scene: Scene, service: Service) -> Iterator[Cause]:
     pods = facts.inventory.selected_by(service)
     slices = facts.inventory.slices.get(service.key, ())
     endpoints = [x for part in slices for x in part.endpoints or ()]
-    if service.spec.selector and not pods and not endpoints:
+    if selection.selects_nothing(facts, service):
         if fault := selection.selector_fault(facts, service):
             yield fault
         elif (excuse := selection.pods_to_come(facts, service)) and excuse.code == "not-checked":

@@ -9,6 +9,7 @@ from .selection import pods_to_come, selector_fault
 
 _PUBLISH = ("spec", "publishNotReadyAddresses")
 _WAITS = re.compile(r"\b(?:until|while|peer-finder)\b")
+_VARIABLE = re.compile(r"\$[({]?(\w+)[)}]?")
 _LOOKS_UP = r"\b(?:nslookup|dig|drill|getent|host|peer-finder)\b[^\n;|&]*?"
 
 
@@ -106,8 +107,15 @@ def start_deadlock(facts: Facts, service: Service) -> Cause | None:
 
 def _waits_for(container: Container, service: Service) -> bool:
     """Only the Service's own name and its SRV names count: an earlier pod's name does come."""
-    script = " ".join(map(str, [*container.command, *container.args]))
+    script = _script(container)
     name = rf"(?<![\w./-])(?:_[\w-]+\._\w+\.)?{service.name}(?![\w-])"
     in_other_namespace = rf"\.(?!{service.namespace}\b|\$)\w"
     wanted = re.compile(f"{_LOOKS_UP}{name}(?!{in_other_namespace})")
     return bool(_WAITS.search(script) and wanted.search(script))
+
+
+def _script(container: Container) -> str:
+    """Its command line, with the variables that the manifest sets filled in."""
+    words = [*(container.command or [container.image]), *container.args]
+    values = {x.name: str(x.value) for x in container.env if x.value}
+    return _VARIABLE.sub(lambda use: values.get(use[1], use[0]), " ".join(map(str, words)))

@@ -5,6 +5,7 @@ from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from ..manifests.model import Labels, Object, Other, Service, Workload
+from ..manifests.pods import POD_NAME_LABEL
 from .cause import Cause, blame, label_text
 from .facts import Facts
 
@@ -19,7 +20,7 @@ _ADDED_LABELS = frozenset(
         "job-name",
         "pod-template-hash",
         "rollouts-pod-template-hash",
-        "statefulset.kubernetes.io/pod-name",
+        POD_NAME_LABEL,
     }
 )
 # The custom resources that charts commonly hold, and that make no pods.
@@ -43,6 +44,13 @@ def _holders(facts: Facts, namespace: str) -> Iterator[_Holder]:
             yield _Holder(other, other.template.metadata.labels)
     pods = inventory.pods_with(namespace, {})
     yield from (_Holder(pod, pod.metadata.labels) for pod in pods if not facts.made_up(pod))
+
+
+def selects_nothing(facts: Facts, service: Service) -> bool:
+    """It has a selector, but neither a pod nor an endpoint."""
+    if service.is_alias or not service.spec.selector or facts.inventory.selected_by(service):
+        return False
+    return not any(part.endpoints for part in facts.inventory.slices.get(service.key, ()))
 
 
 def selector_fault(facts: Facts, service: Service) -> Cause | None:

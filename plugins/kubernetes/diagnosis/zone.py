@@ -99,9 +99,7 @@ def _no_such_namespace(scene: Scene, query: Query) -> Cause:
     ):
         fix = f"did you mean {near}?"
     elif homes:
-        fix = (
-            f"a Service {query.service} is in {listed(homes)}: ask for {query.service}.{min(homes)}"
-        )
+        fix = _ask_elsewhere(query, homes)
     return Cause("no-such-namespace", message, fix, f"Namespace {query.namespace}")
 
 
@@ -120,7 +118,7 @@ def _no_such_service(scene: Scene, query: Query) -> Cause:
     homes = [x.namespace for x in services if x.name == name]
     mends = []
     if homes:
-        mends.append(f"{name} is in namespace {listed(homes)}: ask for {name}.{min(homes)}")
+        mends.append(_ask_elsewhere(query, homes))
     named = None if query.endpoint else find_pod(scene, namespace, name, None)
     if named and (service := hostnames.headless_for(facts, named)):
         mends.append(f"a pod is named under its Service: ask for {name}.{service.name}")
@@ -129,6 +127,12 @@ def _no_such_service(scene: Scene, query: Query) -> Cause:
     message = f"there is no Service {name} in namespace {namespace}"
     fix = "; or ".join(mends) or "create the Service, or correct the name"
     return Cause("no-such-service", message, fix, f"Service {namespace}/{name}")
+
+
+def _ask_elsewhere(query: Query, homes: list[str]) -> str:
+    port = f"_{query.port}._{query.protocol}" if query.port else ""
+    name = ".".join(filter(None, (query.endpoint, port, query.service, min(homes))))
+    return f"{query.service} is in namespace {listed(homes)}: ask for {name}"
 
 
 def _alias(scene: Scene, service: Service, query: Query, type: str) -> Iterator[Cause]:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from .allocate import suffix
 from .model import Labels, Metadata, Pod, PodSpec, Reference, Workload
 
+POD_NAME_LABEL = "statefulset.kubernetes.io/pod-name"
 _MAX_GENERATED_PREFIX = 58
 
 
@@ -22,7 +23,7 @@ def _stateful_pods(workload: Workload) -> Iterator[Pod]:
     for ordinal in count(spec.ordinals.start):
         name = f"{workload.name}-{ordinal}"
         labels = {
-            "statefulset.kubernetes.io/pod-name": name,
+            POD_NAME_LABEL: name,
             "apps.kubernetes.io/pod-index": str(ordinal),
         }
         named = replace(spec.template.spec, hostname=name, subdomain=spec.service_name)

@@ -5,6 +5,9 @@ from msgspec import field
 
 from .base import Object, Part, PortNumber
 
+Scalar = str | float | bool | None
+"""Text to the API server. It decides no name, so a missing pair of quotes is let pass."""
+
 
 class ContainerPort(Part):
     container_port: PortNumber = 0
@@ -12,12 +15,19 @@ class ContainerPort(Part):
     protocol: str = "TCP"
 
 
+class Variable(Part):
+    name: str = ""
+    value: Scalar = None
+
+
 class Container(Part):
     name: str = ""
+    image: Scalar = None
     ports: list[ContainerPort] = []
     restart_policy: str = ""
-    command: list[str | float | bool | None] = []
-    args: list[str | float | bool | None] = []
+    command: list[Scalar] = []
+    args: list[Scalar] = []
+    env: list[Variable] = []
 
 
 class PodSpec(Part):
