@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
-from datetime import datetime
+from datetime import datetime, timedelta
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from typing import Any, Self
 from urllib.parse import urlencode
 
@@ -12,6 +13,8 @@ import msgspec
 from .endpoint import ControlError, Endpoint
 
 DEFAULT_ADDRESS = "127.0.0.1:8153"
+Span = float | str | timedelta
+Clients = str | IPv4Address | IPv4Network | IPv6Address | IPv6Network
 
 
 class LoggedQuery(msgspec.Struct, frozen=True):
@@ -83,19 +86,19 @@ class ControlClient:
         self,
         name: str,
         *,
-        rcode: str | None = None,
-        delay: float | str | None = None,
+        rcode: str | int | None = None,
+        delay: Span | None = None,
         drop: bool = False,
         truncate: bool = False,
-        type: str | None = None,
-        client: str | None = None,
+        type: str | int | None = None,
+        client: Clients | None = None,
         namespace: str | None = None,
         probability: float | None = None,
         seed: int | None = None,
         count: int | None = None,
-        duration: float | str | None = None,
+        duration: Span | None = None,
     ) -> Change:
-        """Give one of rcode, delay, drop and truncate. Times are seconds, or text like "200ms"."""
+        """Give rcode, delay, drop or truncate. Times are seconds, "200ms" or a timedelta."""
         effect = {"rcode": rcode, "delay": delay, "drop": drop, "truncate": truncate}
         scope = {"name": name, "type": type, "client": client, "namespace": namespace}
         extent = {"probability": probability, "seed": seed, "count": count, "duration": duration}
@@ -111,9 +114,9 @@ class ControlClient:
     def queries(
         self,
         name: str | None = None,
-        type: str | None = None,
+        type: str | int | None = None,
         *,
-        client: str | None = None,
+        client: Clients | None = None,
         since: float | str | datetime | None = None,
     ) -> list[LoggedQuery]:
         """The queries of all servers, oldest first."""

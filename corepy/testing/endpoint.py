@@ -3,6 +3,7 @@
 import http.client
 import json
 from contextlib import closing
+from datetime import timedelta
 from typing import Any
 
 from ..corefile.values import parse_address
@@ -27,10 +28,11 @@ class Endpoint:
 
     def call(self, method: str, path: str, body: dict[str, Any] | None = None) -> Any:
         headers = self._headers | ({"Content-Type": "application/json"} if body else {})
+        sent = json.dumps(body, default=_plain) if body else None
         link = http.client.HTTPConnection(self._host, self._port, timeout=self._timeout)
         try:
             with closing(link):
-                link.request(method, path, json.dumps(body) if body else None, headers)
+                link.request(method, path, sent, headers)
                 reply = link.getresponse()
                 status, data = reply.status, reply.read()
         except (OSError, http.client.HTTPException) as error:
@@ -46,3 +48,8 @@ class Endpoint:
         except (ValueError, LookupError, TypeError):
             cause = f"this is not the control API: it answered {status} {data[:100]!r}"
         raise ControlError(f"{self.label}: {cause}", status)
+
+
+def _plain(value: object) -> float | str:
+    """What JSON has no form for: a span of time, or a thing such as an address or a DNS name."""
+    return value.total_seconds() if isinstance(value, timedelta) else str(value)

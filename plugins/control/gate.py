@@ -50,6 +50,11 @@ class Gate(Plugin):
 
 
 class _SecondDoor(Plugin):
+    """A gate's second place in the chain. It answers in the gate's name.
+
+    The gate itself cannot stand there, for it would then be started and told of each query twice.
+    """
+
     replayable = True
 
     def __init__(self, gate: Gate) -> None:

@@ -1,9 +1,11 @@
 import socket
 import threading
-from datetime import datetime
+from datetime import datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from ipaddress import ip_network
 
 import pytest
+from dns import rcode, rdatatype
 
 from corepy.testing import ControlClient, ControlError, DnsServer
 
@@ -105,3 +107,11 @@ def test_another_program_on_the_port():
         threading.Thread(target=other.handle_request).start()
         with pytest.raises(ControlError, match="not the control API"):
             ControlClient(f"127.0.0.1:{other.server_port}").queries()
+
+
+def test_pythons_own_values_will_do(servers, client):
+    scope = {"type": rdatatype.AAAA, "client": ip_network("127.0.0.0/8")}
+    with client.fault("a.test", rcode=rcode.REFUSED, duration=timedelta(minutes=5), **scope):
+        assert client.faults()[0]["duration"] == 300
+        assert [servers[0].ask("a.test", x).rcode for x in ("A", "AAAA")] == ["NXDOMAIN", "REFUSED"]
+    assert [query.rcode for query in client.queries(**scope)] == ["REFUSED"]

@@ -71,8 +71,9 @@ def test_a_delay_joins_another_fault_or_a_record(server):
     assert [query["duration"] > 0.09 for query in listed(server, "/queries")] == [True, True]
 
 
-def test_type(server):
-    post(server, "/faults", name=NAME, rcode=2, type="aaaa")
+@pytest.mark.parametrize("type", ["aaaa", 28, "28"])
+def test_type(server, type):
+    post(server, "/faults", name=NAME, rcode=2, type=type)
     assert (server.rcode(NAME, "AAAA"), server.values(NAME)) == ("SERVFAIL", REAL)
 
 
