@@ -1,9 +1,13 @@
 """What install checks before it changes anything."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.install.distributions import container_of, k3s, kubeadm, pod_of
 from tests.install.site import HELLO
+
+BLOCKLIST = Path(__file__).parents[2] / "examples/plugins/blocklist.py"
 
 
 def with_line(corefile, line):
@@ -22,6 +26,22 @@ def with_line(corefile, line):
 def test_a_corefile_that_corepy_cannot_run_changes_nothing(site, line, cause):
     site.corefile = with_line(site.corefile, line)
     assert cause in site.refusal()
+
+
+def test_a_shipped_data_file_is_named_by_its_place_in_the_pod(site, tmp_path):
+    (tmp_path / "blocked.txt").write_text("ads.test\n")
+    flags = "--plugin", BLOCKLIST, "--plugin", tmp_path / "blocked.txt"
+    stock = site.corefile
+    site.corefile = with_line(stock, "blocklist blocked.txt")
+    assert "write /etc/corepy/plugins/blocked.txt" in site.refusal(*flags)
+    site.corefile = with_line(stock, "blocklist /etc/corepy/plugins/blocked.txt")
+    assert "warning" not in site.install(*flags)
+
+
+def test_a_glob_for_the_shipped_files_is_commented_out(site):
+    site.corefile = with_line(site.corefile, "python plugins/*.py")
+    site.install("--plugin", HELLO)
+    assert "# python plugins/*.py" in site.corefile
 
 
 def test_a_file_outside_the_mounts_may_be_in_the_image(site, tmp_path):

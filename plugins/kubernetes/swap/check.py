@@ -34,11 +34,20 @@ def check_corefile(target: Target, mounts: Mounts, stage: Stage, text: str) -> C
     configuration = load_configuration(stage.corefile, text, port=port, checking=True)
     for missing in filter(None, map(_MISSING_FILE.fullmatch, configuration.warnings)):
         path = target.absolute(stage.as_in_pod(missing[3]))
-        if mounts.surely_lacks(path):
-            mend = "add it to the ConfigMap that is mounted there, and to the volume's items"
+        if mend := _mend_for_missing(mounts, path):
             raise ConfigError(missing[1], int(missing[2]), f"the pod has no file {path}", mend)
     _check_probes(target, configuration)
     return configuration
+
+
+def _mend_for_missing(mounts: Mounts, path: str) -> str | None:
+    """None if the pod may have the file all the same, from its image or a Secret."""
+    shipped = f"{PLUGINS_FOLDER}/{posixpath.basename(path)}"
+    if shipped in mounts.files:
+        return f"write {shipped}, which is where --plugin puts it"
+    if mounts.surely_lacks(path):
+        return "add it to the ConfigMap that is mounted there, and to the volume's items"
+    return None
 
 
 def _refuse_foreign_code(corefile: Corefile, stage: Stage) -> None:

@@ -1,5 +1,6 @@
 """Add lines to a Corefile and take them out again, leaving every other byte alone."""
 
+import fnmatch
 import posixpath
 import re
 from collections.abc import Collection, Iterator
@@ -29,7 +30,8 @@ def without_loading(text: str, files: Collection[str]) -> str:
 
     def replace(match: re.Match[str]) -> str:
         names = {posixpath.basename(word.strip('"')) for word in match[2].split()}
-        return f"{match[1]}# {match[0].lstrip()}" if names and names <= set(files) else match[0]
+        shipped = names and all(fnmatch.filter(files, name) for name in names)
+        return f"{match[1]}# {match[0].lstrip()}" if shipped else match[0]
 
     return re.sub(r"^([ \t]*)python[ \t]+([^#{}\n]+)(?=#|$)", replace, text, flags=re.MULTILINE)
 
