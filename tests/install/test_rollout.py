@@ -59,7 +59,9 @@ def test_there_and_back(bare, distribution):
 def test_a_failed_rollout_says_why_and_is_rolled_back(site, image, why):
     coredns = settled(site)
     code, text = site.run("install", "--image", image, "--yes", *EVERYTHING)
-    assert (code, images(site)) == (1, [coredns] * 2), text
+    assert (code, images(site).count(coredns)) == (1, 2), text
+    # The Deployment's status can settle before its ReplicaSet has counted the failed pod.
+    eventually(lambda: image not in images(site), 60)
     assert why in text
     assert "\x1b" not in text
     assert site.snapshot() == site.original
