@@ -48,7 +48,8 @@ class Router:
     def _choose(self, request: Request) -> tuple[str | None, Chain | None]:
         zones = list(self._zones_holding(request.name))
         if request.query.qtype == _DS:
-            zones.reverse()  # a DS record lives in the parent zone
+            # A DS record lives in the parent zone. A block for "." is only a last resort.
+            zones.sort(key=lambda zone: (zone == ".", len(zone)))
         for zone in zones:
             for chain in self.chains[zone]:
                 block = chain.block

@@ -49,6 +49,12 @@ async def test_the_longest_zone_wins_and_ds_goes_to_the_parent():
         assert (await server.ask("a.test", klass="CH")).rcode == "REFUSED"
 
 
+async def test_ds_stays_with_a_stub_domain():
+    async with Harness(". {\n say root\n}\ncorp.test {\n say stub\n}", Say) as server:
+        for name, block in (("corp.test", "stub"), ("a.corp.test", "stub"), ("test", "root")):
+            assert (await server.ask(name, "DS")).values == [f'"{block}"']
+
+
 async def test_a_query_outside_a_plugins_zones_runs_off_the_chain():
     async with Harness(". {\n say x a.test\n}", Say) as server:
         assert (await server.ask("a.test")).rcode == "NOERROR"
