@@ -16,7 +16,7 @@ _PLACE = ("server", "zone", "view")
 _REQUESTS = Counter("coredns_dns_requests_total", "Queries.", [*_PLACE, "proto", "family", "type"])
 _DNSSEC = Counter("coredns_dns_do_requests_total", "Queries with the DO bit.", _PLACE)
 _RESPONSES = Counter("coredns_dns_responses_total", "Replies.", [*_PLACE, "rcode", "plugin"])
-_DURATION = Histogram("coredns_dns_request_duration_seconds", "Time to reply.", [*_PLACE, "type"])
+_DURATION = Histogram("coredns_dns_request_duration_seconds", "Time to reply.", _PLACE)
 _REQUEST_SIZE = Histogram(
     "coredns_dns_request_size_bytes", "Sizes of queries.", [*_PLACE, "proto"], _SIZES
 )
@@ -84,7 +84,7 @@ def _sum_up() -> None:
             sizes = histogram.labels(*place, proto)
             sizes.counts[bucket] += count
             sizes.sum += total.value
-        durations = _DURATION.labels(*place, kind)
+        durations = _DURATION.labels(*place)
         durations.sum += tally.seconds
         for bucket, number in enumerate([count - sum(tally.slower), *tally.slower[1:]]):
             durations.counts[bucket] += number
