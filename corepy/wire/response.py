@@ -41,6 +41,9 @@ def pack_records(
     return build_body(None, to_records(answer), to_records(authority), to_records(additional))
 
 
+_NO_ANSWER = ("SERVFAIL", "REFUSED", "NOTIMP", "FORMERR")
+
+
 class _Flag:
     def __init__(self, bit: int) -> None:
         self._bit = bit
@@ -71,6 +74,8 @@ class Response(msgspec.Struct, eq=False):
     """Messages that follow this one over TCP, as in a zone transfer."""
     udp_size: int = 0
     """If set, a lower limit than the client's EDNS size."""
+    relayed: bool = False
+    """It is another server's reply."""
     _objects: tuple[list[Any], list[Any], list[Any]] | None = None
 
     authoritative = _Flag(AA)
@@ -82,9 +87,15 @@ class Response(msgspec.Struct, eq=False):
     def from_wire(message: bytes, query: Query) -> "Response":
         """Take over another server's reply to `query`. A damaged one is a WireError."""
         flags, rcode, body, edns = read_reply(message, query)
-        return Response(
-            RCODE_NAMES[rcode], flags, query.qname, body, edns.options if edns else None
-        )
+        options = edns.options if edns else None
+        response = Response(RCODE_NAMES[rcode], flags, query.qname, body, options)
+        response.relayed = True
+        return response
+
+    @property
+    def gave_up(self) -> bool:
+        """Whether this server has no answer, as opposed to a zone's or an upstream's failure."""
+        return self.rcode in _NO_ANSWER and not (self.relayed or self.flags & (AA | RA))
 
     @property
     def answer(self) -> list[Any]:

@@ -4,8 +4,9 @@ from corepy import TYPES, Body, Response
 
 from .settings import Settings
 
-_CNAME, _SOA, _ANY = TYPES["CNAME"], TYPES["SOA"], TYPES["ANY"]
-_WITHOUT_RECORDS = 5
+_CNAME, _NS, _SOA, _ANY = TYPES["CNAME"], TYPES["NS"], TYPES["SOA"], TYPES["ANY"]
+_BRIEF = 5
+"""The TTL of a reply that is neither an answer nor a plain denial."""
 
 
 def has_answer(qtype: int, body: Body) -> bool:
@@ -16,24 +17,29 @@ def judge(settings: Settings, qtype: int, response: Response, body: Body) -> tup
     """The shelf that a reply belongs on, if any, and the TTL that its records get."""
     rcode = response.rcode
     has_soa = _SOA in body.authority_types
+    ttl = body.min_ttl if body.data else _BRIEF
+    limits = settings.success
     kind: str | None
     if rcode == "NOERROR":
         types = body.answer_types
         if not types:
             kind = "denial" if has_soa else "success"
+            if not has_soa and _NS in body.authority_types:  # a referral
+                ttl = min(ttl, _BRIEF)
         elif _CNAME in types and qtype not in (*types, _ANY):
             kind = "denial" if has_soa else None
         else:
             kind = "success"
+        if kind == "denial":
+            limits = settings.denial
     elif rcode == "NXDOMAIN" and not body.answers:
-        kind = "denial" if has_soa else None
+        kind, limits = "denial" if has_soa else None, settings.denial
     elif rcode in ("SERVFAIL", "NOTIMP"):
         # A failure of this server's own, such as a time-out, is tried again at once.
-        return "denial" if response.error is None else None, settings.servfail
+        is_own = response.gave_up or response.error is not None
+        return None if is_own else "denial", settings.servfail
     else:
-        kind = None
-    limits = settings.success if rcode == "NOERROR" and kind != "denial" else settings.denial
-    ttl = body.min_ttl if body.data else _WITHOUT_RECORDS
+        kind, ttl = None, min(ttl, _BRIEF)
     if ttl < limits.min_ttl and not response.firm_ttl:
         ttl = limits.min_ttl
     return kind, ttl if ttl < limits.max_ttl else limits.max_ttl

@@ -85,6 +85,9 @@ class Lookup:
             aliases = self._find(name, "CNAME")
             self._answer += aliases or self._find(name, self._type)
             if not aliases:
+                if self._type == "NS" and name != zone.origin:
+                    # The zone's own NS records would make this look like a referral.
+                    return self._negative("NOERROR")
                 break
             alias = aliases[0]
         return self._positive()

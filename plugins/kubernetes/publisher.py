@@ -39,6 +39,8 @@ class Publisher(ABC):
         """`server` and `mailbox` are the SOA's names, without the zone."""
         self.catalog, self.zones, self.ttl = catalog, Zones(zones), ttl
         self._server, self._mailbox = server, mailbox
+        # As in CoreDNS, k8s_external's own `ttl` is not for CNAME and SRV records.
+        self._service_ttl = catalog.options.ttl
         self._primary = addresses.primary_zone(self.zones)
 
     def lookup(self, name: str, type: str = "A") -> Answer | None:
@@ -107,7 +109,7 @@ class Publisher(ABC):
         if found or not hosts:
             return Answer([record for record in found if record.type == type])
         alias = min(hosts)
-        record = Record.of_target(name, "CNAME", self.ttl, alias)
+        record = Record.of_target(name, "CNAME", self._service_ttl, alias)
         return Answer([record], follow=None if type == "CNAME" else alias)
 
     def _locations(self, name: str, parent: str, targets: list[Target]) -> Answer:
@@ -125,7 +127,8 @@ class Publisher(ABC):
                 outside[host] = None
             else:
                 additional[Record.of_address(host, self.ttl, target.host)] = None
-        records = [Record.of_target(name, "SRV", self.ttl, x, 0, weight, port) for x, port in ports]
+        ttl = self._service_ttl
+        records = [Record.of_target(name, "SRV", ttl, x, 0, weight, port) for x, port in ports]
         return Answer(records, list(additional), glue=list(outside))
 
     def _host_name(self, parent: str, target: Target) -> str:

@@ -12,6 +12,8 @@ Explainer = Callable[[str, str], str | None]
 
 _OTHER_ERROR, _NOT_READY = 0, 14  # Extended DNS Error codes
 _REASON = "kubernetes/reason"
+_USUAL_MIN_TTL = 5
+"""The cache's default floor, which must not undo a lower `ttl`."""
 
 
 class Responder:
@@ -21,6 +23,7 @@ class Responder:
         self.publisher = publisher
         self._store = store = publisher.catalog.store
         self._fallthrough, self._explain = Zones(fallthrough), explain
+        self._firm_ttl = min(publisher.ttl, publisher.catalog.options.ttl) < _USUAL_MIN_TTL
         # Denials keep the first serial: with the current one, any change would void them all.
         self._denials = {
             zone: pack_records(authority=[publisher.soa(zone, store.opened)])
@@ -49,7 +52,7 @@ class Responder:
             response = request.respond(self._denials[zone], answer.rcode)
             if self._explain:
                 self._give_reason(request, response, _OTHER_ERROR, self._explain(name, type))
-        response.firm_ttl = True
+        response.firm_ttl = self._firm_ttl
         return response
 
     async def _before_sync(self, request: Request, zone: str, next: Handler) -> Response:

@@ -67,6 +67,12 @@ async def test_aliases_that_loop_between_two_zones_end(tmp_path):
         ]
 
 
+async def test_a_minimum_ttl_that_the_cache_is_given_applies(server):
+    async with server("ttl 5", "cache {\n denial 1024 60 40\n}") as running:
+        reply = await running.ask("absent.shop.svc.cluster.local")
+        assert reply.authority[0].split()[1] == "40"
+
+
 async def test_the_cache_does_not_raise_a_short_ttl(server):
     async with server("ttl 2", "cache 30") as running:
         for _ in range(3):

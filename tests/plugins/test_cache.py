@@ -3,9 +3,11 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from corepy import AD, CD, RA, RD, ConfigError, load_configuration
+from corepy import AD, CD, RA, RD, ConfigError, Response, load_configuration
 from corepy.testing import Harness
 from tests.support.backend import SOA, Backend
+
+ALIAS = "a.test. 60 CNAME b.test."
 
 
 @asynccontextmanager
@@ -22,6 +24,11 @@ def ttl(reply):
 
 def address(last, seconds=60):
     return lambda request: request.reply(f"{request.name} {seconds} A 192.0.2.{last}")
+
+
+def upstream_failure(request):
+    query = request.query
+    return Response.from_wire(query.data[:2] + b"\x81\x02" + query.data[4:], query)
 
 
 async def background():
@@ -51,10 +58,13 @@ async def test_asked_once_while_the_ttl_counts_down():
         ("cache {\n denial 10 20\n}", lambda r: r.deny(SOA), 20, True),
         ("cache {\n denial 10 20\n}", lambda r: r.reply(authority=[SOA]), 20, True),
         ("cache {\n disable denial\n}", lambda r: r.deny(SOA), 60, False),
-        ("cache", lambda r: r.reply("a.test. 60 CNAME b.test."), 60, False),
+        ("cache", lambda r: r.reply(ALIAS), 60, False),
+        ("cache", lambda r: r.reply(ALIAS, authority=[SOA], rcode="NXDOMAIN"), 5, False),
+        ("cache", lambda r: r.reply(authority=["a.test. 60 NS ns.test."]), 5, True),
         ("cache", lambda r: r.deny(), None, False),
-        ("cache", lambda r: r.fail(), None, True),
-        ("cache {\n servfail 0\n}", lambda r: r.fail(), None, False),
+        ("cache", upstream_failure, None, True),
+        ("cache {\n servfail 0\n}", upstream_failure, None, False),
+        ("cache", lambda r: r.fail(), None, False),
         ("cache", lambda r: r.fail(error="time-out"), None, False),
         ("cache", lambda r: r.fail("REFUSED"), None, False),
         ("cache", lambda r: 1 / 0, None, False),

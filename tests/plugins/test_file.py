@@ -63,6 +63,13 @@ def test_replies_as_coredns_does(serve, tmp_path):
     assert_same_replies(serve, tmp_path, CORE, questions)
 
 
+async def test_an_alias_has_no_name_servers():
+    async with running() as server:
+        reply = await server.ask("one.z.test", "NS")
+        assert reply.values == ["two.z.test.", "mail.z.test."]
+        assert [record.split()[3] for record in reply.authority] == ["SOA"]
+
+
 async def test_a_closer_name_shields_from_a_wildcard(db):
     db.write_text(HEAD + "* A 10.0.0.1\na.empty A 10.0.0.2\nx.*.star A 10.0.0.3\n")
     async with running() as server:

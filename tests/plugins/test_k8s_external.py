@@ -75,7 +75,7 @@ async def test_answers(server, options, question, expected):
 async def test_an_outside_srv_target_comes_with_its_address(server):
     async with server("ttl 60") as running:
         reply = await running.ask("elb.shop.out.test", "SRV")
-    assert reply.answer == ["elb.shop.out.test. 60 IN SRV 0 100 443 lb.example.com."]
+    assert reply.answer == ["elb.shop.out.test. 5 IN SRV 0 100 443 lb.example.com."]
     assert reply.additional == ["lb.example.com. 300 IN A 192.0.2.1"]
 
 
@@ -114,3 +114,10 @@ async def test_the_transfer_leaves_out_what_is_hidden(server):
 def test_refusals(option, message):
     with pytest.raises(ConfigError, match=message):
         load_configuration("Corefile", f". {{\n k8s_external out.test {{\n {option}\n }}\n}}")
+
+
+async def test_srv_and_cname_records_have_the_clusters_ttl(server):
+    async with server("ttl 17") as running:
+        for label, type, ttl in (("edge", "A", "17"), ("edge", "SRV", "5"), ("elb", "A", "5")):
+            reply = await running.ask(f"{label}.shop.out.test", type)
+            assert reply.answer[0].split()[1] == ttl
