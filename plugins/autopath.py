@@ -5,6 +5,7 @@ from pathlib import Path
 
 from corepy import Counter, Directive, Handler, Plugin, Record, Request, Response, Zones
 
+from .shared.repeats import last_use
 from .shared.search_domains import search_domains
 
 _SUCCESSES = Counter(
@@ -19,9 +20,11 @@ class Autopath(Plugin):
     """
 
     name = "autopath"
+    repeatable = True
     replayable = True
 
     def __init__(self, directive: Directive) -> None:
+        directive = last_use(self)
         *zones, source = directive.expect(1, None, "[ZONES...] RESOLV-CONF|@PLUGIN")
         try:
             self.zones = Zones(zones or self.block.zones)

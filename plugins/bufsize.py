@@ -2,12 +2,16 @@
 
 from corepy import Directive, Handler, Plugin, Request, Response
 
+from .shared.repeats import first_use
+
 
 class Bufsize(Plugin):
     name = "bufsize"
+    repeatable = True
     replayable = True
 
     def __init__(self, directive: Directive) -> None:
+        directive = first_use(self)
         directive.expect(0, 1, "[SIZE]")
         self._size = directive.integer(0, 1232, low=512, high=4096)
 

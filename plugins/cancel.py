@@ -4,12 +4,16 @@ import asyncio
 
 from corepy import Directive, Handler, Plugin, Request, Response
 
+from .shared.repeats import last_use
+
 
 class Cancel(Plugin):
     name = "cancel"
+    repeatable = True
     replayable = True
 
     def __init__(self, directive: Directive) -> None:
+        directive = last_use(self)
         directive.expect(0, 1, "[DURATION]")
         self._seconds = directive.duration(0, 5.001)
         if not self._seconds:

@@ -4,14 +4,18 @@ import socket
 
 from corepy import CLASSES, VERSION, Directive, Handler, Plugin, Record, Request, Response
 
+from .shared.repeats import first_use
+
 _CH = CLASSES["CH"]
 
 
 class Chaos(Plugin):
     name = "chaos"
+    repeatable = True
     replayable = True
 
     def __init__(self, directive: Directive) -> None:
+        directive = first_use(self)
         version, host = directive.text(0, f"corepy-{VERSION}"), socket.gethostname()
         texts = {
             "version.bind.": [version],

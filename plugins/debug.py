@@ -4,11 +4,17 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from corepy import Plugin
+from corepy import Directive, Plugin
+
+from .shared.repeats import first_use
 
 
 class Debug(Plugin):
     name = "debug"
+    repeatable = True
+
+    def __init__(self, directive: Directive) -> None:
+        first_use(self).expect(0)
 
     async def start(self) -> None:
         await self.block.share("debug logging", _debug_logging)

@@ -4,6 +4,8 @@ from ipaddress import IPv6Network
 
 from corepy import TC, TYPES, Counter, Directive, Handler, Plugin, Record, Request, Response
 
+from .shared.repeats import merged_uses
+
 WELL_KNOWN_PREFIX = "64:ff9b::/96"
 TTL_WITHOUT_SOA = 600
 _RESERVED_BYTE = 8
@@ -14,9 +16,11 @@ _TRANSLATED = Counter(
 
 class Dns64(Plugin):
     name = "dns64"
+    repeatable = True
     replayable = True
 
     def __init__(self, directive: Directive) -> None:
+        directive = merged_uses(self)
         directive.expect(0, 1, "[PREFIX]")
         self._prefix = directive.value(0, _parse_prefix, _parse_prefix(WELL_KNOWN_PREFIX))
         for option in directive.known_options("prefix", "translate_all", "allow_ipv4"):

@@ -4,6 +4,8 @@ import asyncio
 
 from corepy import Directive, Handler, Plugin, Record, Request, Response
 
+from .shared.repeats import merged_uses
+
 _ADDRESSES = {"A": "192.0.2.53", "AAAA": "2001:db8::53"}
 _LARGE_COUNT = 30
 _SYNTAX = {
@@ -16,8 +18,10 @@ _SYNTAX = {
 
 class Erratic(Plugin):
     name = "erratic"
+    repeatable = True
 
     def __init__(self, directive: Directive) -> None:
+        directive = merged_uses(self)
         directive.expect(0)
         self._periods: dict[str, int] = {}
         self._delay, self._large, self._queries = 0.0, False, 0

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from corepy import AA, RA, RD, ConfigError, Directive, Handler, Plugin, Request, Response, suggest
 
+from .shared.repeats import first_use
+
 _FLAGS = {"aa": AA, "ra": RA, "rd": RD}
 _USAGE = "set|clear FLAGS..."
 
@@ -32,9 +34,11 @@ class _Edit:
 
 class Header(Plugin):
     name = "header"
+    repeatable = True
     replayable = True
 
     def __init__(self, directive: Directive) -> None:
+        directive = first_use(self)
         directive.expect(0)
         self._query, self._response = _Edit(), _Edit()
         edits = {"query": self._query, "response": self._response}
@@ -54,5 +58,6 @@ class Header(Plugin):
         if (flags := self._query.apply(request.query.flags)) != request.query.flags:
             request = request.replace(flags=flags)
         response = await next(request)
-        response.flags = self._response.apply(response.flags)
+        if not response.gave_up:
+            response.flags = self._response.apply(response.flags)
         return response

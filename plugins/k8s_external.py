@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from corepy import Directive, Handler, Plugin, Record, Request, Response, Zones, normalize_name
 
+from .shared.repeats import merged_uses
+
 _DEFAULT_TTL, _MAX_TTL = 5, 3600
 
 
@@ -11,10 +13,12 @@ class K8sExternal(Plugin):
     """The records come from the block's `kubernetes` plugin, which holds the Services."""
 
     name = "k8s_external"
+    repeatable = True
     replayable = True
     zones: Zones
 
     def __init__(self, directive: Directive) -> None:
+        directive = merged_uses(self)
         self.zones = directive.zones(default=self.block.zones)
         self._fallthrough = directive.fallthrough()
         self._ttl, self._apex, self._headless = _DEFAULT_TTL, "dns", False

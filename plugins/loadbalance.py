@@ -5,12 +5,16 @@ from random import shuffle
 
 from corepy import Directive, Handler, Plugin, Record, Request, Response
 
+from .shared.repeats import merged_uses
+
 
 class Loadbalance(Plugin):
     name = "loadbalance"
+    repeatable = True
     replayable = True
 
     def __init__(self, directive: Directive) -> None:
+        directive = merged_uses(self)
         if directive.args[:1] == ["weighted"]:
             raise directive.error("corepy does not support the weighted policy", "use round_robin")
         directive.expect(0, 1, "[round_robin]")

@@ -4,6 +4,8 @@ import logging
 
 from corepy import Counter, Directive, Handler, Plugin, Record, Request, Response, Zones
 
+from .shared.repeats import merged_uses
+
 _TTL = 604800
 _ZONES = Zones(["localhost.", "0.in-addr.arpa.", "127.in-addr.arpa.", "255.in-addr.arpa."])
 _LOOPBACK = {"A": "127.0.0.1", "AAAA": "::1"}
@@ -15,9 +17,11 @@ _INTERCEPTED = Counter(
 
 class Local(Plugin):
     name = "local"
+    repeatable = True
     replayable = True
 
     def __init__(self, directive: Directive) -> None:
+        directive = merged_uses(self)
         directive.expect(0)
         self._by_prefix = True
         for option in directive.known_options("localhost_prefix"):

@@ -4,11 +4,15 @@ from pathlib import Path
 
 from corepy import Directive, Plugin
 
+from .shared.repeats import last_use
+
 
 class Root(Plugin):
     name = "root"
+    repeatable = True
 
     def __init__(self, directive: Directive) -> None:
+        directive = last_use(self)
         self.block.root = root = Path(directive.expect(1, usage="PATH")[0])
         try:
             root.stat()

@@ -1,10 +1,16 @@
 """whoami: tell the client its own address, port and transport."""
 
-from corepy import Handler, Plugin, Record, Request, Response
+from corepy import Directive, Handler, Plugin, Record, Request, Response
+
+from .shared.repeats import first_use
 
 
 class Whoami(Plugin):
     name = "whoami"
+    repeatable = True
+
+    def __init__(self, directive: Directive) -> None:
+        first_use(self).expect(0)
 
     async def serve(self, request: Request, next: Handler) -> Response:
         service = f"_{request.transport}.{request.name.lstrip('.')}"

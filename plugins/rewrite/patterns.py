@@ -58,7 +58,7 @@ def read_pattern(
         new = spell(written)
         if missing := [number for number in _GROUP.findall(new) if int(number) > regex.groups]:
             cause = f"{new!r} uses the group {{{missing[0]}}}, which {regex.pattern!r} lacks"
-            raise words.error(cause, "put that part of the expression in ( )")
+            words.warn(f"{cause}; put that part of the expression in ( )")
         return Pattern(kind, regex.pattern, new, _by_regex(regex, new))
     written = words.take("name to match")
     if not written:
@@ -81,7 +81,8 @@ def by_text(kind: str, old: str, new: str) -> Substitution:
 
 def _by_regex(regex: Any, new: str) -> Substitution:
     # One pass, so that a "{2}" in a query's name is not taken for a group.
-    first, *rest = _GROUP.split(new)
+    numbers = "|".join(map(str, range(regex.groups + 1)))
+    first, *rest = re.split(rf"\{{({numbers})\}}", new)
     pieces = list(zip(map(int, rest[::2]), rest[1::2], strict=True))
 
     def substitute(name: str) -> str | None:

@@ -171,6 +171,7 @@ def test_names_lists_the_file_and_the_inline_lines():
         ("hosts hosts corp.test\nforward . 127.0.0.1", None),
         ("hosts hosts\ncache\nloop", None),
         ("hosts absent", "cannot read absent"),
+        ("hosts hosts {\nfallthough\n}", "did you mean 'fallthrough'?"),
         ("hosts hosts {\nweb.test 10.0.0.1\n}", "Corefile:3: web.test: 'web.test' is not an IP"),
     ],
 )
@@ -182,7 +183,6 @@ def test_warnings(lines, warning):
 @pytest.mark.parametrize(
     ("option", "cause"),
     [
-        ("fallthough", "did you mean 'fallthrough'?"),
         ("ttl 0", "from 1 to 65535"),
         ("reload 5", "not a duration"),
         ("fallthrough_unsupported", "it needs fallthrough"),

@@ -116,6 +116,12 @@ async def test_header_applies_its_rules_in_order():
     assert (reply.values, reply.flags) == (['"0080" "512"'], {"ra", "rd"})
 
 
+async def test_header_leaves_the_servers_own_failure_alone():
+    async with Harness(block("header {", "response set ra", "}")) as server:
+        reply = await server.ask("a.test")
+    assert (reply.rcode, reply.flags) == ("SERVFAIL", {"rd"})
+
+
 async def test_local_counts_names_under_localhost_and_can_ignore_the_prefix():
     lines = ("local {", "localhost_prefix off", "}", "mirror")
     async with Harness(block(*lines), Mirror) as server:
@@ -184,3 +190,45 @@ def test_a_missing_root_is_a_warning():
 )
 def test_refusals(lines, cause):
     assert cause in refusal_of(block(lines))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "any",
+        "bufsize",
+        "cancel",
+        "chaos",
+        "debug",
+        "dns64",
+        "erratic",
+        "loadbalance",
+        "local",
+        "minimal",
+        "whoami",
+    ],
+)
+def test_a_plain_repeat_is_accepted(line):
+    assert warnings_of(block(line, line)) == []
+
+
+async def test_of_several_bufsizes_the_first_counts():
+    corefile = block("bufsize 600", "bufsize 700", "mirror")
+    assert warnings_of(corefile.replace("mirror", "")) == [
+        "Corefile:4: bufsize: only the one at Corefile:3 has an effect"
+    ]
+    async with Harness(corefile, Mirror) as server:
+        assert '"600"' in (await server.ask("a.test", "TXT", udp_size=4096)).values[0]
+
+
+def test_of_several_roots_the_last_counts():
+    assert warnings_of(block("root absent", "root .", "file db z.test")) == [
+        "Corefile:3: root: its arguments give way to those at Corefile:4"
+    ]
+
+
+async def test_options_of_repeats_add_up():
+    async with Harness(
+        block("local {\nlocalhost_prefix off\n}", "local", "mirror"), Mirror
+    ) as server:
+        assert (await server.ask("localhost.test", "TXT")).values
