@@ -17,9 +17,12 @@ def main(arguments: list[str]) -> int:
         description="Validate a Corefile (- for standard input) and print each block's chain.",
         allow_abbrev=False,
     )
+    parser.add_argument("file", nargs="?", metavar="FILE", help="the same as -conf FILE")
     add_corefile_flags(parser)
     flags = parser.parse_args(arguments)
-    path, text = flags.conf or DEFAULT_COREFILE, None
+    if flags.conf and flags.file:
+        parser.error("name one Corefile")
+    path, text = flags.conf or flags.file or DEFAULT_COREFILE, None
     if path in ("-", "stdin"):
         path, text = "stdin", decode_text(sys.stdin.buffer.read(), "stdin")
     configuration = load_configuration(path, text, port=flags.port, checking=True)

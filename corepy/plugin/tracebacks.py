@@ -3,6 +3,7 @@
 import asyncio
 import traceback
 from collections.abc import Iterable
+from itertools import takewhile
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -58,5 +59,6 @@ def waiting_at(task: asyncio.Task[Any]) -> str:
 
 
 def running_at(frame: FrameType) -> str:
-    frames = reversed(list(traceback.walk_stack(frame)))
-    return "It runs at:\n" + "".join(_authors_frames(frames).format())
+    stack = traceback.walk_stack(frame)
+    in_loop = takewhile(lambda step: step[0].f_code is not asyncio.Runner.run.__code__, stack)
+    return "It runs at:\n" + "".join(_authors_frames(reversed(list(in_loop))).format())

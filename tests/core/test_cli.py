@@ -22,10 +22,10 @@ def test_plugins_are_listed_with_their_origin(tmp_path):
     assert ["kubernetes", "built in"] in rows
 
 
-@pytest.mark.parametrize("command", [[], ["check"]])
+@pytest.mark.parametrize("command", [["-conf"], ["check", "--conf"], ["check"]])
 def test_a_bad_corefile_exits_1_without_a_traceback(command, tmp_path):
     (tmp_path / "Corefile").write_text(". {\n  forwrad . 127.0.0.1\n}")
-    result = corepy(*command, "-conf", "Corefile", cwd=tmp_path)
+    result = corepy(*command, "Corefile", cwd=tmp_path)
     assert result.returncode == 1
     assert result.stderr == "Corefile:2: unknown directive 'forwrad'; did you mean 'forward'?\n"
 

@@ -121,6 +121,7 @@ def test_a_plugin_that_blocks_the_loop_is_named(server):
     assert server.values("blocks") == ["192.0.2.1"]
     server.wait_for_log("time.sleep(1)")
     assert entry(server, "blocked the event loop").startswith("[WARNING] plugin/bad: ")
+    assert entry(server, "blocked the event loop").count("File ") == 1
 
 
 @pytest.mark.parametrize(
