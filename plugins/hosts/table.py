@@ -46,7 +46,10 @@ class Table:
     def addresses(self, name: str, type: str) -> tuple[bytes, ...]:
         """A name's own addresses of this type, or else those of a wildcard one label up."""
         by_name = self._addresses[type]
-        return by_name.get(name) or by_name.get("*." + name.partition(".")[2], ())
+        if found := by_name.get(name):
+            return found
+        parent = name.partition(".")[2]
+        return by_name.get("*." + parent, ()) if parent else ()  # A bare * matches nothing.
 
     def names_of(self, address: bytes) -> list[str]:
         return self._names.get(address, [])

@@ -51,6 +51,11 @@ def test_replies_as_coredns_does(serve, tmp_path, option):
     assert_same_replies(serve, tmp_path, corefile, questions)
 
 
+async def test_a_bare_star_is_no_wildcard():
+    async with Harness(". {\nhosts hosts {\n10.1.0.1 *\n}\n}") as server:
+        assert (await server.ask("printer")).rcode == "SERVFAIL"
+
+
 async def test_a_wildcard_matches_one_label_and_has_no_reverse():
     async with running("10.1.0.1 *.apps.test", "10.1.0.2 own.apps.test", "fallthrough") as server:
         assert (await server.ask("x.apps.test")).answer == ["x.apps.test. 3600 IN A 10.1.0.1"]
