@@ -90,7 +90,7 @@ def test_snippets_that_multiply_are_refused():
         (". {\n cache\n cache\n}", 3, "already used in this block, at Corefile:2"),
         (". {\n reload 10\n}", 2, "'10' is not a duration"),
         (". {\n log\n", 1, "never closed"),
-        (". {\n log\n}\n}\ntest {\n}", 4, "closes nothing"),
+        (". {\n log\n}\n}", 4, "closes nothing"),
         ('. {\n log "a\n}', 2, "quote is never closed"),
         (". {\n cache\n {\n }\n}", 3, "move it to the line above"),
         (".:53{\n log\n", 1, "put spaces around braces"),
@@ -136,9 +136,3 @@ def test_the_longest_zone_matches_at_label_bounds():
 def test_go_durations():
     texts = ["1h2m3.5s", "500ms", "0", ".5m", "-1s", "10us"]
     assert [*map(parse_duration, texts)] == pytest.approx([3723.5, 0.5, 0, 30, -1, 1e-5])
-
-
-def test_a_spare_brace_at_the_end_is_a_warning():
-    configuration = load_configuration("Corefile", ". {\n log\n}\n}\n")
-    assert configuration.warnings == ["Corefile:4: this } closes nothing; remove it"]
-    assert [plugin.name for plugin in configuration.plugins] == ["log"]
