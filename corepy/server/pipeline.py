@@ -39,8 +39,7 @@ class Pipeline:
 
     def receive(self, data: bytes, peer: Peer, inlet: Inlet, client: Client) -> bytes | None:
         """The reply (empty for silence), or None if `client` gets it later."""
-        key = data[2:]
-        replay = inlet.replays.get(key)
+        replay = inlet.replays.get(data[2:])
         if replay is not None:
             if replay.checked != ANY_CHANGE.number and unchanged(replay.reads):
                 replay.checked = ANY_CHANGE.number
@@ -63,8 +62,7 @@ class Pipeline:
         except BadQueryError as error:
             return error.reply or b""
         started = monotonic()
-        recording = self._replaying and (replay is not None or self.replays.seen_before(key))
-        trace = Trace(started, started + DEADLINE, recording)
+        trace = Trace(started, started + DEADLINE, self._replaying)
         request = Request(query.name, TYPE_NAMES[query.qtype], query, peer, inlet, trace)
         if len(self._running) >= MAX_RUNNING:
             _SHED.labels().inc()
@@ -90,6 +88,9 @@ class Pipeline:
             client.deliver(b"", request.peer, inlet)
         else:
             client.deliver(sent, request.peer, inlet)
+        # Settled here, the observers need not prepare for a replay that will not come.
+        if trace.recording and (trace.unvouched or not self.replays.wants(request, response)):
+            trace.recording = False
         if trace.observers:
             tell_observers(request, response, sent)
         if trace.recording and router is inlet.door.router:

@@ -48,9 +48,11 @@ class ReplayTable:
         self._shared: dict[Any, Any] = {}
         self._sightings: set[int] = set()
 
-    def seen_before(self, key: bytes) -> bool:
-        """A query is recorded only at its second sighting, so one-off names cost nothing."""
-        fingerprint = hash(key)
+    def wants(self, request: Request, response: Response) -> bool:
+        """A name that exists, at once. Any other is often a one-off, and has to come twice."""
+        if response.rcode == "NOERROR":
+            return True
+        fingerprint = hash(request.query.data[2:])
         if fingerprint in self._sightings:
             return True
         if len(self._sightings) >= _MAX_SIGHTINGS:

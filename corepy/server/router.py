@@ -27,6 +27,7 @@ class Router:
         self.place = f"{blocks[0].source.file}:{blocks[0].source.line}"
         self._any_class = any(block.any_class for block in blocks)
         self._plain = not any(block.filter or block.prepare for block in blocks)
+        self._only_root = self._zones == (".",)
         self.timeouts = next((b.timeouts for b in blocks if b.timeouts != Timeouts()), Timeouts())
 
     def route(self, request: Request) -> Awaitable[Response]:
@@ -36,7 +37,7 @@ class Router:
         if query.edns is not None and query.edns.version:
             return self._turn_away(request, "BADVERS")
         if self._plain and query.qtype != _DS:
-            zone = self._zones.match(query.name)
+            zone = "." if self._only_root else self._zones.match(query.name)
             chain = self.chains[zone][0] if zone else None
         else:
             zone, chain = self._choose(request)

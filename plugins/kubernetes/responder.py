@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from corepy import Body, Handler, Request, Response, Zones, pack_records
 
 from .publisher import Answer, Publisher
+from .recent import RecentAnswers
 from .store import ANY_KEY
 
 Explainer = Callable[[str, str], str | None]
@@ -20,7 +21,7 @@ class Responder:
     def __init__(
         self, publisher: Publisher, fallthrough: Iterable[str], explain: Explainer | None = None
     ) -> None:
-        self.publisher = publisher
+        self.publisher, self._recent = publisher, RecentAnswers(publisher)
         self._store = store = publisher.catalog.store
         self._fallthrough, self._explain = Zones(fallthrough), explain
         self._firm_ttl = min(publisher.ttl, publisher.catalog.options.ttl) < _USUAL_MIN_TTL
@@ -37,7 +38,7 @@ class Responder:
             return await next(request)
         if type in ("AXFR", "IXFR"):
             return request.fail("REFUSED")
-        answer = publisher.resolve(zone, name, type, request.depend_on)
+        answer = self._recent.resolve(zone, request)
         if records := answer.records:
             if type in ("A", "AAAA") and records[0].type == type:
                 packed = [record.rdata for record in records]

@@ -20,6 +20,8 @@ class Counted(Plugin):
         request.count(self.queries)
         request.depend_on(self.version)
         self.also(request)
+        if request.name.startswith("absent."):
+            return request.deny()
         return request.reply(f"{request.name} 5 A 192.0.2.{self.version.number}")
 
 
@@ -50,8 +52,12 @@ async def calls_for(server, name="a.test", **how):
 
 
 async def test_repeats_are_replayed_and_still_counted(server):
-    assert await calls_for(server) == 2
+    assert await calls_for(server) == 1
     assert server.plugin("counted").queries.value == 10
+
+
+async def test_a_denial_is_kept_only_when_it_is_asked_for_again(server):
+    assert await calls_for(server, "absent.test") == 2
 
 
 async def test_a_new_version_is_seen_by_the_next_query(server):
@@ -62,7 +68,7 @@ async def test_a_new_version_is_seen_by_the_next_query(server):
 
 async def test_a_plugin_that_says_nothing_sees_every_query_of_its_zones(server):
     assert await calls_for(server, "a.quiet.test") == 10
-    assert await calls_for(server, "allowed.quiet.test") == 2
+    assert await calls_for(server, "allowed.quiet.test") == 1
 
 
 async def test_what_depends_on_the_client_or_has_a_cookie_stays_out(server):

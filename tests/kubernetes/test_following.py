@@ -5,6 +5,7 @@ import threading
 import dns.reversename
 import pytest
 
+from tests.lab import bench_plugins
 from tests.lab.objects import endpoint, endpoint_slice, pod, service
 from tests.support.server import eventually
 from tests.support.store import alias
@@ -58,6 +59,20 @@ def test_a_service_is_created_changed_and_deleted(start, api, namespace):
     api.delete(web)
     expect(server, name, "A")
     expect(server, dns.reversename.from_address(address), "PTR")
+
+
+def test_answers_follow_behind_a_plugin_that_sees_every_query(
+    serve, cluster, outside, api, namespace
+):
+    lines = f"python {bench_plugins.__file__}\npass_through\ncache 30"
+    server = serve(corefile(cluster, outside).replace("cache 30", lines))
+    name = f"db.{namespace}.svc.cluster.local."
+    api.create(db := service(f"{namespace}/db", "None", "sql:5432"))
+    for write, address in (api.create, "10.231.1.1"), (api.patch, "10.231.1.2"):
+        write(endpoint_slice(f"{namespace}/db", "sql:5432", [endpoint(address)]))
+        expect(server, name, "A", address)
+    api.delete(db)
+    expect(server, name, "A")
 
 
 def test_a_pod_of_a_stateful_set_comes_and_goes(start, api, namespace, outside):

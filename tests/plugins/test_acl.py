@@ -46,7 +46,7 @@ async def test_the_first_policy_that_applies_decides(name, type, client, outcome
 async def test_a_reply_is_replayed_only_if_no_rule_could_tell_clients_apart():
     async with serving("acl test {\nblock type MX net 10.0.0.2\n}") as server:
         asked = server.plugin("backend").asked
-        for name, type, reaching in [("a.test", "A", 2), ("a.lan", "MX", 2), ("a.test", "MX", 5)]:
+        for name, type, reaching in [("a.test", "A", 1), ("a.lan", "MX", 1), ("a.test", "MX", 5)]:
             asked.clear()
             for _ in range(5):
                 await server.ask(name, type, client="10.0.0.1")

@@ -85,7 +85,8 @@ async def test_a_firm_ttl_is_not_raised_and_a_truncated_reply_is_not_kept():
         return response
 
     async with cached("cache", answer) as (server, backend):
-        assert [ttl(await server.ask("a.test")) for _ in range(2)] == [2, 2]
+        # Two spellings are one name to the cache, and two to the replay table.
+        assert [ttl(await server.ask(name)) for name in ("a.test", "A.test")] == [2, 2]
         assert len(backend.asked) == 2
 
 

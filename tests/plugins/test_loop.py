@@ -81,4 +81,4 @@ async def test_other_queries_are_still_replayed():
     async with Harness(". {\n loop\n last\n}", Last) as server:
         for _ in range(5):
             await server.ask("a.test", "HINFO")
-        assert server.plugin("last").served == 2
+        assert server.plugin("last").served == 1

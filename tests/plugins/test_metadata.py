@@ -45,7 +45,7 @@ async def test_a_label_about_the_client_ends_replay_only_where_it_is_read():
         for client in ["10.0.0.1"] * 3 + ["10.0.0.2"]:
             assert (await server.ask("a.test", "TXT", client=client)).values == [f'"<{client}>"']
             await server.ask("a.test", client=client)
-        assert len(server.plugin("backend").asked) == 2
+        assert len(server.plugin("backend").asked) == 1
 
 
 def test_it_takes_no_options():

@@ -236,7 +236,7 @@ async def test_a_rewritten_query_is_replayed_until_its_data_changes():
         backend.change(lambda r: r.reply("b.lan. 5 A 192.0.2.1", "b.lan. 5 A 192.0.2.2"))
         for _ in range(5):
             assert sorted((await server.ask("a.test")).values) == ["192.0.2.1", "192.0.2.2"]
-        assert len(backend.asked) == 2
+        assert len(backend.asked) == 1
         backend.change(lambda request: request.deny())
         assert (await server.ask("a.test")).rcode == "NXDOMAIN"
 
