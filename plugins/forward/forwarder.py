@@ -41,8 +41,8 @@ _Joiners = list[asyncio.Future[Result | None]]
 
 
 class Forwarder:
-    def __init__(self, settings: Settings, roster: Roster) -> None:
-        self.settings, self._roster = settings, roster
+    def __init__(self, settings: Settings, roster: Roster, publishes_metadata: bool) -> None:
+        self.settings, self._roster, self._publishes_metadata = settings, roster, publishes_metadata
         self._policy, self._queries = POLICIES[settings.policy], count()
         self._takes_all = "." in settings.zones and not settings.excepted
         self._extra_time = max(0, settings.read_timeout - _LONGEST_USUAL_WAIT)
@@ -64,40 +64,40 @@ class Forwarder:
         )
         return is_nodata and self.settings.next_on_nodata
 
-    async def forward(self, request: Request) -> Result:
+    async def forward(self, request: Request) -> Response:
         limit = self.settings.max_concurrent
         if self._waiting >= limit or _WAITING.value >= MAX_CONCURRENT:
             _REJECTED.value += 1
             limit = limit if self._waiting >= limit else MAX_CONCURRENT
-            return request.fail("REFUSED", f"concurrent queries exceeded maximum {limit}"), ""
+            return request.fail("REFUSED", f"concurrent queries exceeded maximum {limit}")
         if self._extra_time:
             request.extend_deadline(self._extra_time)
-        stream = request.transport == "tcp" and not self.settings.prefer_udp
+        stream = request.origin.transport == "tcp" and not self.settings.prefer_udp
+        data = request.query.data
+        after_name = data[_HEADER_SIZE + len(request.query.qname) :]
+        key: object = data[2:_HEADER_SIZE], request.name, after_name, stream
+        if request.type == "HINFO":
+            key = object()  # `loop`, here or in another server, must see its probe go round
         self._waiting += 1
         _WAITING.value += 1
         try:
-            # `loop`, here or in another server, must see its probe go round more than once.
-            if request.type == "HINFO":
-                return await self._ask_in_turn(request, stream)
-            data = request.query.data
-            after_name = data[_HEADER_SIZE + len(request.query.qname) :]
-            key = data[2:_HEADER_SIZE], request.name, after_name, stream
-            while key in self._joiners:
-                if result := await self._join(key):
-                    return result
-            joiners: _Joiners = []
-            self._joiners[key], result = joiners, None
-            try:
-                result = await self._ask_in_turn(request, stream)
-            finally:
-                del self._joiners[key]
-                for joiner in joiners:
-                    if not joiner.done():
-                        joiner.set_result(result and (copy(result[0]), result[1]))
-            return result
+            result = None
+            while result is None and key in self._joiners:
+                result = await self._join(key)
+            if result is None:
+                self._joiners[key] = []
+                try:
+                    result = await self._ask_in_turn(request, stream)
+                finally:
+                    for joiner in self._joiners.pop(key):
+                        if not joiner.done():
+                            joiner.set_result(result and (copy(result[0]), result[1]))
         finally:
             self._waiting -= 1
             _WAITING.value -= 1
+        if self._publishes_metadata and result[1]:
+            request.set_metadata("forward/upstream", result[1])
+        return result[0]
 
     async def _join(self, key: object) -> Result | None:
         """The result of the identical query that is under way, or None if that is cancelled."""

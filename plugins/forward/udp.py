@@ -21,7 +21,8 @@ _inbox = memoryview(bytearray(65535))
 class UdpChannel(Channel):
     """The socket is connected, so the kernel drops what comes from any other address."""
 
-    def __init__(self, channels: Channels, endpoint: Endpoint, link: Link) -> None:
+    def __init__(self, pool: "UdpPool") -> None:
+        channels, endpoint, link = pool.channels, pool.endpoint, pool.link
         family, kind, _, _, address = endpoint.datagram_address
         self._socket = sock = socket.socket(family, kind)
         try:
@@ -33,6 +34,7 @@ class UdpChannel(Channel):
             sock.close()
             raise
         super().__init__(channels)
+        self._pool = pool
         self._endpoint, self._uses_left = endpoint, MAX_USES if link.expire else 1
         self.expires = monotonic() + min(MAX_SECONDS, link.expire, link.max_age)
         channels.sweep_by(self.expires)
@@ -46,6 +48,11 @@ class UdpChannel(Channel):
         self._uses_left -= 1
         if not self._uses_left:
             self.retired = True
+        self._pool.queue(self, message)
+
+    def write(self, message: bytes) -> None:
+        if message[:2] not in self.waiting:
+            return  # it has failed since it was queued, and the socket may be closed
         try:
             self._socket.send(message)
         except ConnectionError as error:  # the answer to an earlier datagram
@@ -81,13 +88,25 @@ class UdpPool(Pool):
         size = min(SOCKETS, link.max_idle_conns or SOCKETS)
         self._slots: list[UdpChannel | None] = [None] * size
         self._turns = cycle(range(size))
+        self._outbox: list[tuple[UdpChannel, bytes]] = []
 
     def pick(self) -> Channel:
         turn = next(self._turns)
         channel = self._slots[turn]
         if channel is None or channel.retired:
             self.misses.value += 1
-            channel = self._slots[turn] = UdpChannel(self.channels, self.endpoint, self.link)
+            channel = self._slots[turn] = UdpChannel(self)
         else:
             self.hits.value += 1
         return channel
+
+    def queue(self, channel: UdpChannel, message: bytes) -> None:
+        """Datagrams sent in a row cost less than those sent between other work."""
+        if not self._outbox:
+            self.channels.loop.call_soon(self._flush)
+        self._outbox.append((channel, message))
+
+    def _flush(self) -> None:
+        outbox, self._outbox = self._outbox, []
+        for channel, message in outbox:
+            channel.write(message)
