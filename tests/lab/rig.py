@@ -84,7 +84,7 @@ class Rig:
         """Yield the server's process id, and the seconds that it took to get ready."""
         text = COREFILE
         if is_coredns(server):
-            text = re.sub(r"cache 30 \{.*?\}", "cache 30", text, flags=re.S)  # README.md says why
+            text = re.sub(r"cache 30 \{.*?\}", "cache 30", text, flags=re.S)  # see performance.md
             extra = "" if extra.startswith("python") else extra
         corefile = self.work / "Corefile"
         corefile.write_text(text.replace("errors", f"errors\n    {extra}"))
