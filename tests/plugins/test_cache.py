@@ -10,9 +10,16 @@ from tests.support.backend import SOA, Backend
 ALIAS = "a.test. 60 CNAME b.test."
 
 
+class Unreplayed(Backend):
+    """A repeat that does not reach it came from the cache, and not from the replay table."""
+
+    name = "backend"
+    replayable = False
+
+
 @asynccontextmanager
 async def cached(directive, answer=None):
-    async with Harness(f". {{\n {directive}\n backend\n}}", Backend) as server:
+    async with Harness(f". {{\n {directive}\n backend\n}}", Unreplayed) as server:
         backend = server.plugin("backend")
         backend.answer = answer or backend.answer
         yield server, backend
@@ -85,8 +92,7 @@ async def test_a_firm_ttl_is_not_raised_and_a_truncated_reply_is_not_kept():
         return response
 
     async with cached("cache", answer) as (server, backend):
-        # Two spellings are one name to the cache, and two to the replay table.
-        assert [ttl(await server.ask(name)) for name in ("a.test", "A.test")] == [2, 2]
+        assert [ttl(await server.ask("a.test")) for _ in range(2)] == [2, 2]
         assert len(backend.asked) == 2
 
 
