@@ -225,9 +225,7 @@ class Request(msgspec.Struct, frozen=True, eq=False):
     def allow_replay(self, plugin: object) -> None:
         """Opt in for this one query: the same bytes may get the same reply without `plugin`."""
         trace = self.trace
-        if trace.unvouched == (plugin,):
-            trace.unvouched = ()
-        elif plugin in trace.unvouched:
+        if plugin in trace.unvouched:
             at = trace.unvouched.index(plugin)
             trace.unvouched = trace.unvouched[:at] + trace.unvouched[at + 1 :]
 

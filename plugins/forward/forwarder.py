@@ -72,7 +72,7 @@ class Forwarder:
             return request.fail("REFUSED", f"concurrent queries exceeded maximum {limit}")
         if self._extra_time:
             request.extend_deadline(self._extra_time)
-        stream = request.origin.transport == "tcp" and not self.settings.prefer_udp
+        stream = request.transport == "tcp" and not self.settings.prefer_udp
         data = request.query.data
         after_name = data[_HEADER_SIZE + len(request.query.qname) :]
         key: object = data[2:_HEADER_SIZE], request.name, after_name, stream

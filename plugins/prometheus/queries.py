@@ -58,14 +58,9 @@ def count_query(request: Request, response: Response, reply_size: int) -> None:
     )
     if (tally := _tallies.get(key)) is None:
         tally = _tallies[key] = _Tally(Cell(), Cell(), Cell(), [0] * (len(_SECONDS) + 1))
-    if trace.recording:
-        request.count(tally.queries)
-        request.count(tally.request_bytes, query_size)
-        request.count(tally.response_bytes, reply_size)
-    else:
-        tally.queries.value += 1
-        tally.request_bytes.value += query_size
-        tally.response_bytes.value += reply_size
+    request.count(tally.queries)
+    request.count(tally.request_bytes, query_size)
+    request.count(tally.response_bytes, reply_size)
     seconds = request.elapsed
     tally.seconds += seconds
     if seconds > _SECONDS[0]:
