@@ -16,7 +16,7 @@ help:
 	@echo "make run     serve Corefile.example on 127.0.0.1:1053"
 	@echo "make test    run the tests; ARGS='tests/plugins -k cache' chooses some"
 	@echo "make lint    check style, types and the import rules"
-	@echo "make format  mend what ruff can"
+	@echo "make format  fix what ruff can"
 	@echo "make bench   compare with CoreDNS; needs the lab's programs"
 	@echo "make setup   install all the development tools, the fuzzer too"
 

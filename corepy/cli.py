@@ -43,8 +43,8 @@ def main(arguments: list[str] | None = None) -> int:
 def _run_command(name: str, arguments: list[str]) -> int:
     commands = registered("corepy.commands")
     if name not in commands:
-        mend = f"write -conf {name}" if Path(name).is_file() else suggest(name, sorted(commands))
-        print(f"corepy: unknown command {name!r}; {mend}", file=sys.stderr)
+        fix = f"write -conf {name}" if Path(name).is_file() else suggest(name, sorted(commands))
+        print(f"corepy: unknown command {name!r}; {fix}", file=sys.stderr)
         return 2
     command: Callable[[list[str]], int] = commands[name].load()
     return command(arguments)

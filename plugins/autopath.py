@@ -50,8 +50,8 @@ class Autopath(Plugin):
             self.block.warn(self.directive, cause)
             return
         if not hasattr(provider, "search_path"):
-            mend = "write @kubernetes, or the path of a resolv.conf"
-            raise self.directive.error(f"{self._provider} does not know search paths", mend)
+            fix = "write @kubernetes, or the path of a resolv.conf"
+            raise self.directive.error(f"{self._provider} does not know search paths", fix)
         if hasattr(provider, "need_pods"):
             provider.need_pods()
         self._search_path = provider.search_path

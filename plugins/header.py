@@ -47,8 +47,8 @@ class Header(Plugin):
         for rule in directive.options:
             selector = rule.name.lower()
             if selector in ("set", "clear"):
-                mend = f"write: response {' '.join([selector, *rule.args])}"
-                raise rule.error("CoreDNS has retired rules without query or response", mend)
+                fix = f"write: response {' '.join([selector, *rule.args])}"
+                raise rule.error("CoreDNS has retired rules without query or response", fix)
             if selector not in edits:
                 cause = f"header has no option {rule.name!r}"
                 raise ConfigError(rule.file, rule.line, cause, suggest(selector, edits))

@@ -48,18 +48,18 @@ class Script:
     def _blame(self, error: BaseException) -> ConfigError:
         frames = traceback.walk_tb(error.__traceback__)
         lines = [line for frame, line in frames if frame.f_code.co_filename == self.file]
-        cause, mend = f"{type(error).__name__}: {error}".removesuffix(": "), ""
+        cause, fix = f"{type(error).__name__}: {error}".removesuffix(": "), ""
         if isinstance(error, SyntaxError) and not lines:
             lines, cause = [error.lineno or 1], f"{type(error).__name__}: {error.msg}"
         elif isinstance(error, ModuleNotFoundError):
-            mend = "install it beside corepy, or put its folder on PYTHONPATH"
-        return ConfigError(self.file, lines[-1] if lines else 1, cause[:1000], mend)
+            fix = "install it beside corepy, or put its folder on PYTHONPATH"
+        return ConfigError(self.file, lines[-1] if lines else 1, cause[:1000], fix)
 
-    def error(self, plugin: type[Plugin], cause: str, mend: str) -> ConfigError:
+    def error(self, plugin: type[Plugin], cause: str, fix: str) -> ConfigError:
         """An error at the line where this class begins."""
         start = re.search(rf"^[ \t]*class +{re.escape(plugin.__name__)}\b", self._text, re.M)
         line = self._text.count("\n", 0, start.start()) + 1 if start else 1
-        return ConfigError(self.file, line, f"{plugin.__name__} {cause}", mend)
+        return ConfigError(self.file, line, f"{plugin.__name__} {cause}", fix)
 
     def publish(self) -> None:
         """Let tracebacks quote the text that runs, whatever becomes of the file."""
@@ -137,8 +137,8 @@ class Python(Plugin):
         if script.classes and not plugins:
             raise script.error(script.classes[-1], "has no name", 'add name = "DIRECTIVE" to it')
         if not plugins and named:
-            mend = "write a class that extends corepy.Plugin"
-            raise ConfigError(script.file, 1, "there is no plugin in this file", mend)
+            fix = "write a class that extends corepy.Plugin"
+            raise ConfigError(script.file, 1, "there is no plugin in this file", fix)
 
     def _read(self, use: Directive, path: Path) -> str | None:
         text = self.block.read_file(use, path)

@@ -37,7 +37,7 @@ class Reload(Plugin):
     async def _watch(self) -> None:
         while True:
             await asyncio.sleep(self._interval + (random.random() - 0.5) * self._jitter)
-            # The latest attempt's files: a broken edit is tried once, and again when it is mended.
+            # The latest attempt's files: a broken edit is tried once, and again when it is fixed.
             sources = self.block.host.sources
             if sources.current() != sources.loaded():
                 self.block.host.request_reload()

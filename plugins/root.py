@@ -17,7 +17,7 @@ class Root(Plugin):
         try:
             root.stat()
         except FileNotFoundError:
-            self.block.warn(directive, f"{root} does not exist; create it, or mend the path")
+            self.block.warn(directive, f"{root} does not exist; create it, or fix the path")
         except OSError as error:
             cause = f"cannot use {root}: {error.strerror}"
             raise directive.error(cause, "check its path and permissions") from None

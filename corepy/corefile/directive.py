@@ -70,11 +70,11 @@ class Directive:
         With `most=None` there is no upper limit. `usage` shows them, as in "HOST [PORT]".
         """
         most = least if most == -1 else most
-        mend = f"write: {self.name} {usage}".rstrip() if usage or most == 0 else ""
+        fix = f"write: {self.name} {usage}".rstrip() if usage or most == 0 else ""
         if len(self.args) < least:
-            raise self.error("an argument is missing", mend)
+            raise self.error("an argument is missing", fix)
         if most is not None and len(self.args) > most:
-            raise self.error(f"the argument {self.args[most]!r} is one too many", mend)
+            raise self.error(f"the argument {self.args[most]!r} is one too many", fix)
         return self.args
 
     def value(self, index: int, parse: Callable[[str], T], default: T | None = None) -> T:

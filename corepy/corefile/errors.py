@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 
 class ConfigError(Exception):
-    """Bad input: where it is, what is wrong, and how to mend it."""
+    """Bad input: where it is, what is wrong, and how to fix it."""
 
     def __init__(self, file: str, line: int, cause: str, mend: str = "") -> None:
         place = f"{file}:{line}" if line else file
@@ -19,7 +19,7 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A mend for an unknown word: the nearest one, or else all of them."""
+    """A fix for an unknown word: the nearest one, or else all of them."""
     words = list(known)
     if match := nearest(word, words):
         return f"did you mean {match!r}?"

@@ -23,8 +23,8 @@ class Token(NamedTuple):
     def is_word(self, text: str) -> bool:
         return self.text == text and not self.quoted
 
-    def error(self, cause: str, mend: str = "") -> ConfigError:
-        return ConfigError(self.file, self.line, cause, mend)
+    def error(self, cause: str, fix: str = "") -> ConfigError:
+        return ConfigError(self.file, self.line, cause, fix)
 
 
 def tokenize(text: str, file: str) -> list[Token]:

@@ -125,8 +125,8 @@ def _ordered(block: Block, uses: dict[str, list[Directive]]) -> list[type[Plugin
             directive = uses.get(error.name, block.source.directives)[0]
             if error.unknown not in installed_plugins():
                 names = [*known, *installed_plugins()]
-                mend = suggest(error.unknown, names) if error.unknown else ""
-                raise directive.error(str(error), mend) from None
+                fix = suggest(error.unknown, names) if error.unknown else ""
+                raise directive.error(str(error), fix) from None
             # A neighbour that this block does not use still has a place.
             with blaming(directive):
                 known[error.unknown] = load_installed(error.unknown)
@@ -167,17 +167,17 @@ def _check_shape(plugin: Plugin, directive: Directive, block: Block) -> None:
 def _unknown(directive: Directive, block: Block) -> ConfigError:
     name = directive.name
     if name in RETIRED:
-        cause, mend = f"CoreDNS has retired the {name!r} plugin", RETIRED[name]
+        cause, fix = f"CoreDNS has retired the {name!r} plugin", RETIRED[name]
     elif name in COREDNS_ORDER:
         cause = f"{name!r} is a CoreDNS plugin that corepy does not support"
-        mend = "remove it, or load a plugin of that name with python FILE"
+        fix = "remove it, or load a plugin of that name with python FILE"
     else:
-        cause, mend = f"unknown directive {name!r}", "corepy -plugins lists them all"
+        cause, fix = f"unknown directive {name!r}", "corepy -plugins lists them all"
         if match := nearest(name, [*installed_plugins(), *block.classes, "import"]):
-            mend = f"did you mean {match!r}?"
+            fix = f"did you mean {match!r}?"
         elif any(char in name for char in ".:"):
-            mend = "if it starts a server block, a } is missing above it"
-    return ConfigError(directive.file, directive.line, cause, mend)
+            fix = "if it starts a server block, a } is missing above it"
+    return ConfigError(directive.file, directive.line, cause, fix)
 
 
 def _refuse_overlaps(blocks: list[Block]) -> None:
@@ -188,7 +188,7 @@ def _refuse_overlaps(blocks: list[Block]) -> None:
                 if earlier := taken.get((zone, port, address)):
                     where = f"{earlier.source.file}:{earlier.source.line}"
                     cause = f"{zone} on {format_address(address, port)} is served by {where} too"
-                    mend = "merge the blocks, or give the first a view"
-                    raise ConfigError(block.source.file, block.source.line, cause, mend)
+                    fix = "merge the blocks, or give the first a view"
+                    raise ConfigError(block.source.file, block.source.line, cause, fix)
                 if block.filter is None:
                     taken[zone, port, address] = block

@@ -225,9 +225,9 @@ class Request(msgspec.Struct, frozen=True, eq=False):
     def allow_replay(self, plugin: object) -> None:
         """Opt in for this one query: the same bytes may get the same reply without `plugin`."""
         trace = self.trace
-        if plugin in trace.unvouched:
-            at = trace.unvouched.index(plugin)
-            trace.unvouched = trace.unvouched[:at] + trace.unvouched[at + 1 :]
+        if plugin in trace.unreplayable:
+            at = trace.unreplayable.index(plugin)
+            trace.unreplayable = trace.unreplayable[:at] + trace.unreplayable[at + 1 :]
 
     def forbid_replay(self) -> None:
         self.trace.recording = False

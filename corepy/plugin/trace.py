@@ -43,7 +43,7 @@ class Trace(msgspec.Struct, eq=False):
     answerer: str = ""
     observers: tuple[Any, ...] = ()
     metadata: dict[str, str | Callable[[], str]] | None = None
-    unvouched: tuple[object, ...] = ()
+    unreplayable: tuple[object, ...] = ()
     """Plugins that were entered and have not allowed replay."""
     counts: tuple[tuple[Cell, float], ...] = ()
     hooks: tuple[ReplayHook, ...] = ()
@@ -54,7 +54,7 @@ class Trace(msgspec.Struct, eq=False):
     def absorb(self, inner: "Trace") -> None:
         """What an inner look-up depended on, the outer query depends on too."""
         self.reads += inner.reads
-        self.recording = self.recording and inner.recording and not inner.unvouched
+        self.recording = self.recording and inner.recording and not inner.unreplayable
         if self.recording:
             self.counts += inner.counts
             self.hooks += inner.hooks

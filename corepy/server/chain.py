@@ -44,7 +44,7 @@ def _link(plugin: Plugin, serve: Serve, following: Handler) -> Handler:
         trace = request.trace
         trace.answerer = name
         if not replayable and trace.recording:
-            trace.unvouched += (plugin,)
+            trace.unreplayable += (plugin,)
         return serve(request, following)
 
     return enter
@@ -56,7 +56,7 @@ def tell_observers(request: Request, response: Response, sent: bytes) -> None:
         zones = plugin.zones
         if zones is None or zones.covers(request.name):
             if trace.recording and not plugin.replayable:
-                trace.unvouched += (plugin,)
+                trace.unreplayable += (plugin,)
             try:
                 plugin.observe(request, response, sent)
             except (Exception, SystemExit) as error:

@@ -9,7 +9,7 @@ from array import array
 from contextlib import suppress
 
 from ..plugin.trace import Peer
-from .door import MAX_QUERY_SIZE
+from .binding import MAX_QUERY_SIZE
 
 BATCH = 64
 """Datagrams read in a row. Then timers, TCP and HTTP get their turn."""

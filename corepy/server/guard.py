@@ -65,11 +65,11 @@ def guarded(plugin: Plugin) -> Serve:
 
 def _fault_of(result: object) -> str | None:
     if type(result) is not Response:
-        mend = "return request.reply(...) or await next(request)"
+        fix = "return request.reply(...) or await next(request)"
         if inspect.iscoroutine(result):
             result.close()
-            mend = "an await is missing"
-        return f"{type(result).__name__}, not a Response; {mend}"
+            fix = "an await is missing"
+        return f"{type(result).__name__}, not a Response; {fix}"
     try:
         if result.rcode not in RCODES:
             result.rcode = RCODE_NAMES[RCODES[result.rcode]]

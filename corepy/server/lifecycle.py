@@ -11,7 +11,7 @@ from ..plugin.registry import BUILT_IN
 from ..plugin.request import Request
 from ..report.logs import log
 from ..report.metrics import Counter
-from .door import Door
+from .binding import Binding
 from .guard import forget_rate_limits
 from .hooks import attempt, log_fault, start_plugins, stop_plugins
 from .listener import Listener
@@ -29,7 +29,7 @@ class Server:
 
     def __init__(self, load: Callable[[Host], Configuration], *, listen: bool = True) -> None:
         self.host, self.pipeline = Host(), Pipeline()
-        self.doors: dict[Address, Door] = {}
+        self.bindings: dict[Address, Binding] = {}
         self._load, self._listen = load, listen
         self._listeners: dict[Address, Listener] = {}
         self._connections = Connections()
@@ -43,37 +43,39 @@ class Server:
             configuration = self._load(self.host)
             for warning in configuration.warnings:
                 log.warning("%s", warning)
-            doors, opened = dict(self.doors), dict[Address, Listener]()
+            bindings, opened = dict(self.bindings), dict[Address, Listener]()
             started: list[Plugin] = []
             try:
                 for address, router in build_routers(configuration).items():
-                    if address not in doors:
-                        doors[address] = door = Door(*address, router)
+                    if address not in bindings:
+                        bindings[address] = binding = Binding(*address, router)
                         if self._listen:
                             ours = [*self._listeners.values(), *opened.values()]
-                            opened[address] = Listener(door, self.pipeline, self._connections, ours)
+                            opened[address] = Listener(
+                                binding, self.pipeline, self._connections, ours
+                            )
                 await start_plugins(configuration, started)
             except BaseException:
                 for listener in opened.values():
                     listener.close()
                 await stop_plugins(configuration, started)
                 raise
-            await self._commit(configuration, doors, opened)
+            await self._commit(configuration, bindings, opened)
 
     async def _commit(
-        self, new: Configuration, doors: dict[Address, Door], opened: dict[Address, Listener]
+        self, new: Configuration, bindings: dict[Address, Binding], opened: dict[Address, Listener]
     ) -> None:
         # Built again, because a plugin may have settled its zones while it started.
         routers = build_routers(new)
         old, self.host.configuration = self.host.configuration, new
         for address, router in routers.items():
-            doors[address].router = router
-        self.doors = {address: doors[address] for address in routers}
+            bindings[address].router = router
+        self.bindings = {address: bindings[address] for address in routers}
         self.pipeline.replays.clear()
         forget_rate_limits()
         retired = [self._listeners.pop(a) for a in list(self._listeners) if a not in routers]
         self._listeners |= opened
-        self.host.listening = {address: self.doors[address].port for address in self._listeners}
+        self.host.listening = {address: self.bindings[address].port for address in self._listeners}
         for plugin in new.plugins:
             try:
                 plugin.activate()

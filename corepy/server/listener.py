@@ -8,14 +8,14 @@ from contextlib import suppress
 
 from ..corefile.errors import ConfigError
 from ..corefile.values import format_address
-from .door import Door
+from .binding import Binding
 from .pipeline import Pipeline
 from .tcp import Connection, Connections
 from .udp import UdpListener
 
 _BACKLOG = 4096
 _TRIES_FOR_ANY_PORT = 20
-_MENDS = {
+_FIXES = {
     errno.EADDRINUSE: "stop the program that has it, or use another port",
     errno.EACCES: "ports under 1024 need root or NET_BIND_SERVICE; try -dns.port 1053",
     errno.EADDRNOTAVAIL: "bind an address that this machine has",
@@ -26,9 +26,13 @@ class Listener:
     """Binds at once, so that a failure comes early, and reads only after `start`."""
 
     def __init__(
-        self, door: Door, pipeline: Pipeline, connections: Connections, ours: Sequence["Listener"]
+        self,
+        binding: Binding,
+        pipeline: Pipeline,
+        connections: Connections,
+        ours: Sequence["Listener"],
     ) -> None:
-        self.door, self._pipeline, self._connections = door, pipeline, connections
+        self.binding, self._pipeline, self._connections = binding, pipeline, connections
         self._sockets: list[socket.socket] = []
         self._udp: list[UdpListener] = []
         self._tcp: list[asyncio.Server] = []
@@ -37,21 +41,22 @@ class Listener:
         siblings = [
             other
             for other in ours
-            if other.door.port == door.port and {other.door.host, door.host} & {"", "0.0.0.0", "::"}
+            if other.binding.port == binding.port
+            and {other.binding.host, binding.host} & {"", "0.0.0.0", "::"}
         ]
         for sock in (sock for sibling in siblings for sock in sibling._sockets):
             sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-        for tries_left in reversed(range(1 if door.port else _TRIES_FOR_ANY_PORT)):
+        for tries_left in reversed(range(1 if binding.port else _TRIES_FOR_ANY_PORT)):
             try:
-                door.port = self._bind_all(door.host, door.port, bool(siblings))
+                binding.port = self._bind_all(binding.host, binding.port, bool(siblings))
                 return
             except OSError as error:
                 self._close_sockets()
                 if not tries_left:
-                    cause = f"cannot listen on {format_address(door.host, door.port)}"
-                    mend = _MENDS.get(error.errno or 0, "")
-                    place = door.router.place
-                    raise ConfigError(place, 0, f"{cause}: {error.strerror}", mend) from None
+                    cause = f"cannot listen on {format_address(binding.host, binding.port)}"
+                    fix = _FIXES.get(error.errno or 0, "")
+                    place = binding.router.place
+                    raise ConfigError(place, 0, f"{cause}: {error.strerror}", fix) from None
 
     def _bind_all(self, host: str, port: int, reuse_port: bool) -> int:
         hosts = ["0.0.0.0", "::"] if host in ("", "::") else [host]
@@ -80,7 +85,7 @@ class Listener:
                 sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
                 sock.bind(address)
             else:
-                udp = UdpListener(sock, self.door, self._pipeline)
+                udp = UdpListener(sock, self.binding, self._pipeline)
                 sock.bind(address)
                 self._udp.append(udp)
         except OSError:
@@ -100,7 +105,7 @@ class Listener:
                 )
 
     def _connect(self) -> Connection:
-        return Connection(self.door, self._pipeline, self._connections)
+        return Connection(self.binding, self._pipeline, self._connections)
 
     def stop_accepting(self) -> None:
         """Queries that are running can still be answered."""
@@ -110,7 +115,7 @@ class Listener:
             server.close()
         self._tcp.clear()
         for connection in list(self._connections.open):
-            if connection.door is self.door:
+            if connection.binding is self.binding:
                 connection.end()
 
     def close(self) -> None:

@@ -17,8 +17,8 @@ from ..wire.codes import TYPE_NAMES
 from ..wire.fit import fit
 from ..wire.query import BadQueryError, parse_query
 from ..wire.response import Response
+from .binding import Client, LocalAddress
 from .chain import tell_observers
-from .door import Client, Inlet
 from .guard import report, report_exception
 from .replay import ReplayTable
 
@@ -34,12 +34,12 @@ class Pipeline:
         self.replays = ReplayTable()
         self._replaying = os.environ.get("COREPY_REPLAY") != "0"
         self._loop = asyncio.get_running_loop()
-        self._running: dict[Request, tuple[asyncio.Task[None], Client, Inlet]] = {}
+        self._running: dict[Request, tuple[asyncio.Task[None], Client, LocalAddress]] = {}
         self._sweep: asyncio.TimerHandle | None = None
 
-    def receive(self, data: bytes, peer: Peer, inlet: Inlet, client: Client) -> bytes | None:
+    def receive(self, data: bytes, peer: Peer, local: LocalAddress, client: Client) -> bytes | None:
         """The reply (empty for silence), or None if `client` gets it later."""
-        replay = inlet.replays.get(data[2:])
+        replay = local.replays.get(data[2:])
         if replay is not None:
             if replay.checked != ANY_CHANGE.number and unchanged(replay.reads):
                 replay.checked = ANY_CHANGE.number
@@ -63,38 +63,38 @@ class Pipeline:
             return error.reply or b""
         started = monotonic()
         trace = Trace(started, started + DEADLINE, self._replaying)
-        request = Request(query.name, TYPE_NAMES[query.qtype], query, peer, inlet, trace)
+        request = Request(query.name, TYPE_NAMES[query.qtype], query, peer, local, trace)
         if len(self._running) >= MAX_RUNNING:
             _SHED.labels().inc()
-            return fit(query, request.fail("REFUSED"), inlet.stream)
-        task = self._loop.create_task(self._answer(request, inlet, client))
-        self._running[request] = task, client, inlet
+            return fit(query, request.fail("REFUSED"), local.stream)
+        task = self._loop.create_task(self._answer(request, local, client))
+        self._running[request] = task, client, local
         if self._sweep is None:
             self._sweep = self._loop.call_later(_SWEEP_SECONDS, self._fail_overdue)
         return None
 
-    async def _answer(self, request: Request, inlet: Inlet, client: Client) -> None:
-        router, trace = inlet.door.router, request.trace
+    async def _answer(self, request: Request, local: LocalAddress, client: Client) -> None:
+        router, trace = local.binding.router, request.trace
         try:
             response = await router.route(request)
-            sent = b"" if response.dropped else fit(request.query, response, inlet.stream)
+            sent = b"" if response.dropped else fit(request.query, response, local.stream)
         except Exception as error:
             response = report_exception(trace.answerer or "server", request, error)
-            sent = fit(request.query, response, inlet.stream)
+            sent = fit(request.query, response, local.stream)
         if self._running.pop(request, None) is None:
             return  # it was overdue, and has had its SERVFAIL
-        if response.more is not None and inlet.stream:
+        if response.more is not None and local.stream:
             await self._stream(request, response, sent, client)
-            client.deliver(b"", request.peer, inlet)
+            client.deliver(b"", request.peer, local)
         else:
-            client.deliver(sent, request.peer, inlet)
+            client.deliver(sent, request.peer, local)
         # Settled here, the observers need not prepare for a replay that will not come.
-        if trace.recording and (trace.unvouched or not self.replays.wants(request, response)):
+        if trace.recording and (trace.unreplayable or not self.replays.wants(request, response)):
             trace.recording = False
         if trace.observers:
             tell_observers(request, response, sent)
-        if trace.recording and router is inlet.door.router:
-            self.replays.admit(inlet.replays, request, response, sent)
+        if trace.recording and router is local.binding.router:
+            self.replays.admit(local.replays, request, response, sent)
 
     async def _stream(self, request: Request, first: Response, sent: bytes, client: Client) -> None:
         request.forbid_replay()
@@ -108,12 +108,12 @@ class Pipeline:
     def _fail_overdue(self) -> None:
         time = monotonic()
         for request in [r for r in self._running if r.trace.deadline <= time]:
-            task, client, inlet = self._running.pop(request)
+            task, client, local = self._running.pop(request)
             cause = f"no response after {time - request.trace.started:.1f} s"
             response = report(request.answerer, request, cause, partial(waiting_at, task))
             task.cancel()
-            sent = fit(request.query, response, inlet.stream)
-            client.deliver(sent, request.peer, inlet)
+            sent = fit(request.query, response, local.stream)
+            client.deliver(sent, request.peer, local)
             tell_observers(request, response, sent)
         self._sweep = None
         if self._running:

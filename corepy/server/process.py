@@ -79,9 +79,9 @@ async def _unless(interruption: asyncio.Event, work: Awaitable[object]) -> None:
 
 
 def _print_banner(server: Server) -> None:
-    for door in server.doors.values():
-        for zone in door.router.chains:
-            write_line(f"{zone}:{door.port}" + (f" on {door.host}" if door.host else ""))
+    for binding in server.bindings.values():
+        for zone in binding.router.chains:
+            write_line(f"{zone}:{binding.port}" + (f" on {binding.host}" if binding.host else ""))
     for line in version_lines():
         write_line(line)
 

@@ -35,15 +35,15 @@ class Replay(msgspec.Struct, gc=False):
     """The number of ANY_CHANGE when the reads were last found unchanged."""
 
 
-Shelf = dict[bytes, Replay]
+Replays = dict[bytes, Replay]
 """The replays for one transport and local address, by the query's bytes after the id."""
 
 
 class ReplayTable:
-    """Decides what enters the shelves, and keeps their total size bounded."""
+    """Decides what enters the tables, and keeps their total size bounded."""
 
     def __init__(self) -> None:
-        self._shelves: dict[int, Shelf] = {}
+        self._tables: dict[int, Replays] = {}
         self._bytes = 0
         self._shared: dict[Any, Any] = {}
         self._sightings: set[int] = set()
@@ -60,9 +60,9 @@ class ReplayTable:
         self._sightings.add(fingerprint)
         return False
 
-    def admit(self, shelf: Shelf, request: Request, response: Response, sent: bytes) -> None:
+    def admit(self, table: Replays, request: Request, response: Response, sent: bytes) -> None:
         query, trace = request.query, request.trace
-        if trace.unvouched or not sent or max(len(sent), len(query.data)) > MAX_MESSAGE:
+        if trace.unreplayable or not sent or max(len(sent), len(query.data)) > MAX_MESSAGE:
             return
         if query.edns and any(code == COOKIE for code, _ in query.edns.options):
             return
@@ -73,11 +73,11 @@ class ReplayTable:
                 return  # truncated or repacked: the runs are no longer where the body says
             runs = tuple((front - 2 + start, size, count) for start, size, count in body.runs)
         key, reads = query.data[2:], tuple(dict.fromkeys(trace.reads))
-        if stale := shelf.get(key):
+        if stale := table.get(key):
             self._bytes -= _weight(key, stale)
         counts, runs = self._share(trace.counts), self._share(runs)
-        shelf[key] = replay = Replay(sent[2:], reads, trace.until, counts, trace.hooks, runs)
-        self._shelves[id(shelf)] = shelf
+        table[key] = replay = Replay(sent[2:], reads, trace.until, counts, trace.hooks, runs)
+        self._tables[id(table)] = table
         self._bytes += _weight(key, replay)
         if self._bytes > MAX_BYTES:
             self._evict_oldest()
@@ -90,16 +90,16 @@ class ReplayTable:
         return shared
 
     def _evict_oldest(self) -> None:
-        for number, shelf in list(self._shelves.items()):
-            for key in list(islice(shelf, len(shelf) // 16 + 1)):
-                self._bytes -= _weight(key, shelf.pop(key))
-            if not shelf:
-                del self._shelves[number]
+        for number, table in list(self._tables.items()):
+            for key in list(islice(table, len(table) // 16 + 1)):
+                self._bytes -= _weight(key, table.pop(key))
+            if not table:
+                del self._tables[number]
 
     def clear(self) -> None:
-        for shelf in self._shelves.values():
-            shelf.clear()
-        self._shelves.clear()
+        for table in self._tables.values():
+            table.clear()
+        self._tables.clear()
         self._shared.clear()
         self._bytes = 0
 

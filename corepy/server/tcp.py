@@ -7,7 +7,7 @@ from typing import cast
 
 from ..plugin.trace import Peer
 from ..report.metrics import Counter
-from .door import MAX_QUERY_SIZE, Door, Inlet
+from .binding import MAX_QUERY_SIZE, Binding, LocalAddress
 from .pipeline import Pipeline
 
 MAX_CONNECTIONS = 2000
@@ -49,26 +49,26 @@ class Connections:
 
 
 class Connection(asyncio.Protocol):
-    def __init__(self, door: Door, pipeline: Pipeline, connections: Connections) -> None:
-        self.door, self._pipeline, self._connections = door, pipeline, connections
+    def __init__(self, binding: Binding, pipeline: Pipeline, connections: Connections) -> None:
+        self.binding, self._pipeline, self._connections = binding, pipeline, connections
         self.running = 0
-        self.deadline = monotonic() + door.router.timeouts.read
-        self._queries_left = door.router.timeouts.max_queries or -1
+        self.deadline = monotonic() + binding.router.timeouts.read
+        self._queries_left = binding.router.timeouts.max_queries or -1
         self._unread = b""
         self._writable: asyncio.Future[None] | None = None
         self._held_back = self._ending = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self._peer, local = (
+        self._peer, name = (
             transport.get_extra_info("peername"),
             transport.get_extra_info("sockname"),
         )
-        if not self._peer or not local:
+        if not self._peer or not name:
             self._transport.abort()
             return
         self._transport.set_write_buffer_limits(WRITE_BUFFER)
-        self._inlet = self.door.inlet("tcp", local[0])
+        self._local = self.binding.local_address("tcp", name[0])
         self._connections.add(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -78,7 +78,7 @@ class Connection(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         buffer = self._unread + data if self._unread else data
-        receive, peer, inlet = self._pipeline.receive, self._peer, self._inlet
+        receive, peer, local = self._pipeline.receive, self._peer, self._local
         at, size, out, out_size = 0, len(buffer), [], 0
         while at + 2 <= size and self.running < MAX_RUNNING and self._writable is None:
             if not self._queries_left:
@@ -92,7 +92,7 @@ class Connection(asyncio.Protocol):
                 break
             at += 2 + length
             self._queries_left -= 1
-            reply = receive(buffer[at - length : at], peer, inlet, self)
+            reply = receive(buffer[at - length : at], peer, local, self)
             if reply is None:
                 self.running += 1
             elif reply:
@@ -126,7 +126,7 @@ class Connection(asyncio.Protocol):
         self._connections.open.pop(self, None)
         self._transport.abort()
 
-    def deliver(self, packet: bytes, peer: Peer, inlet: Inlet) -> None:
+    def deliver(self, packet: bytes, peer: Peer, local: LocalAddress) -> None:
         self.running -= 1
         if packet:
             self._write(len(packet).to_bytes(2) + packet)
@@ -141,7 +141,7 @@ class Connection(asyncio.Protocol):
 
     def pause_writing(self) -> None:
         self._writable = asyncio.get_running_loop().create_future()
-        self.deadline = monotonic() + self.door.router.timeouts.write
+        self.deadline = monotonic() + self.binding.router.timeouts.write
 
     def resume_writing(self) -> None:
         self._release_writers()
@@ -169,6 +169,6 @@ class Connection(asyncio.Protocol):
 
     def _set_deadline(self) -> None:
         if self._writable is None:
-            timeouts = self.door.router.timeouts
+            timeouts = self.binding.router.timeouts
             wait = timeouts.read if self._unread else timeouts.idle
             self.deadline = float("inf") if self.running else monotonic() + wait

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from ..plugin.trace import Peer
+from .binding import MAX_LOCAL_ADDRESSES, Binding, LocalAddress
 from .datagrams import Datagram, datagrams_for
-from .door import MAX_INLETS, Door, Inlet
 from .pipeline import Pipeline
 
 RECEIVE_BUFFER = 4 << 20
@@ -17,10 +17,10 @@ _SO_RCVBUFFORCE = 33
 class UdpListener:
     """uvloop's datagram transport cannot tell which address was asked, so this reads itself."""
 
-    def __init__(self, sock: socket.socket, door: Door, pipeline: Pipeline) -> None:
-        self._socket, self._door, self._pipeline = sock, door, pipeline
+    def __init__(self, sock: socket.socket, binding: Binding, pipeline: Pipeline) -> None:
+        self._socket, self._binding, self._pipeline = sock, binding, pipeline
         self._datagrams = datagrams_for(sock)
-        self._inlets: dict[bytes, Inlet] = {}
+        self._local_addresses: dict[bytes, LocalAddress] = {}
         self._outbox: list[Datagram] = []
         self._loop = asyncio.get_running_loop()
         for option in (socket.SO_RCVBUF, _SO_RCVBUFFORCE):
@@ -34,14 +34,18 @@ class UdpListener:
         self._loop.remove_reader(self._socket.fileno())
 
     def _read(self) -> None:
-        receive, inlets, outbox = self._pipeline.receive, self._inlets, self._outbox
+        receive, local_addresses, outbox = (
+            self._pipeline.receive,
+            self._local_addresses,
+            self._outbox,
+        )
         for data, peer, packet_info in self._datagrams.read():
-            inlet = inlets.get(packet_info) or self._add_inlet(packet_info)
-            if reply := receive(data, peer, inlet, self):
-                outbox.append((reply, peer, inlet.source))
+            local = local_addresses.get(packet_info) or self._add_local_address(packet_info)
+            if reply := receive(data, peer, local, self):
+                outbox.append((reply, peer, local.source))
         self.flush()
 
-    def _add_inlet(self, packet_info: bytes) -> Inlet:
+    def _add_local_address(self, packet_info: bytes) -> LocalAddress:
         # A reply names its source address, and leaves the interface to the routing table.
         if self._socket.family == socket.AF_INET:
             packed = packet_info[4:8]
@@ -49,18 +53,18 @@ class UdpListener:
         else:
             packed = packet_info[:16]
             source = packed + bytes(4)
-        if len(self._inlets) >= MAX_INLETS:
-            self._inlets.clear()
-        inlet = self._door.inlet("udp", socket.inet_ntop(self._socket.family, packed))
-        inlet.source = source
-        self._inlets[packet_info] = inlet
-        return inlet
+        if len(self._local_addresses) >= MAX_LOCAL_ADDRESSES:
+            self._local_addresses.clear()
+        local = self._binding.local_address("udp", socket.inet_ntop(self._socket.family, packed))
+        local.source = source
+        self._local_addresses[packet_info] = local
+        return local
 
-    def deliver(self, packet: bytes, peer: Peer, inlet: Inlet) -> None:
+    def deliver(self, packet: bytes, peer: Peer, local: LocalAddress) -> None:
         if packet:
             if not self._outbox:
                 self._loop.call_soon(self.flush)
-            self._outbox.append((packet, peer, inlet.source))
+            self._outbox.append((packet, peer, local.source))
 
     def flush(self) -> None:
         if self._outbox:

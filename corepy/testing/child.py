@@ -43,10 +43,10 @@ async def serve(text: str, report: int) -> None:
     await server.start()
     try:
         assert host.configuration
-        door = next(iter(server.doors.values()))
+        binding = next(iter(server.bindings.values()))
         control = format_address(*host.configuration.blocks[0].plugin("control").address)
         with open(report, "w") as parent:
-            json.dump([door.host, door.port, control], parent)
+            json.dump([binding.host, binding.port, control], parent)
         # The input also closes if the test run is killed, so no server is left behind.
         asyncio.get_running_loop().add_reader(sys.stdin, host.request_exit)
         while not host.exit_wanted:

@@ -36,8 +36,8 @@ class Endpoint:
                 reply = link.getresponse()
                 status, data = reply.status, reply.read()
         except (OSError, http.client.HTTPException) as error:
-            mend = "is corepy running, with control in its Corefile?"
-            raise ControlError(f"{self.label}: no answer ({error}); {mend}") from None
+            fix = "is corepy running, with control in its Corefile?"
+            raise ControlError(f"{self.label}: no answer ({error}); {fix}") from None
         if status == http.client.NO_CONTENT:
             return None
         try:

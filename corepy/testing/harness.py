@@ -10,7 +10,7 @@ from ..plugin.base import Plugin
 from ..plugin.host import Host
 from ..plugin.loader import Configuration, load_configuration
 from ..plugin.trace import Peer
-from ..server.door import Inlet
+from ..server.binding import LocalAddress
 from ..server.lifecycle import Server
 from ..wire.codes import CLASSES, RD, TYPES
 from ..wire.edns import Option, make_edns
@@ -24,7 +24,7 @@ class _Collector:
         self.packets: list[bytes] = []
         self.done = asyncio.Event()
 
-    def deliver(self, packet: bytes, peer: Peer, inlet: Inlet) -> None:
+    def deliver(self, packet: bytes, peer: Peer, local: LocalAddress) -> None:
         self.packets.append(packet)
         self.done.set()
 
@@ -117,12 +117,14 @@ class Harness:
         self, data: bytes, *, tcp: bool = False, client: str = "127.0.0.1", port: int | None = None
     ) -> list[bytes]:
         """Hand over raw bytes, on the first port or this one. Return the messages sent back."""
-        doors = [door for door in self._server.doors.values() if port in (None, door.port)]
-        if not doors:
+        bindings = [
+            binding for binding in self._server.bindings.values() if port in (None, binding.port)
+        ]
+        if not bindings:
             raise ValueError(f"no server block has port {port}")
-        local = doors[0].host or ("::1" if ":" in client else "127.0.0.1")
-        inlet, collector = doors[0].inlet("tcp" if tcp else "udp", local), _Collector()
-        reply = self._server.pipeline.receive(data, (client, 40212), inlet, collector)
+        local = bindings[0].host or ("::1" if ":" in client else "127.0.0.1")
+        local, collector = bindings[0].local_address("tcp" if tcp else "udp", local), _Collector()
+        reply = self._server.pipeline.receive(data, (client, 40212), local, collector)
         if reply is None:
             await collector.done.wait()
         return [packet for packet in (reply, *collector.packets) if packet]

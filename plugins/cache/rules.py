@@ -14,7 +14,7 @@ def has_answer(qtype: int, body: Body) -> bool:
 
 
 def judge(settings: Settings, qtype: int, response: Response, body: Body) -> tuple[str | None, int]:
-    """The shelf that a reply belongs on, if any, and the TTL that its records get."""
+    """The table that a reply belongs on, if any, and the TTL that its records get."""
     rcode = response.rcode
     has_soa = _SOA in body.authority_types
     ttl = body.min_ttl if body.data else _BRIEF

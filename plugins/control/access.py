@@ -51,8 +51,8 @@ class Access:
         authority = request.headers.get("Host", "")
         host = _host_in(authority)
         if not (is_loopback(host) or host in self.hosts or (self.token and _is_address(host))):
-            mend = "use localhost, or name it with allow_host"
-            raise RefusalError(403, f"the Host {authority!r:.300} is not this server's; {mend}")
+            fix = "use localhost, or name it with allow_host"
+            raise RefusalError(403, f"the Host {authority!r:.300} is not this server's; {fix}")
         for origin in request.headers.getall("Origin", []):
             if origin != f"http://{authority}":
                 raise RefusalError(403, f"the Origin {origin!r:.300} is foreign")

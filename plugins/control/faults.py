@@ -59,8 +59,8 @@ def _pairs(line: Directive) -> Iterator[tuple[str, Any]]:
     words = iter([line.name, *line.args])
     for word in words:
         if word not in FIELDS:
-            mend = f"write: name {word}" if "." in word or "*" in word else suggest(word, FIELDS)
-            raise _error(line, f"unknown word {word!r}", mend)
+            fix = f"write: name {word}" if "." in word or "*" in word else suggest(word, FIELDS)
+            raise _error(line, f"unknown word {word!r}", fix)
         given = True if word in SWITCHES else next(words, None)
         if given is None:
             raise _error(line, f"{word} needs a value")
@@ -70,5 +70,5 @@ def _pairs(line: Directive) -> Iterator[tuple[str, Any]]:
             raise _error(line, f"{word}: {error}") from None
 
 
-def _error(line: Directive, cause: str, mend: str = "") -> ConfigError:
-    return ConfigError(line.file, line.line, f"faults: {cause}", mend)
+def _error(line: Directive, cause: str, fix: str = "") -> ConfigError:
+    return ConfigError(line.file, line.line, f"faults: {cause}", fix)

@@ -23,8 +23,8 @@ def fill_in(word: str, number: int) -> str:
         if not place[0].startswith("${"):
             return "\\$" if place[0] == "$$" else place[0]
         if not (modifier := _MODIFIER.fullmatch(place[0])):
-            mend = "write ${OFFSET,WIDTH,BASE} with the base d, o, x or X"
-            raise ValueError(f"{place[0]!r} is not a modifier; {mend}")
+            fix = "write ${OFFSET,WIDTH,BASE} with the base d, o, x or X"
+            raise ValueError(f"{place[0]!r} is not a modifier; {fix}")
         if (value := number + int(modifier[1])) < 0:
             raise ValueError(f"{place[0]!r} makes {number} negative")
         return format(value, f"0{modifier[2] or 1}{modifier[3] or 'd'}")

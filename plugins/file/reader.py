@@ -84,8 +84,8 @@ class ZoneReader:
     def _obey(self, entry: Entry, context: _Context) -> Steps[None]:
         keyword, args = entry.words[0].upper(), entry.words[1:]
         if keyword not in _USAGES:
-            mend = suggest(keyword, map(str.lower, _USAGES))
-            raise ValueError(f"unknown keyword {entry.words[0]!r:.80}; {mend}")
+            fix = suggest(keyword, map(str.lower, _USAGES))
+            raise ValueError(f"unknown keyword {entry.words[0]!r:.80}; {fix}")
         least, most, usage = _USAGES[keyword]
         if not least <= len(args) <= most:
             raise ValueError(f"{keyword} has the wrong number of words; write {keyword} {usage}")

@@ -71,7 +71,7 @@ class Kubernetes(Plugin):
             return
         cause = f"the cluster is still not read after {format_duration(seconds)}"
         if takes_over:
-            raise self.directive.error(cause, "mend what the log reports above, and reload again")
+            raise self.directive.error(cause, "fix what the log reports above, and reload again")
         self.log.warning("%s; until it is, its names get SERVFAIL", cause)
 
     def _replaces(self, old: "Kubernetes") -> bool:

@@ -54,9 +54,9 @@ class Words:
             cause = f"the word {self.take('word')!r} is one too many"
             raise self.error(cause, "each rule needs a rewrite of its own")
 
-    def error(self, cause: str, mend: str = "") -> ConfigError:
+    def error(self, cause: str, fix: str = "") -> ConfigError:
         """An error at the line of the word last taken."""
-        return ConfigError(self._line.file, self._line.line, f"rewrite: {cause}", mend)
+        return ConfigError(self._line.file, self._line.line, f"rewrite: {cause}", fix)
 
     def warn(self, message: str) -> None:
         self.block.warn(self._directive, message)

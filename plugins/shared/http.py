@@ -29,8 +29,8 @@ async def serve_http(plugin: Plugin, address: Address, routes: Routes) -> Addres
         site = await plugin.block.share(("http", address), lambda: _listening(address))
     except OSError as error:
         cause = f"cannot listen on {format_address(*address)}: {error.strerror}"
-        mend = "stop the program that has it, or use another address"
-        raise plugin.directive.error(cause, mend) from None
+        fix = "stop the program that has it, or use another address"
+        raise plugin.directive.error(cause, fix) from None
     await plugin.block.share(object(), lambda: site.serving(plugin, routes))
     return site.address
 

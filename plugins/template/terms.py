@@ -36,8 +36,8 @@ def field(token: Token) -> Getter:
         return lambda facts: items(facts).get(key)
     if path not in FIELDS:
         match = {name.lower(): name for name in FIELDS}.get(path.lower())
-        mend = f"did you mean {match!r}?" if match else f"use one of: {', '.join(FIELDS)}, .Meta"
-        raise token.error(f"the field {path} is unknown or not supported; {mend}")
+        fix = f"did you mean {match!r}?" if match else f"use one of: {', '.join(FIELDS)}, .Meta"
+        raise token.error(f"the field {path} is unknown or not supported; {fix}")
     return FIELDS[path]
 
 

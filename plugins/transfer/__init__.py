@@ -28,8 +28,8 @@ class Transfer(Plugin):
     def link(self) -> None:
         self._transfers = [p.transfer for p in self.block.plugins if hasattr(p, "transfer")]
         if not self._transfers:
-            mend = "put it in the block that has file or kubernetes"
-            self.block.warn(self.directive, f"no plugin here has a zone to transfer; {mend}")
+            fix = "put it in the block that has file or kubernetes"
+            self.block.warn(self.directive, f"no plugin here has a zone to transfer; {fix}")
 
     def _rule_for(self, name: str) -> Rule | None:
         zone = self._zones.match(name)

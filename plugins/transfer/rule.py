@@ -40,6 +40,6 @@ def _plain_address(text: str) -> str:
     try:
         address = ip_address(text)
     except ValueError:
-        mend = "; for a network, write to * and limit it with acl" if "/" in text else ""
-        raise ValueError(f"{text!r} is not an IP address{mend}") from None
+        fix = "; for a network, write to * and limit it with acl" if "/" in text else ""
+        raise ValueError(f"{text!r} is not an IP address{fix}") from None
     return str(getattr(address, "ipv4_mapped", None) or address)

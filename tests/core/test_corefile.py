@@ -103,7 +103,7 @@ def test_snippets_that_multiply_are_refused():
         (". {\n" + "x {\n" * 40, 34, "nested deeper than 32"),
     ],
 )
-def test_errors_give_the_line_the_cause_and_the_mend(text, line, words):
+def test_errors_give_the_line_the_cause_and_the_fix(text, line, words):
     with pytest.raises(ConfigError) as caught:
         load_configuration("Corefile", text)
     assert str(caught.value).startswith(f"Corefile:{line}: ")

@@ -41,7 +41,7 @@ def test_changes_and_cuts_end_like_a_fresh_start(serve, cluster, relay, namespac
         assert all(rcode != "SERVFAIL" for rcode, _ in churn.answers(server).values())
         time.sleep(1.5 if fault == "long cut" else 0.1)
         if "cut" in fault:
-            relay.mend()
+            relay.restore()
         elif fault != "none":
             relay.drop()
 

@@ -39,7 +39,7 @@ def test_away_at_start(serve, cluster, relay, api, namespace):
     assert server.get("READY", "/ready")[0] == 503
     server.wait_for_log(f"cannot list services: cannot reach the API server at {relay.url}")
 
-    relay.mend()
+    relay.restore()
     eventually(lambda: app.is_served_by(server), CATCH_UP)
     assert server.get("READY", "/ready")[0] == 200
 
@@ -77,7 +77,7 @@ def test_cut(serve, cluster, relay, api, namespace):
     assert server.metric(STALE, resource="services") >= 3
     assert 1 <= server.log.count("serving stale services") <= 4  # One for each cause.
 
-    relay.mend()
+    relay.restore()
     wait_for_catch_up(server, kept, added, deleted)
     server.wait_for_log("services are up to date")
     wait_until_live(server)
@@ -95,7 +95,7 @@ def test_restart(serve, private_cluster):
         cluster.start_apiserver()
         added, deleted.api = App(cluster.api, namespace, "added"), cluster.api
         deleted.delete()
-        relay.mend()
+        relay.restore()
         wait_for_catch_up(server, kept, added, deleted)
 
 
@@ -127,7 +127,7 @@ def test_cluster_made_anew_at_the_same_address(serve, cluster, private_cluster, 
     relay.cut()
     hold(lambda: old.is_served_by(server), 3)
     relay.target = private_cluster.port
-    relay.mend()
+    relay.restore()
     eventually(lambda: new.is_served_by(server) and old.is_denied_by(server), CATCH_UP)
 
 

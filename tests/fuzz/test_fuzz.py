@@ -1,4 +1,4 @@
-"""Each harness still runs, and what the fuzzer found stays mended."""
+"""Each harness still runs, and what the fuzzer found stays fixed."""
 
 import importlib
 import random
@@ -75,5 +75,5 @@ def test_seeds_and_their_mutations_pass(name):
 
 
 @pytest.mark.parametrize(("name", "data"), FINDINGS, ids=range(len(FINDINGS)))
-def test_finding_stays_mended(name, data):
+def test_finding_stays_fixed(name, data):
     harness(name).check(data)

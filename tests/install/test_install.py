@@ -147,7 +147,7 @@ def test_pods_are_granted_only_while_they_are_needed_and_missing(bare):
     assert bare.snapshot() == bare.original
 
 
-def test_a_command_and_capabilities_that_the_image_cannot_start_with_are_mended(bare):
+def test_a_command_and_capabilities_that_the_image_cannot_start_with_are_fixed(bare):
     objects = kubeadm()
     container = container_of(objects["Deployment"])
     container["command"] = ["/usr/bin/coredns", *container.pop("args"), "-dns.port=1053"]

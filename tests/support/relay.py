@@ -55,7 +55,7 @@ class Relay(_Background):
         """Break every connection, and refuse new ones."""
         self._run(self._close())
 
-    def mend(self):
+    def restore(self):
         self._run(self._open())
 
     def drop(self):

@@ -104,8 +104,8 @@ class Informer:
         if error.status == GONE and self._staleness.seconds < SHORT_BREAK:
             self._log.info("the watch of %s has expired; listing them again", name)
         elif error.status == 403:
-            mend = f"grant list and watch on {name} in a ClusterRole"
-            problem = f"no permission to {verb} {name} ({mend}): {error}"
+            fix = f"grant list and watch on {name} in a ClusterRole"
+            problem = f"no permission to {verb} {name} ({fix}): {error}"
             self._staleness.report(logging.ERROR, problem)
         else:
             self._staleness.report(logging.WARNING, f"cannot {verb} {name}: {error}")

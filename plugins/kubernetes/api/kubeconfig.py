@@ -100,8 +100,8 @@ def load(files: Files, paths: Sequence[Path], context_name: str | None) -> Profi
         items = [(path, x) for path in parsed for x in getattr(parsed[path], f"{kind}s") or ()]
         if found := _first(pair for pair in items if pair[1].name == name):
             return found
-        mend = suggest(name, [item.name for _, item in items]) if items else "add it"
-        raise ConfigError(origin, 0, f"there is no {kind} named {name!r}", mend)
+        fix = suggest(name, [item.name for _, item in items]) if items else "add it"
+        raise ConfigError(origin, 0, f"there is no {kind} named {name!r}", fix)
 
     name = context_name or _first(file.current_context for file in parsed.values())
     if not name:

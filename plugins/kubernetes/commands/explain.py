@@ -12,7 +12,7 @@ from . import inputs, output
 
 _DESCRIPTION = """\
 Walk the search path as a pod would, show what each step answers, and for a name that does not
-resolve give the cause, the object and field at fault, and the mend. It reads the cluster of your
+resolve give the cause, the object and field at fault, and the fix. It reads the cluster of your
 kubeconfig, or manifests. It never queries an upstream."""
 _EPILOG = """\
 examples:

@@ -100,11 +100,9 @@ def _read_manifests(names: list[str]) -> list[Object]:
             for path in find_manifests([Path(name)]):
                 items += run_at_once(read_file(path))
     if not items:  # As when the command before a pipe has failed.
-        mend = f"in a folder, only {', '.join(SUFFIXES)} files are read"
+        fix = f"in a folder, only {', '.join(SUFFIXES)} files are read"
         name = "stdin" if names[0] == "-" else names[0]
-        raise ConfigError(
-            name, 0, "there is no object in it", mend if is_folder(Path(name)) else ""
-        )
+        raise ConfigError(name, 0, "there is no object in it", fix if is_folder(Path(name)) else "")
     return items
 
 
@@ -128,5 +126,5 @@ async def _from_cluster(
                 facts.unchecked.append(f"the cluster's Corefile: {reason}")
                 return Server(corefile.assumed(), facts)
     except ApiError as error:
-        mend = "check the kubeconfig, or name manifests with -f"
-        raise ConfigError("cannot read the cluster", 0, str(error), mend) from None
+        fix = "check the kubeconfig, or name manifests with -f"
+        raise ConfigError("cannot read the cluster", 0, str(error), fix) from None

@@ -110,8 +110,8 @@ def _endpoint(options: Options, service: Service, backends: Backends, label: str
                 return f"hostname-shadows-name: this pod has a hostname, so it is {own}"
             if label != endpoint.pod:
                 return f"address-not-published: with endpoint_pod_names this pod is {own}"
-            mend = "it needs hostname and subdomain, or endpoint_pod_names"
-            return f"pod-name-not-published: this pod is {own}; {mend}"
+            fix = "it needs hostname and subdomain, or endpoint_pod_names"
+            return f"pod-name-not-published: this pod is {own}; {fix}"
     return f"no-such-endpoint: {service.name} has no endpoint named {label}"
 
 

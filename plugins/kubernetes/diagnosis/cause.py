@@ -1,4 +1,4 @@
-"""A cause: what is wrong, in which object and field, and how to mend it."""
+"""A cause: what is wrong, in which object and field, and how to fix it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

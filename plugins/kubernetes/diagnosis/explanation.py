@@ -80,7 +80,7 @@ def _warnings(facts: Facts, service: Service, endpoint: str) -> list[str]:
         causes.append(selection.selector_fault(facts, service))
     if len(sharers := hostnames.by_hostname(facts, service).get(endpoint, [])) > 1:
         causes.append(hostnames.shared_hostname(facts, sharers, service))
-    return [f"{x.code}: {x.message}. To mend it, {x.fix}." for x in causes if x]
+    return [f"{x.code}: {x.message}. To fix it, {x.fix}." for x in causes if x]
 
 
 def _unfinished(server: Server, step: Step) -> list[Cause]:

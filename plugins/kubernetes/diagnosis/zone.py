@@ -116,16 +116,16 @@ def _no_such_service(scene: Scene, query: Query) -> Cause:
                 return hostnames.no_governing_service(owner)
     services = scene.inventory.services.values()
     homes = [x.namespace for x in services if x.name == name]
-    mends = []
+    fixes = []
     if homes:
-        mends.append(_ask_elsewhere(query, homes))
+        fixes.append(_ask_elsewhere(query, homes))
     named = None if query.endpoint else find_pod(scene, namespace, name, None)
     if named and (service := hostnames.headless_for(facts, named)):
-        mends.append(f"a pod is named under its Service: ask for {name}.{service.name}")
+        fixes.append(f"a pod is named under its Service: ask for {name}.{service.name}")
     elif near := nearest(name, [x.name for x in services if x.namespace == namespace]):
-        mends.append(f"did you mean {near}?")
+        fixes.append(f"did you mean {near}?")
     message = f"there is no Service {name} in namespace {namespace}"
-    fix = "; or ".join(mends) or "create the Service, or correct the name"
+    fix = "; or ".join(fixes) or "create the Service, or correct the name"
     return Cause("no-such-service", message, fix, f"Service {namespace}/{name}")
 
 

@@ -98,8 +98,8 @@ def _refuse_near_miss(body: Fields, kind: str, group: str) -> None:
     meant = next((known for known in _GROUPS if known.lower() == letters), None)
     if meant and group in _GROUPS.values():
         version = f"{_GROUPS[meant]}/v1".removeprefix("/")
-        mend = f"write apiVersion: {version} and kind: {meant}"
-        raise Malformed(descend(body, "kind")[1], f"its apiVersion has no kind {kind!r}; {mend}")
+        fix = f"write apiVersion: {version} and kind: {meant}"
+        raise Malformed(descend(body, "kind")[1], f"its apiVersion has no kind {kind!r}; {fix}")
 
 
 def _other(body: Fields, kind: str, version: str) -> Other:

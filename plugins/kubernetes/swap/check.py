@@ -34,13 +34,13 @@ def check_corefile(target: Target, mounts: Mounts, stage: Stage, text: str) -> C
     configuration = load_configuration(stage.corefile, text, port=port, checking=True)
     for missing in filter(None, map(_MISSING_FILE.fullmatch, configuration.warnings)):
         path = target.absolute(stage.as_in_pod(missing[3]))
-        if mend := _mend_for_missing(mounts, path):
-            raise ConfigError(missing[1], int(missing[2]), f"the pod has no file {path}", mend)
+        if fix := _fix_for_missing(mounts, path):
+            raise ConfigError(missing[1], int(missing[2]), f"the pod has no file {path}", fix)
     _check_probes(target, configuration)
     return configuration
 
 
-def _mend_for_missing(mounts: Mounts, path: str) -> str | None:
+def _fix_for_missing(mounts: Mounts, path: str) -> str | None:
     """None if the pod may have the file all the same, from its image or a Secret."""
     shipped = f"{PLUGINS_FOLDER}/{posixpath.basename(path)}"
     if shipped in mounts.files:

@@ -2,4 +2,4 @@
 
 
 class SwapError(Exception):
-    """A cause and its mend, ready to print."""
+    """A cause and its fix, ready to print."""

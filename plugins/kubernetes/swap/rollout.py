@@ -22,7 +22,7 @@ _HOPELESS = {
     "InvalidImageName": "",
     "RunContainerError": "",
 }
-"""Reasons for which a container waits, with their mends."""
+"""Reasons for which a container waits, with their fixes."""
 
 
 async def wait_for_rollout(

@@ -54,7 +54,7 @@ class Target:
         try:
             flags, unknown = parser.parse_known_args(words)
         except argparse.ArgumentError as error:
-            raise SwapError(f"{self.ref}: {error}; mend the container's args") from None
+            raise SwapError(f"{self.ref}: {error}; fix the container's args") from None
         flags.conf, flags.unknown = self.absolute(flags.conf), unknown
         return flags
 

@@ -43,8 +43,8 @@ def read_expression(option: Directive, start: int, variables: Variables | None =
         return compile_expression(source, variables)
     except SourceError as error:
         cut_off = error.offset >= len(source)
-        mend = 'an expression with # or a lone { must stand in "double quotes"' if cut_off else ""
-        raise option.error(error.describe(source), mend) from None
+        fix = 'an expression with # or a lone { must stand in "double quotes"' if cut_off else ""
+        raise option.error(error.describe(source), fix) from None
 
 
 def read_condition(option: Directive, block: Block, variables: Variables | None = None) -> Term:

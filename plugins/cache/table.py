@@ -9,7 +9,7 @@ import msgspec
 from corepy import Body, Cell, Read, Response, unchanged
 
 BYTES_PER_ENTRY = 2048
-"""On average: a shelf full of huge replies holds fewer than its capacity."""
+"""On average: a table full of huge replies holds fewer than its capacity."""
 
 Key = tuple[str, int, int, bool, int]
 """Name, type, class, DO and CD."""
@@ -30,7 +30,7 @@ class Entry(msgspec.Struct, eq=False, gc=False):
     no_refresh_until: float = 0
 
 
-class Shelf:
+class Table:
     """When it is full, the entry that was stored first goes."""
 
     def __init__(self, capacity: int) -> None:
