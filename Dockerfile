@@ -11,6 +11,7 @@ RUN /opt/corepy/bin/pip install --no-compile --no-deps --requirement requirement
 COPY pyproject.toml README.md LICENSE ./
 COPY corepy corepy
 COPY plugins plugins
+COPY commands commands
 COPY corepy_pytest corepy_pytest
 RUN /opt/corepy/bin/pip install --no-compile --no-deps . && /opt/corepy/bin/pip check
 

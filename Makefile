@@ -29,7 +29,7 @@ test: $(VENV)/.has-test
 lint: $(VENV)/.has-lint
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
-	$(VENV)/bin/mypy --strict corepy plugins corepy_pytest
+	$(VENV)/bin/mypy --strict -p corepy -p corepy_commands -p corepy_plugins -p corepy_pytest
 	$(VENV)/bin/lint-imports
 
 format: $(VENV)/.has-lint

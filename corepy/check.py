@@ -5,8 +5,7 @@ import sys
 
 from .cli import DEFAULT_COREFILE, add_corefile_flags
 from .corefile.files import decode_text
-from .plugin.base import overrides
-from .plugin.block import Block
+from .plugin.base import Block, overrides
 from .plugin.loader import load_configuration
 from .report.logs import printable
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from .corefile.errors import ConfigError, suggest
 from .corefile.values import parse_integer
-from .plugin.host import Host
-from .plugin.loader import Configuration, load_configuration
+from .plugin.base import Configuration, Host
+from .plugin.loader import load_configuration
 from .plugin.registry import installed_plugins, origin_of, registered
 from .report.logs import log_to_stdout, printable
 from .report.output import STDOUT

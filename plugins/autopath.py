@@ -22,6 +22,7 @@ class Autopath(Plugin):
     name = "autopath"
     repeatable = True
     replayable = True
+    changes_question = True
 
     def __init__(self, directive: Directive) -> None:
         directive = last_use(self)

@@ -45,7 +45,12 @@ def test_the_test_passes(dns):
 
 
 def test_a_wheel_holds_every_module(tmp_path):
-    packages = {"corepy": "corepy", "plugins": "corepy_plugins", "corepy_pytest": "corepy_pytest"}
+    packages = {
+        "corepy": "corepy",
+        "plugins": "corepy_plugins",
+        "commands": "corepy_commands",
+        "corepy_pytest": "corepy_pytest",
+    }
     for name in packages:
         shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):

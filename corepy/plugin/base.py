@@ -1,16 +1,29 @@
-"""The class that plugins extend."""
+"""A plugin and what holds it: its block, their configuration, and the running server.
 
+The four refer to each other, so they share a file.
+"""
+
+import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar, overload
 
 from ..corefile.directive import Directive
+from ..corefile.errors import ConfigError
+from ..corefile.files import Sources, read_text
+from ..corefile.parser import ServerBlock
+from ..corefile.zones import Zones, parse_key
 from ..wire.response import Response
 from .request import Request
+from .resources import SharedResources
+from .tasks import BackgroundTasks
+from .timeouts import Timeouts
 
-if TYPE_CHECKING:
-    from .block import Block
-
+T = TypeVar("T")
+P = TypeVar("P", bound="Plugin")
 Handler = Callable[[Request], Awaitable[Response]]
 """The rest of the chain."""
 
@@ -31,6 +44,10 @@ class Plugin:
     """Is made before the block's other directives are looked up, so it can add plugins."""
     sees_unrouted: ClassVar[bool] = False
     """One instance also observes the queries that no block takes. Their zone is empty."""
+    changes_question: ClassVar[bool] = False
+    """May pass on another name or type than it got, as `rewrite` does."""
+    sees_changed_question: ClassVar[bool] = False
+    """`serve` is called again behind the last such plugin, if the question has changed."""
 
     zones: Sequence[str] | None = None
     """Queries outside these zones skip the plugin."""
@@ -79,3 +96,138 @@ class Plugin:
 def overrides(plugin: Plugin, method: str) -> bool:
     """Whether the plugin has this method of its own, on its class or on the instance."""
     return getattr(getattr(plugin, method), "__func__", None) is not getattr(Plugin, method)
+
+
+class Block(BackgroundTasks):
+    """A server block, as its plugins see it: `self.block`."""
+
+    def __init__(self, source: ServerBlock, configuration: "Configuration", port: int) -> None:
+        super().__init__()
+        self.source, self.configuration = source, configuration
+        self.keys = _read_keys(source, port)
+        """Pairs of zone and port."""
+        self.zones = Zones(zone for zone, _ in self.keys)
+        self.plugins: list[Plugin] = []
+        """In running order."""
+        self.classes: dict[str, type[Plugin]] = {}
+        self.origins: dict[str, str] = {}
+        """Where each plugin comes from: a package, a file, or "built in"."""
+
+        # A plugin's __init__ may change these.
+        self.root = Path()
+        """The folder that data files are relative to."""
+        self.addresses: list[str] = []
+        """IP addresses to listen on. None means all."""
+        self.view = ""
+        self.filter: Callable[[Request], bool] | None = None
+        """If it says no, the query goes to the next block for its zone."""
+        self.prepare: Callable[[Request], None] | None = None
+        """Runs before the filter and the chain, to publish metadata."""
+        self.timeouts = Timeouts()
+        self.any_class = False
+        """Let in queries of classes other than IN."""
+
+    @property
+    def host(self) -> "Host":
+        return self.configuration.host
+
+    @property
+    def checking(self) -> bool:
+        """True if the Corefile is only being checked, perhaps far from where it will run."""
+        return self.configuration.checking
+
+    @overload
+    def plugin(self, which: str) -> Any: ...
+    @overload
+    def plugin(self, which: type[P]) -> P | None: ...
+    def plugin(self, which: str | type[Plugin]) -> Any:
+        """Another plugin of this block, by name or class, or None. Ask from `link` on."""
+        name = which if isinstance(which, str) else which.name
+        return next((plugin for plugin in self.plugins if plugin.name == name), None)
+
+    def add_plugin(self, plugin: type[Plugin], origin: str) -> None:
+        """Make a directive usable in this block. For `early` plugins."""
+        self.classes[plugin.name], self.origins[plugin.name] = plugin, origin
+
+    def warn(self, directive: Directive, message: str) -> None:
+        """Logged at start and printed by `corepy check`."""
+        warning = str(directive.error(message))
+        if warning not in self.configuration.warnings:
+            self.configuration.warnings.append(warning)
+
+    def watch(self, pattern: str, folder: Path = Path()) -> None:
+        """Let the `reload` plugin reload when these files change. Call it before reading them."""
+        self.configuration.sources.watch(pattern, folder)
+
+    def path(self, name: str) -> Path:
+        """A data file's path, under the block's `root`."""
+        return self.root / name
+
+    def read_file(self, directive: Directive, path: Path) -> str | None:
+        """A file that the directive needs. If a check misses it, it warns and gives None."""
+        try:
+            return read_text(path)
+        except OSError as error:
+            if self.checking and isinstance(error, FileNotFoundError):
+                self.warn(directive, f"{path} does not exist here; it must where the server runs")
+                return None
+            cause = f"cannot read {path}: {error.strerror}"
+            raise directive.error(cause, "check its path and permissions") from None
+
+    async def share(self, key: Hashable, open: Callable[[], AbstractAsyncContextManager[T]]) -> T:
+        """In `start`: a resource that blocks and reloads share. It closes with its last user."""
+        return await self.host.acquire(self.configuration, key, open)
+
+
+def _read_keys(source: ServerBlock, default_port: int) -> list[tuple[str, int]]:
+    keys: list[tuple[str, int]] = []
+    for key in source.keys:
+        try:
+            zones, port = parse_key(key)
+        except ValueError as error:
+            raise ConfigError(source.file, source.line, str(error)) from None
+        keys += [(zone, default_port if port is None else port) for zone in zones]
+    return keys
+
+
+@dataclass(eq=False)
+class Configuration:
+    """All that one reading of a Corefile made."""
+
+    path: Path
+    host: "Host"
+    checking: bool
+    sources: Sources
+    warnings: list[str]
+    blocks: list[Block] = field(default_factory=list)
+
+    @property
+    def plugins(self) -> list[Plugin]:
+        return [plugin for block in self.blocks for plugin in block.plugins]
+
+
+class Host(SharedResources):
+    """The running server, as plugins see it: `self.block.host`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.configuration: Configuration | None = None
+        """The one that answers queries now."""
+        self.sources = Sources()
+        """The files of the latest attempt to load one, whether it succeeded or not."""
+        self.listening: dict[tuple[str, int], int] = {}
+        """For each host and port of the Corefile that has a socket, the port that it got."""
+        self.draining = False
+        self.exit_code = 0
+        self.reload_wanted = False
+        self.exit_wanted = False
+        self.woken = asyncio.Event()
+
+    def request_reload(self) -> None:
+        self.reload_wanted = True
+        self.woken.set()
+
+    def request_exit(self, code: int = 0) -> None:
+        """Stop the server. With a code other than 0 there is no lameduck."""
+        self.exit_wanted, self.exit_code = True, self.exit_code or code
+        self.woken.set()

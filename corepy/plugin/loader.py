@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..corefile.directive import Directive
@@ -13,30 +12,12 @@ from ..corefile.parser import Corefile, parse_corefile
 from ..corefile.values import format_address
 from ..corefile.zones import Zones
 from ..report.logs import plugin_logger
-from .base import Plugin, overrides
-from .block import Block
-from .host import Host
+from .base import Block, Configuration, Host, Plugin, overrides
 from .order import COREDNS_ORDER, RETIRED, OrderError, in_running_order
 from .registry import installed_plugins, load_installed, origin_of
 from .tracebacks import raised_at, summary
 
 _HOOKS = [name for name, member in vars(Plugin).items() if inspect.isfunction(member)]
-
-
-@dataclass(eq=False)
-class Configuration:
-    """All that one reading of a Corefile made."""
-
-    path: Path
-    host: Host
-    checking: bool
-    sources: Sources
-    warnings: list[str]
-    blocks: list[Block] = field(default_factory=list)
-
-    @property
-    def plugins(self) -> list[Plugin]:
-        return [plugin for block in self.blocks for plugin in block.plugins]
 
 
 def load_configuration(

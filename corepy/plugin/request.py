@@ -1,6 +1,6 @@
 """A query, as plugins see it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from time import monotonic
 
 import msgspec
@@ -13,11 +13,23 @@ from ..wire.query import Query, make_query
 from ..wire.reader import build_body
 from ..wire.response import AnyRecord, Response, to_records
 from .freshness import Read, Version
-from .trace import Origin, Peer, ReplayHook, Trace
+from .trace import Peer, ReplayHook, Trace
 
 MAX_LOOKUP_DEPTH = 8
 _ECHOED = RD | CD
 _ALWAYS_STALE = Version(1), 0
+
+
+class Origin(msgspec.Struct, eq=False):
+    """One transport on one of the server's addresses."""
+
+    transport: str
+    address: str
+    port: int
+    server: str
+    """CoreDNS's label for the listener, such as dns://:53."""
+    resolve: Callable[["Request"], Awaitable[Response]]
+    """Runs an inner look-up."""
 
 
 class Request(msgspec.Struct, frozen=True, eq=False):

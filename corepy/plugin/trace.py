@@ -1,32 +1,16 @@
-"""Where a query came in, and what is noted on its way through the chain."""
+"""What is noted on a query's way through the chain."""
 
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import msgspec
 
 from ..report.metrics import Cell
 from .freshness import Read
 
-if TYPE_CHECKING:
-    from ..wire.response import Response
-    from .request import Request
-
 Peer = tuple[Any, ...]
 """A socket address: the host and the port come first."""
 ReplayHook = Callable[[Peer, bytes], None]
-
-
-class Origin(msgspec.Struct, eq=False):
-    """One transport on one of the server's addresses."""
-
-    transport: str
-    address: str
-    port: int
-    server: str
-    """CoreDNS's label for the listener, such as dns://:53."""
-    resolve: Callable[["Request"], Awaitable["Response"]]
-    """Runs an inner look-up."""
 
 
 class Trace(msgspec.Struct, eq=False):
@@ -49,6 +33,8 @@ class Trace(msgspec.Struct, eq=False):
     hooks: tuple[ReplayHook, ...] = ()
     until: float = 0
     shuffled: bool = False
+    question: tuple[str, str] | None = None
+    """The name and type that a plugin with `sees_changed_question` met first."""
     outer: "Trace | None" = None
 
     def absorb(self, inner: "Trace") -> None:

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from ..corefile.values import format_address
-from ..plugin.request import Request
-from ..plugin.trace import Origin, Peer
+from ..plugin.request import Origin, Request
+from ..plugin.trace import Peer
 from ..wire.fit import fit
 from ..wire.response import Response
 from .chain import tell_observers

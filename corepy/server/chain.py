@@ -3,8 +3,7 @@
 from collections.abc import Awaitable
 
 from ..corefile.zones import Zones
-from ..plugin.base import Handler, Plugin, overrides
-from ..plugin.block import Block
+from ..plugin.base import Block, Handler, Plugin, overrides
 from ..plugin.registry import BUILT_IN
 from ..plugin.request import Request
 from ..wire.response import Response
@@ -16,10 +15,38 @@ class Chain:
         self.block = block
         self.observers = tuple(p for p in block.plugins if overrides(p, "observe"))
         self.enter: Handler = _no_answer if block.plugins else _refuse
-        for plugin in reversed(block.plugins):
-            if overrides(plugin, "serve"):
-                serve = plugin.serve if block.origins[plugin.name] == BUILT_IN else guarded(plugin)
-                self.enter = _link(plugin, serve, self.enter)
+        serving = [plugin for plugin in block.plugins if overrides(plugin, "serve")]
+        last_change = max((at for at, p in enumerate(serving) if p.changes_question), default=0)
+        again = [plugin for plugin in serving[:last_change] if plugin.sees_changed_question]
+        for at, plugin in reversed(list(enumerate(serving))):
+            if again and at == last_change:
+                self.enter = _if_changed(_link_all(again, self.enter), self.enter)
+            self.enter = _link_all([plugin], self.enter)
+            if again and plugin is again[0]:
+                self.enter = _noting_question(self.enter)
+
+
+def _link_all(plugins: list[Plugin], following: Handler) -> Handler:
+    for plugin in reversed(plugins):
+        built_in = plugin.block.origins[plugin.name] == BUILT_IN
+        following = _link(plugin, plugin.serve if built_in else guarded(plugin), following)
+    return following
+
+
+def _noting_question(following: Handler) -> Handler:
+    def enter(request: Request) -> Awaitable[Response]:
+        request.trace.question = request.name, request.type
+        return following(request)
+
+    return enter
+
+
+def _if_changed(changed: Handler, same: Handler) -> Handler:
+    def enter(request: Request) -> Awaitable[Response]:
+        is_same = request.trace.question == (request.name, request.type)
+        return same(request) if is_same else changed(request)
+
+    return enter
 
 
 async def _no_answer(request: Request) -> Response:

@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 
-from ..plugin.base import Plugin, overrides
-from ..plugin.loader import Configuration, blaming
+from ..plugin.base import Configuration, Plugin, overrides
+from ..plugin.loader import blaming
 from ..plugin.tracebacks import trimmed_traceback
 from ..report.logs import log, plugin_logger
 

@@ -4,9 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from ..corefile.errors import ConfigError
-from ..plugin.base import Plugin
-from ..plugin.host import Host
-from ..plugin.loader import Configuration
+from ..plugin.base import Configuration, Host, Plugin
 from ..plugin.registry import BUILT_IN
 from ..plugin.request import Request
 from ..report.logs import log

@@ -4,10 +4,9 @@ from time import monotonic
 from typing import Self
 
 from ..corefile.values import format_address
-from ..plugin.base import Plugin
-from ..plugin.loader import Configuration
-from ..plugin.request import Request
-from ..plugin.trace import Origin, Trace
+from ..plugin.base import Configuration, Plugin
+from ..plugin.request import Origin, Request
+from ..plugin.trace import Trace
 from ..wire.codes import TYPE_NAMES, TYPES
 from ..wire.edns import make_edns
 from ..wire.query import make_query

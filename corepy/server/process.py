@@ -11,8 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..corefile.errors import ConfigError
-from ..plugin.host import Host
-from ..plugin.loader import Configuration
+from ..plugin.base import Configuration, Host
 from ..report.logs import log
 from ..report.output import write_line
 from ..version import VERSION

@@ -3,10 +3,9 @@
 from collections.abc import Awaitable, Iterator
 
 from ..corefile.zones import Zones
-from ..plugin.base import Plugin
-from ..plugin.block import Timeouts
-from ..plugin.loader import Configuration
+from ..plugin.base import Configuration, Plugin
 from ..plugin.request import Request
+from ..plugin.timeouts import Timeouts
 from ..wire.codes import IN, TYPES
 from ..wire.response import Response
 from .chain import Chain

@@ -11,8 +11,8 @@ from ..corefile.directive import Directive
 from ..corefile.errors import ConfigError
 from ..corefile.parser import parse_corefile
 from ..corefile.values import format_address
-from ..plugin.host import Host
-from ..plugin.loader import Configuration, build_configuration
+from ..plugin.base import Configuration, Host
+from ..plugin.loader import build_configuration
 from ..report.logs import log_to_stdout
 from ..report.output import STDOUT
 from ..server.lifecycle import Server

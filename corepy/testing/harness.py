@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from .. import clock
-from ..plugin.base import Plugin
-from ..plugin.host import Host
-from ..plugin.loader import Configuration, load_configuration
+from ..plugin.base import Configuration, Host, Plugin
+from ..plugin.loader import load_configuration
 from ..plugin.trace import Peer
 from ..server.binding import LocalAddress
 from ..server.lifecycle import Server
@@ -122,8 +121,8 @@ class Harness:
         ]
         if not bindings:
             raise ValueError(f"no server block has port {port}")
-        local = bindings[0].host or ("::1" if ":" in client else "127.0.0.1")
-        local, collector = bindings[0].local_address("tcp" if tcp else "udp", local), _Collector()
+        address = bindings[0].host or ("::1" if ":" in client else "127.0.0.1")
+        local, collector = bindings[0].local_address("tcp" if tcp else "udp", address), _Collector()
         reply = self._server.pipeline.receive(data, (client, 40212), local, collector)
         if reply is None:
             await collector.done.wait()

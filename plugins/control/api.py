@@ -15,8 +15,8 @@ from corepy import ConfigError, Record, decode_text, parse_duration, parse_recor
 
 from . import fields
 from .access import Access, RefusalError
+from .base import NO_PODS
 from .fault import Fault
-from .gate import NO_PODS
 from .journal import Filter
 from .state import State, Table
 

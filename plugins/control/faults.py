@@ -5,12 +5,12 @@ from typing import Any
 
 from corepy import ConfigError, Directive, Handler, Request, Response, now, suggest
 
-from .fault import Fault
+from .base import NO_PODS, FaultInjector
+from .fault import Fault, inflict
 from .fields import FIELDS, SWITCHES
-from .gate import NO_PODS, Gate
 
 
-class Faults(Gate):
+class Faults(FaultInjector):
     name = "faults"
     after = "log"
     repeatable = True
@@ -27,7 +27,6 @@ class Faults(Gate):
                     raise _error(place, str(error)) from None
 
     def link(self) -> None:
-        super().link()
         if places := [place for fault, place in self._places.items() if fault.namespace]:
             self.find_pods()
             if self.pod_at is None:
@@ -38,7 +37,7 @@ class Faults(Gate):
             fault.began = now()
 
     async def serve(self, request: Request, next: Handler) -> Response:
-        return await self.inflict(self._places, request) or await next(request)
+        return await inflict(self._places, request, self.pod_at) or await next(request)
 
 
 def _descriptions(directive: Directive) -> Iterator[tuple[Directive, dict[str, Any]]]:

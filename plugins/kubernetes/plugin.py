@@ -57,7 +57,7 @@ class Kubernetes(Plugin):
     def _explainer(self) -> Explainer | None:
         if not self.options.explain:
             return None
-        from .diagnosis.brief import reason
+        from .denial import reason
 
         return partial(reason, self.store, self.options)
 

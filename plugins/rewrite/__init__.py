@@ -27,6 +27,7 @@ class Rewrite(Plugin):
     name = "rewrite"
     repeatable = True
     replayable = True
+    changes_question = True
 
     def __init__(self, directive: Directive) -> None:
         self._rules: list[tuple[Rule, bool]] = []

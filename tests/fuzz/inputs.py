@@ -1,7 +1,8 @@
 """A query whose text is as awkward as a client can make it."""
 
 from corepy import Request, make_query
-from corepy.plugin.trace import Origin, Trace
+from corepy.plugin.request import Origin
+from corepy.plugin.trace import Trace
 
 AWKWARD = 'a "b" ;c\n(d) \\'
 

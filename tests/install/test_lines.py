@@ -7,7 +7,7 @@ import dns.query
 import pytest
 
 from corepy import parse_corefile
-from corepy_plugins.kubernetes.swap.corefile import with_directive, without_added_lines
+from corepy_commands.deploy.corefile import with_directive, without_added_lines
 from tests.lab import sandbox
 from tests.support.needs import needs
 from tests.support.server import eventually, free_port

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from corepy_plugins.kubernetes.swap.cluster import Cluster
+from corepy_commands.deploy.cluster import Cluster
 from tests.install.distributions import config_map, k3s, kubeadm
 from tests.install.site import EVERYTHING, HELLO, IMAGE
 

@@ -24,7 +24,7 @@ def test_every_case_is_shown():
 
 
 def test_every_code_is_listed():
-    source = "".join(x.read_text() for x in (ROOT / "plugins/kubernetes/diagnosis").glob("*.py"))
+    source = "".join(x.read_text() for x in (ROOT / "commands/diagnosis").glob("*.py"))
     codes = set(re.findall(r'(?:blame\(|blame_option\(|Cause\(|code = )\s*"([a-z-]+)"', source))
     first_column = "".join(re.findall(r"^\| ([^|]*)", PAGE, re.MULTILINE))
     assert codes and not codes - set(re.findall(r"`([a-z-]+)`", first_column))

@@ -1,0 +1,1 @@
+"""What people type. Each command registers under the entry point `corepy.commands`."""

@@ -1,0 +1,35 @@
+"""A cause: what is wrong, in which object and field, and how to fix it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from corepy_plugins.kubernetes.manifests.model import FieldPath, Labels, Object, Place, dotted
+
+_LISTED = 5
+
+
+@dataclass(frozen=True)
+class Cause:
+    code: str
+    message: str
+    fix: str
+    object: str
+    """As in "Service shop/web". It may be the object that is missing."""
+    field: str = ""
+    place: Place | None = None
+
+
+def blame(code: str, item: Object, path: FieldPath, message: str, fix: str) -> Cause:
+    place = item.origin.place(*path) if item.origin else None
+    return Cause(code, message, fix, str(item), dotted(path), place)
+
+
+def listed(words: Iterable[str]) -> str:
+    """The first few distinct words, in order."""
+    distinct = sorted(set(words))
+    more = f" and {len(distinct) - _LISTED} more" if len(distinct) > _LISTED else ""
+    return ", ".join(distinct[:_LISTED]) + more
+
+
+def label_text(labels: Labels) -> str:
+    return ",".join(f"{key}={value}" for key, value in labels.items())

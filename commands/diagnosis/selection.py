@@ -1,0 +1,168 @@
+"""Why a Service selects no pod."""
+
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from corepy_plugins.kubernetes.manifests.model import Labels, Object, Other, Service, Workload
+from corepy_plugins.kubernetes.manifests.pods import POD_NAME_LABEL
+
+from .cause import Cause, blame, label_text
+from .facts import Facts
+
+_SELECTOR = ("spec", "selector")
+# Controllers add these to the labels of a template.
+_ADDED_LABELS = frozenset(
+    {
+        "apps.kubernetes.io/pod-index",
+        "batch.kubernetes.io/job-completion-index",
+        "batch.kubernetes.io/job-name",
+        "controller-revision-hash",
+        "job-name",
+        "pod-template-hash",
+        "rollouts-pod-template-hash",
+        POD_NAME_LABEL,
+    }
+)
+# The custom resources that charts commonly hold, and that make no pods.
+_PODLESS_GROUPS = ("k8s.io", "cert-manager.io", "istio.io", "traefik.io", "external-secrets.io")
+_PODLESS_KINDS = ("Monitor", "Rule", "Route", "Policy", "Secret", "Config", "ScaledObject")
+_TYPO = 0.8
+
+
+class _Holder(NamedTuple):
+    """A pod, or something with a template for pods."""
+
+    item: Object
+    labels: Labels
+
+
+def _holders(facts: Facts, namespace: str) -> Iterator[_Holder]:
+    inventory = facts.inventory
+    yield from (_Holder(x, x.labels) for x in inventory.workloads.get(namespace, ()))
+    for other in inventory.others.get(namespace, ()):
+        if other.template:
+            yield _Holder(other, other.template.metadata.labels)
+    pods = inventory.pods_with(namespace, {})
+    yield from (_Holder(pod, pod.metadata.labels) for pod in pods if not facts.made_up(pod))
+
+
+def selects_nothing(facts: Facts, service: Service) -> bool:
+    """It has a selector, but neither a pod nor an endpoint."""
+    if service.is_alias or not service.spec.selector or facts.inventory.selected_by(service):
+        return False
+    return not any(part.endpoints for part in facts.inventory.slices.get(service.key, ()))
+
+
+def selector_fault(facts: Facts, service: Service) -> Cause | None:
+    """For a Service that selects no pod: the fault, unless its pods may yet come."""
+    if pods_to_come(facts, service):
+        return None
+    selector = service.spec.selector
+    message = f"no pod in namespace {service.namespace} has the labels {label_text(selector)}"
+    fix = "make the selector match the labels of the pods"
+    if stray := _match_elsewhere(facts, service):
+        message += f"; {stray} has them, but a Service selects only in its own namespace"
+        fix = f"move the Service to namespace {stray.namespace}, or the pods to this one"
+    elif closest := _closest(facts, service):
+        differing = [key for key in selector if closest.labels.get(key) != selector[key]]
+        message += f"; the nearest is {closest.item}, with {label_text(closest.labels) or 'none'}"
+        fix = "in the selector, " + " and ".join(
+            f"set {key}: {closest.labels[key]}" if key in closest.labels else f"remove {key}"
+            for key in differing
+        )
+        if not closest.labels.keys() & selector.keys():
+            fix = "select by the labels that the pods have, or give them these"
+    return blame("selector-matches-nothing", service, _SELECTOR, message, fix)
+
+
+def pods_to_come(facts: Facts, service: Service) -> Cause | None:
+    """For a Service that selects no pod: why it is right all the same, if it is."""
+    selector = service.spec.selector
+    if not facts.knows("Pod", service.namespace):
+        message = f"{service.name} has no endpoints, and its pods could not be read"
+        return blame("no-ready-endpoints", service, _SELECTOR, message, "check the selector")
+    wanted = {key: value for key, value in selector.items() if key not in _ADDED_LABELS}
+    for item, labels in _holders(facts, service.namespace):
+        if not wanted.items() <= labels.items():
+            continue
+        if isinstance(item, Workload) and (wanted == selector or not item.spec.replicas):
+            replicas = item.spec.replicas
+            message = f"{item}, which {service.name} selects, has no pods (replicas: {replicas})"
+            fix = "see its events for why it has none" if replicas else "scale it up"
+            return blame("no-ready-endpoints", item, ("spec", "replicas"), message, fix)
+        if isinstance(item, Other) or (wanted != selector and _by_revision(selector)):
+            return _left_to(facts, service, item)
+    maker = None if facts.live else _likely_maker(facts, service)
+    return _left_to(facts, service, maker) if maker else None
+
+
+def _by_revision(selector: Labels) -> bool:
+    return any(key.endswith("-hash") for key in selector)
+
+
+def _left_to(facts: Facts, service: Service, maker: Object) -> Cause:
+    if facts.live:
+        message = f"{maker} has no pod that {service.name} selects"
+        return blame("no-ready-endpoints", maker, (), message, "see its events for why")
+    message = f"the pods of {service.name} depend on {maker}, and cannot be derived from manifests"
+    fix = "ask the live cluster, or add the output of `kubectl get pods -o yaml`"
+    return blame("not-checked", service, _SELECTOR, message, fix)
+
+
+def _likely_maker(facts: Facts, service: Service) -> Object | None:
+    """What may make or label the pods at run time: an operator, or pods that elect a leader."""
+    closest, selector = _closest(facts, service), service.spec.selector
+    others = facts.inventory.others
+    if closest and (shared := selector.keys() & closest.labels.keys()):
+        lacks_only = all(selector[key] == closest.labels[key] for key in shared)
+        roles = (x for group in others.values() for x in group if _may_label_pods(x))
+        if lacks_only and (role := next(roles, None)):
+            return role
+    if closest and _is_typo(selector, closest.labels):
+        return None
+    if service.namespace == "kube-system" and not closest:  # Charts that monitor its parts.
+        return facts.inventory.namespaces[service.namespace]
+    return next(filter(_may_make_pods, others.get(service.namespace, ())), None)
+
+
+def _may_label_pods(item: Other) -> bool:
+    return any(
+        {"pods", "*"} & {*rule.resources} and {"patch", "update", "*"} & {*rule.verbs}
+        for rule in item.rules
+    )
+
+
+def _may_make_pods(item: Other) -> bool:
+    group = item.api_version.rpartition("/")[0]
+    custom = "." in group and not group.endswith(_PODLESS_GROUPS) and item.template is None
+    return custom and not item.kind.endswith(_PODLESS_KINDS)
+
+
+def _closest(facts: Facts, service: Service) -> _Holder | None:
+    def nearness(holder: _Holder) -> float:
+        return sum(_likeness(pair, holder.labels) for pair in service.spec.selector.items())
+
+    return max(_holders(facts, service.namespace), key=nearness, default=None)
+
+
+def _is_typo(selector: Labels, labels: Labels) -> bool:
+    return all(_likeness(pair, labels) >= _TYPO for pair in selector.items())
+
+
+def _likeness(pair: tuple[str, str], labels: Labels) -> float:
+    """From 0 to 1: how near the labels come to having this one."""
+    key, value = pair
+    if key in labels:
+        return 1 if labels[key] == value else SequenceMatcher(None, value, labels[key]).ratio()
+    keys = (other for other in labels if labels[other] == value)
+    return max((SequenceMatcher(None, key, other).ratio() for other in keys), default=0)
+
+
+def _match_elsewhere(facts: Facts, service: Service) -> Object | None:
+    inventory = facts.inventory
+    for namespace in inventory.namespaces:
+        for pod in inventory.pods_with(namespace, service.spec.selector):
+            if not any(inventory.selecting(pod)):  # Otherwise it is another copy of the app.
+                return facts.owner_of(pod) or pod
+    return None

@@ -1,0 +1,39 @@
+"""Resources that blocks and reloads share, such as a watch or an HTTP port."""
+
+from collections.abc import Callable, Hashable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass
+class _Shared:
+    value: Any
+    exits: AsyncExitStack
+    users: set[object] = field(default_factory=set)
+
+
+class SharedResources:
+    def __init__(self) -> None:
+        self._shared: dict[Hashable, _Shared] = {}
+
+    async def acquire(
+        self, user: object, key: Hashable, open: Callable[[], AbstractAsyncContextManager[T]]
+    ) -> T:
+        if key not in self._shared:
+            exits = AsyncExitStack()
+            self._shared[key] = _Shared(await exits.enter_async_context(open()), exits)
+        self._shared[key].users.add(user)
+        value: T = self._shared[key].value
+        return value
+
+    async def release(self, user: object) -> None:
+        """Close what only this user held, newest first."""
+        async with AsyncExitStack() as closing:
+            for key, shared in list(self._shared.items()):
+                shared.users.discard(user)
+                if not shared.users:
+                    del self._shared[key]
+                    closing.push_async_exit(shared.exits)
