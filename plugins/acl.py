@@ -38,6 +38,7 @@ class Acl(Plugin):
     """acl [ZONES...] { ACTION [type TYPE...] [net CIDR...] }"""
 
     name = "acl"
+    in_diagnosis = "run"
     repeatable = True
     replayable = True
 

@@ -9,6 +9,7 @@ _HINFO = b"".join(bytes([len(text)]) + text for text in (b"ANY obsoleted", b"See
 
 class Any(Plugin):
     name = "any"
+    in_diagnosis = "run"
     repeatable = True
     replayable = True
 

@@ -20,6 +20,7 @@ class Autopath(Plugin):
     """
 
     name = "autopath"
+    in_diagnosis = "skip"
     repeatable = True
     replayable = True
     changes_question = True

@@ -7,6 +7,7 @@ from corepy import Directive, Plugin, suggest
 
 class Bind(Plugin):
     name = "bind"
+    in_diagnosis = "run"
     repeatable = True
 
     def __init__(self, directive: Directive) -> None:

@@ -7,6 +7,7 @@ from .shared.repeats import first_use
 
 class Bufsize(Plugin):
     name = "bufsize"
+    in_diagnosis = "skip"
     repeatable = True
     replayable = True
 

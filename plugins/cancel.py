@@ -9,6 +9,7 @@ from .shared.repeats import last_use
 
 class Cancel(Plugin):
     name = "cancel"
+    in_diagnosis = "skip"
     repeatable = True
     replayable = True
 

@@ -11,6 +11,7 @@ _CH = CLASSES["CH"]
 
 class Chaos(Plugin):
     name = "chaos"
+    in_diagnosis = "skip"
     repeatable = True
     replayable = True
 

@@ -16,6 +16,7 @@ _TRANSLATED = Counter(
 
 class Dns64(Plugin):
     name = "dns64"
+    in_diagnosis = "run"
     repeatable = True
     replayable = True
 

@@ -18,6 +18,7 @@ _SYNTAX = {
 
 class Erratic(Plugin):
     name = "erratic"
+    in_diagnosis = "remote"
     repeatable = True
 
     def __init__(self, directive: Directive) -> None:

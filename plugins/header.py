@@ -34,6 +34,7 @@ class _Edit:
 
 class Header(Plugin):
     name = "header"
+    in_diagnosis = "skip"
     repeatable = True
     replayable = True
 

@@ -17,6 +17,7 @@ _INTERCEPTED = Counter(
 
 class Local(Plugin):
     name = "local"
+    in_diagnosis = "run"
     repeatable = True
     replayable = True
 

@@ -9,6 +9,7 @@ class Metadata(Plugin):
     """metadata [ZONES...]"""
 
     name = "metadata"
+    in_diagnosis = "run"
 
     def __init__(self, directive: Directive) -> None:
         self._zones = directive.zones(default=self.block.zones)

@@ -7,6 +7,7 @@ from .shared.repeats import first_use
 
 class Minimal(Plugin):
     name = "minimal"
+    in_diagnosis = "skip"
     repeatable = True
     replayable = True
 

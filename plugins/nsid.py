@@ -10,6 +10,7 @@ _MAX_SIZE = 1024
 
 class Nsid(Plugin):
     name = "nsid"
+    in_diagnosis = "skip"
     replayable = True
 
     def __init__(self, directive: Directive) -> None:

@@ -9,6 +9,7 @@ from .shared.repeats import last_use
 
 class Root(Plugin):
     name = "root"
+    in_diagnosis = "run"
     repeatable = True
 
     def __init__(self, directive: Directive) -> None:

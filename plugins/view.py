@@ -9,6 +9,7 @@ class View(Plugin):
     """view NAME { expr EXPRESSION }"""
 
     name = "view"
+    in_diagnosis = "run"
     replayable = True
 
     def __init__(self, directive: Directive) -> None:

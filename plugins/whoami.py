@@ -7,6 +7,7 @@ from .shared.repeats import first_use
 
 class Whoami(Plugin):
     name = "whoami"
+    in_diagnosis = "run"
     repeatable = True
 
     def __init__(self, directive: Directive) -> None:
