@@ -1,8 +1,8 @@
 """Reads that corepy needs, and that CoreDNS's service account may lack."""
 
 from corepy import Configuration
-from corepy_plugins.kubernetes.api.client import ApiError
-from corepy_plugins.kubernetes.options import Source
+from corepy.kube import Source
+from corepy.kube.client import ApiError
 
 from .cluster import RBAC, Cluster, Object, Ref
 from .target import Target

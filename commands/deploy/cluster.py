@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from corepy_plugins.kubernetes.api.client import ApiError, Client
+from corepy.kube.client import ApiError, Client
 
 Object = dict[str, Any]
 

@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from corepy import parse_duration, printable
-from corepy_plugins.kubernetes.api.client import ApiError, connect
-from corepy_plugins.kubernetes.options import Source
+from corepy.kube import Source
+from corepy.kube.client import ApiError, connect
 
 from .cluster import Cluster
 from .errors import SwapError

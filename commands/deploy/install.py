@@ -5,7 +5,7 @@ import asyncio
 from pathlib import Path
 
 from corepy import parse_integer
-from corepy_plugins.kubernetes.api.client import ApiError
+from corepy.kube.client import ApiError
 
 from .cluster import Cluster
 from .console import complain, confirm, new_parser, present, run, say

@@ -4,7 +4,7 @@ import asyncio
 import time
 from contextlib import suppress
 
-from corepy_plugins.kubernetes.api.client import ApiError
+from corepy.kube.client import ApiError
 
 from .cluster import Cluster, Object, Ref
 from .console import say

@@ -9,7 +9,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from corepy_plugins.kubernetes.api.client import ApiError
+from corepy.kube.client import ApiError
 
 from .cluster import API_VERSIONS, Cluster, Object, Ref
 from .errors import SwapError

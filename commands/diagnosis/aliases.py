@@ -1,7 +1,7 @@
 """What can be wrong with an ExternalName Service."""
 
+from corepy.kube.model import Service
 from corepy_plugins.kubernetes import addresses, names
-from corepy_plugins.kubernetes.manifests.model import Service
 
 from .cause import Cause, blame
 from .scene import Scene

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from corepy_plugins.kubernetes.manifests.model import FieldPath, Labels, Object, Place, dotted
+from corepy.kube.model import FieldPath, Labels, Object, Place, dotted
 
 _LISTED = 5
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from corepy_plugins.kubernetes.entries import key
-from corepy_plugins.kubernetes.manifests.model import Pod, Service
+from corepy.kube.model import Pod, Service, key
 
 from . import aliases, hostnames, readiness, selection, zone
 from .cause import Cause

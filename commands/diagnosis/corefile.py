@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from corepy import Corefile, Directive, ServerBlock, file_stamp, parse_corefile
-from corepy_plugins.kubernetes.manifests.model import Place
+from corepy.kube.model import Place
 
 KUBEADM = """.:53 {
     kubernetes cluster.local in-addr.arpa ip6.arpa {

@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 
 from corepy import nearest
-from corepy_plugins.kubernetes import addresses
-from corepy_plugins.kubernetes.catalog import ignore
-from corepy_plugins.kubernetes.entries import key
-from corepy_plugins.kubernetes.manifests.model import (
+from corepy.kube.model import (
     Metadata,
     Pod,
     PodAddress,
     PodSpec,
     PodStatus,
     Service,
+    key,
 )
+from corepy_plugins.kubernetes import addresses
+from corepy_plugins.kubernetes.catalog import ignore
 
 from . import hostnames, readiness
 from .cause import Cause, blame, label_text, listed

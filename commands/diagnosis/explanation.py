@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from corepy import Record, normalize_name
+from corepy.kube.model import Service
 from corepy_plugins.kubernetes import names
-from corepy_plugins.kubernetes.manifests.model import Service
 
 from . import aliases, hostnames, readiness, selection
 from .cause import Cause

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from corepy_plugins.kubernetes.manifests.inventory import Inventory
-from corepy_plugins.kubernetes.manifests.model import FieldPath, Object, Pod, Workload
+from corepy.kube.manifests.inventory import Inventory
+from corepy.kube.model import FieldPath, Object, Pod, Workload
 
 
 @dataclass

@@ -2,10 +2,9 @@
 
 import re
 
+from corepy.kube.manifests.pods import POD_NAME_LABEL
+from corepy.kube.model import Pod, Service, Workload, key
 from corepy_plugins.kubernetes import addresses
-from corepy_plugins.kubernetes.entries import key
-from corepy_plugins.kubernetes.manifests.model import Pod, Service, Workload
-from corepy_plugins.kubernetes.manifests.pods import POD_NAME_LABEL
 
 from .cause import Cause, blame, listed
 from .facts import Facts

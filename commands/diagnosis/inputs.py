@@ -10,16 +10,16 @@ from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
 from corepy import ConfigError, decode_text, printable
-from corepy_plugins.kubernetes.manifests.derive import derive
-from corepy_plugins.kubernetes.manifests.files import (
+from corepy.kube import Source
+from corepy.kube.manifests.derive import derive
+from corepy.kube.manifests.files import (
     SUFFIXES,
     find_manifests,
     is_folder,
     read_file,
     read_objects,
 )
-from corepy_plugins.kubernetes.manifests.model import Object
-from corepy_plugins.kubernetes.options import Source
+from corepy.kube.model import Object
 from corepy_plugins.shared.datafile import run_at_once
 
 from . import corefile
@@ -115,7 +115,7 @@ def _read_manifests(names: list[str]) -> list[Object]:
 async def _from_cluster(
     flags: argparse.Namespace, setup: corefile.Setup | None, hints: Sequence[str], scratch: Path
 ) -> Server:
-    from corepy_plugins.kubernetes.api.client import ApiError, connect
+    from corepy.kube.client import ApiError, connect
 
     from . import live
 

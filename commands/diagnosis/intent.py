@@ -3,8 +3,8 @@
 from enum import IntEnum, auto
 
 from corepy import nearest
+from corepy.kube.model import key
 from corepy_plugins.kubernetes import names
-from corepy_plugins.kubernetes.entries import key
 from corepy_plugins.kubernetes.names import Query
 
 from . import hostnames

@@ -7,9 +7,9 @@ from pathlib import PurePosixPath
 
 import msgspec
 
-from corepy_plugins.kubernetes.api.client import ApiError, Client
-from corepy_plugins.kubernetes.manifests.inventory import Inventory
-from corepy_plugins.kubernetes.manifests.model import (
+from corepy.kube.client import ApiError, Client
+from corepy.kube.manifests.inventory import Inventory
+from corepy.kube.model import (
     EndpointSlice,
     Metadata,
     Namespace,

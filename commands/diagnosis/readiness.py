@@ -2,7 +2,7 @@
 
 import re
 
-from corepy_plugins.kubernetes.manifests.model import Container, Pod, Service
+from corepy.kube.model import Container, Pod, Service
 
 from .cause import Cause, blame, listed
 from .facts import Facts

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 from corepy import Directive
+from corepy.kube.manifests.inventory import Inventory
+from corepy.kube.model import Service, key
 from corepy_plugins.kubernetes import names
 from corepy_plugins.kubernetes.catalog import Catalog
-from corepy_plugins.kubernetes.entries import key
-from corepy_plugins.kubernetes.manifests.inventory import Inventory
-from corepy_plugins.kubernetes.manifests.model import Service
 from corepy_plugins.kubernetes.names import Query
 from corepy_plugins.kubernetes.options import Options
 from corepy_plugins.kubernetes.records import Records

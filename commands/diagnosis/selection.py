@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from corepy_plugins.kubernetes.manifests.model import Labels, Object, Other, Service, Workload
-from corepy_plugins.kubernetes.manifests.pods import POD_NAME_LABEL
+from corepy.kube.manifests.pods import POD_NAME_LABEL
+from corepy.kube.model import Labels, Object, Other, Service, Workload
 
 from .cause import Cause, blame, label_text
 from .facts import Facts

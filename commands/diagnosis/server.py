@@ -19,6 +19,7 @@ from corepy import (
     build_configuration,
 )
 from corepy_plugins.kubernetes.directive import read_options
+from corepy_plugins.kubernetes.manifests.fill import fill
 from corepy_plugins.kubernetes.plugin import Kubernetes
 from corepy_plugins.kubernetes.records import Records
 from corepy_plugins.kubernetes.responder import Responder
@@ -122,7 +123,7 @@ class _Cluster(Kubernetes):
 
     async def start(self) -> None:
         store = Store(self.options.labels, self.options.namespace_labels)
-        self.server.facts.inventory.fill(store)
+        fill(store, self.server.facts.inventory)
         self.attach(store)
         # The server's own addresses are those of its pods, not of this machine.
         own = [x.host for x, _ in store.backends.get(_DNS_SERVICE, NO_BACKENDS).ready()]

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from corepy import nearest
+from corepy.kube.model import Pod, Service
 from corepy_plugins.kubernetes import addresses
 from corepy_plugins.kubernetes.catalog import ignore
-from corepy_plugins.kubernetes.manifests.model import Pod, Service
 from corepy_plugins.kubernetes.names import Query
 
 from . import readiness

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from corepy import nearest
+from corepy.kube.model import Object, Service, key
 from corepy_plugins.kubernetes import addresses, names
-from corepy_plugins.kubernetes.entries import key
-from corepy_plugins.kubernetes.manifests.model import Object, Service
 from corepy_plugins.kubernetes.names import Query
 
 from . import aliases, hostnames, readiness

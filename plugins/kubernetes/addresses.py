@@ -1,39 +1,11 @@
 """IP addresses and host names, as objects hold them and as DNS names spell them."""
 
 from collections.abc import Sequence
-from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
+from socket import AF_INET6, inet_pton
 
-from . import names
-
-_MAPPED_IPV4 = bytes(10) + b"\xff\xff"
-
-
-def packed(text: str) -> bytes | None:
-    """The 4 or 16 bytes of an IP address, or None if `text` is not one."""
-    try:
-        if ":" not in text:
-            return inet_pton(AF_INET, text)
-        return inet_pton(AF_INET6, text).removeprefix(_MAPPED_IPV4)
-    except (OSError, ValueError):
-        return None
-
-
-def canonical(text: str) -> str | None:
-    """The one spelling of an IP address that the indexes use, or None if `text` is not one."""
-    data = packed(text)
-    if data is None:
-        return None
-    if ":" not in text:
-        return text
-    return inet_ntop(AF_INET if len(data) == 4 else AF_INET6, data)
-
-
-def host(text: str) -> str | None:
-    """A canonical IP address, or a lower-case name with its final dot, or None if neither."""
-    if address := canonical(text):
-        return address
-    name = text.lower().removesuffix(".") + "."
-    return name if names.fits(name) else None
+from corepy.kube.hosts import canonical as canonical
+from corepy.kube.hosts import host as host
+from corepy.kube.hosts import packed as packed
 
 
 def is_name(host: str) -> bool:

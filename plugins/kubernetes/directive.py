@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import cast, get_args
 
 from corepy import Block, Directive
+from corepy.kube import Selector, Source
 
 from . import addresses
-from .options import MAX_TTL, Options, PodMode, Source
-from .selectors import Selector
+from .options import MAX_TTL, Options, PodMode
 
 _KNOWN = (  # noqa: SIM905
     "apiserver_burst apiserver_max_inflight apiserver_qps endpoint endpoint_pod_names explain "

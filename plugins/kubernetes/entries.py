@@ -6,9 +6,11 @@ from sys import intern
 
 import msgspec
 
+from corepy.kube.model import SERVICE_LABEL as SERVICE_LABEL
+from corepy.kube.model import key as key
+
 from . import addresses, names, objects
 
-SERVICE_LABEL = "kubernetes.io/service-name"
 FINISHED_PHASES = ("Succeeded", "Failed", "Unknown")
 _MAX_LABEL = 63
 
@@ -76,11 +78,6 @@ class Pod(_Entry, frozen=True):
     labels: dict[str, str]
     host_network: bool
     terminating: bool
-
-
-def key(namespace: str, name: str) -> str:
-    """How the store names an object: `web.shop`, as in DNS."""
-    return f"{name}.{namespace}"
 
 
 def service(item: objects.Service) -> Service:

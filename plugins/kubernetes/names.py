@@ -1,12 +1,10 @@
 """The grammar of names in the cluster zone."""
 
-import re
-
 import msgspec
 
+from corepy.kube.hosts import fits as fits
+
 KINDS = ("svc", "pod")
-MAX_NAME = 254
-_LABELS = re.compile(r"(?:[a-z0-9_-]{1,63}\.)+")
 
 
 class Query(msgspec.Struct, frozen=True, gc=False):
@@ -34,11 +32,6 @@ def labels_under(name: str, zone: str) -> list[str]:
 def under(labels: str, zone: str) -> str:
     """The whole name of `labels` in `zone`."""
     return f"{labels}." if zone == "." else f"{labels}.{zone}"
-
-
-def fits(name: str) -> bool:
-    """Whether a name that was put together from objects' names is one that DNS can carry."""
-    return len(name) <= MAX_NAME and _LABELS.fullmatch(name) is not None
 
 
 def parse(name: str, zone: str, zonal: bool = False) -> Query | None:

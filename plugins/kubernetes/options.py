@@ -1,29 +1,14 @@
 """The options of the `kubernetes` directive."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal
 
+from corepy.kube import Selector, Source
+
 from . import addresses
-from .selectors import Selector
 
 MAX_TTL = 3600
 PodMode = Literal["disabled", "insecure", "verified"]
-
-
-@dataclass(frozen=True)
-class Source:
-    """Where the objects come from. With nothing set, it is the cluster that corepy runs in."""
-
-    manifests: tuple[Path, ...] = ()
-    kubeconfig: Path | None = None
-    context: str | None = None
-    endpoint: str | None = None
-    tls: tuple[Path, Path, Path] | None = None
-    """The client's certificate, its key, and the certificate authority."""
-    qps: float = 0
-    burst: int = 0
-    max_inflight: int = 0
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
 from corepy import Versions
+from corepy.kube import Selector
 
 from . import entries, objects
 from .entries import Endpoint, Pod, Port, Service, Slice
-from .selectors import Selector
 
 Item = TypeVar("Item", bound=objects.Object)
 Entry = TypeVar("Entry")

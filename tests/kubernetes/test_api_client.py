@@ -7,9 +7,9 @@ import msgspec
 import pytest
 from aiohttp import web
 
-from corepy_plugins.kubernetes.api import client as client_module
-from corepy_plugins.kubernetes.api.client import ApiError, connect
-from corepy_plugins.kubernetes.options import Source
+from corepy.kube import Source
+from corepy.kube.client import ApiError, connect
+from corepy.kube.client import requests as client_module
 from tests.lab import objects, sandbox
 from tests.support.server import eventually, free_port
 

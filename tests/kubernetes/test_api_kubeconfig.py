@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from corepy import ConfigError
-from corepy_plugins.kubernetes.api.credentials import Credentials
-from corepy_plugins.kubernetes.options import Source
+from corepy.kube import Source
+from corepy.kube.client.credentials import Credentials
 from tests.support.server import COREPY
 
 KUBECONFIG = """\
@@ -130,7 +130,7 @@ def test_check_and_start(path, tmp_path, command, option, code, words):
 def test_logging_in_leaves_the_generated_client_unloaded_but_importable():
     script = """if True:
         import asyncio, sys
-        from corepy_plugins.kubernetes.api.login import log_in
+        from corepy.kube.client.login import log_in
         login = asyncio.run(log_in({"username": "ann", "password": "pw"}))
         assert login.authorization == "Basic YW5uOnB3"
         assert "urllib3" not in sys.modules

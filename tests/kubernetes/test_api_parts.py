@@ -10,14 +10,14 @@ import pytest
 from hypothesis import strategies
 
 from corepy import Cell
+from corepy.kube import Source
+from corepy.kube.client.proxy import proxy_for
+from corepy.kube.client.replies import Page, refusal
+from corepy.kube.client.throttle import Throttle
 from corepy_plugins.kubernetes.api import pacing
 from corepy_plugins.kubernetes.api.lines import LineSplitter
 from corepy_plugins.kubernetes.api.mirror import Mirror
-from corepy_plugins.kubernetes.api.proxy import proxy_for
-from corepy_plugins.kubernetes.api.replies import Page, refusal
 from corepy_plugins.kubernetes.api.resources import resources_of
-from corepy_plugins.kubernetes.api.throttle import Throttle
-from corepy_plugins.kubernetes.options import Source
 from corepy_plugins.kubernetes.store import ANY_KEY, Store
 from tests.lab import objects
 

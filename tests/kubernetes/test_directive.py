@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from corepy import ConfigError, load_configuration
-from corepy_plugins.kubernetes.options import Options, Source
-from corepy_plugins.kubernetes.selectors import Selector
+from corepy.kube import Selector, Source
+from corepy_plugins.kubernetes.options import Options
 
 
 def load(*lines, zones="cluster.local", key="."):

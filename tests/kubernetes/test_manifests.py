@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corepy import ConfigError
-from corepy_plugins.kubernetes.manifests.derive import derive
-from corepy_plugins.kubernetes.manifests.files import read_objects
-from corepy_plugins.shared.datafile import run_at_once
+from corepy.kube.manifests.derive import derive
+from corepy.kube.manifests.files import read_objects
+from corepy.steps import run_at_once
+from corepy_plugins.kubernetes.manifests.fill import for_server
 from tests.support.diagnosis import (
     ROOT,
     corepy,
@@ -146,7 +147,7 @@ def test_damage_gives_a_line_and_never_a_traceback(at, cut, insert):
     except ConfigError as error:
         assert 1 <= error.line <= text.count("\n") + 1
     else:
-        assert list(inventory.for_server())
+        assert list(for_server(inventory))
 
 
 def test_made_up_addresses_are_distinct_and_outlast_other_edits(tmp_path):

@@ -2,10 +2,10 @@
 
 import pytest
 
+from corepy.kube import Selector
 from corepy_plugins.kubernetes import addresses
 from corepy_plugins.kubernetes.options import Options
 from corepy_plugins.kubernetes.records import MAX_ALIASES, Records
-from corepy_plugins.kubernetes.selectors import Selector
 from tests.lab.objects import endpoint, endpoint_slice, namespace, pod, service
 from tests.support.store import alias, delete, put, store_of
 

@@ -5,9 +5,10 @@ import logging
 import random
 import time
 
+from corepy.kube.client import Client
+from corepy.kube.errors import ApiError
+
 from . import metrics
-from .client import Client
-from .errors import ApiError
 from .lines import LineSplitter
 from .mirror import Mirror
 from .pacing import Backoff, Pacer

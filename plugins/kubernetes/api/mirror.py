@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator
 import msgspec
 
 from corepy import Cell
+from corepy.kube.client.replies import UNREADABLE, Event, Page, refusal
 
 from .. import objects
 from .pacing import Pacer
-from .replies import UNREADABLE, Event, Page, refusal
 from .resources import Resource
 
 

@@ -6,11 +6,10 @@ import logging
 from collections.abc import AsyncIterator
 
 from corepy import Block, ConfigError, Directive
+from corepy.kube.errors import MissingFile
 
 from ..options import Options
 from ..store import Store
-from .credentials import Credentials
-from .errors import MissingFile
 from .resources import resources_of
 
 CONNECT_TIMEOUT = 3
@@ -22,6 +21,8 @@ def validate(options: Options, block: Block, directive: Directive) -> None:
     source = options.source
     if block.checking and not source.kubeconfig and not source.endpoint:
         return
+    from corepy.kube.client.credentials import Credentials
+
     try:
         Credentials(source, in_cluster=True)
     except ConfigError as error:
@@ -36,7 +37,8 @@ async def feed(
 ) -> AsyncIterator[None]:
     """Keep the store equal to the cluster, in the background, and mark it synced when it is."""
     # These load aiohttp, which `corepy check` does not need.
-    from .client import connect
+    from corepy.kube.client import connect
+
     from .informer import Informer
 
     async with connect(options.source, in_cluster=True, connect_timeout=CONNECT_TIMEOUT) as client:

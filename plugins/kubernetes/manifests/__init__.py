@@ -1,1 +1,1 @@
-"""Manifests as a source: read YAML and JSON, and derive what a cluster would."""
+"""Manifests as the source of a store's objects."""

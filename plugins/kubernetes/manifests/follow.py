@@ -8,14 +8,14 @@ from time import monotonic
 from typing import NamedTuple
 
 from corepy import ConfigError, file_stamp, printable
+from corepy.kube.manifests.derive import derive
+from corepy.kube.manifests.files import find_manifests, read_file
+from corepy.kube.model import Object
 
 from ...shared.datafile import Steps, run_between_queries
 from .. import objects
 from ..store import Store
-from .derive import derive
-from .files import find_manifests, read_file
-from .inventory import table_of
-from .model import Object
+from .fill import for_server, table_of
 
 POLL_SECONDS = 0.25
 SETTLE_SECONDS = 0.1
@@ -99,7 +99,7 @@ class Follower:
         """Write the differences. Deletions go last, so that a name that stays is never missing."""
         inventory = yield from derive(x for path in self._stamps for x in self._files.get(path, ()))
         old, self._held, changed = self._held, {}, 0
-        for item in inventory.for_server(pods=self._pods):
+        for item in for_server(inventory, pods=self._pods):
             key = type(item), item.metadata.namespace, item.metadata.name
             self._held[key] = item
             if old.pop(key, None) != item:

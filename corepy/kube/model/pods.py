@@ -33,6 +33,7 @@ class Container(Part):
 class PodSpec(Part):
     hostname: str = ""
     subdomain: str = ""
+    host_network: bool = False
     containers: list[Container] = []
     init_containers: list[Container] = []
 

@@ -5,8 +5,8 @@ from itertools import count
 
 from msgspec.structs import replace
 
+from ..model import Labels, Metadata, Pod, PodSpec, Reference, Workload
 from .allocate import suffix
-from .model import Labels, Metadata, Pod, PodSpec, Reference, Workload
 
 POD_NAME_LABEL = "statefulset.kubernetes.io/pod-name"
 _MAX_GENERATED_PREFIX = 58

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 
 from msgspec import field
 
-from ...entries import SERVICE_LABEL
 from .base import Labels, Object, Part, PortNumber, Reference
+
+SERVICE_LABEL = "kubernetes.io/service-name"
 
 
 class Port(Part):

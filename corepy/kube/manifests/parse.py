@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 import yaml
 
-from .tree import Builder, Fields, Items, Malformed
+from ..model.tree import Builder, Fields, Items, Malformed
 
 PLACEHOLDER = re.compile(r"\{\{.*?(?:\}\}|$)|\{%.*?(?:%\}|$)|\$\{.*?\}|\$\(\w+\)|\$[A-Z_]{2,}")
 _TEMPLATE_LINE = re.compile(r"\s*(?:- +)?(?:[^\s#]+: +)?(?:\{\{|\{%)")

@@ -1,8 +1,10 @@
 """Where an object and its fields are written."""
 
+import json
 from dataclasses import dataclass
+from typing import Any
 
-from ..tree import Fields, descend
+from .tree import Fields, descend
 
 FieldPath = tuple[str | int, ...]
 
@@ -22,13 +24,23 @@ class Origin:
     def __init__(self, file: str, body: Fields) -> None:
         self.file = file
         self.body = body
+        self._packed = ""
 
     def place(self, *path: str | int) -> Place:
         return Place(self.file, descend(self.body, *path)[1])
 
     def forget_fields(self) -> None:
-        """Free the document, and keep only the line where it starts."""
+        """Keep only the line where it starts, and the document as compact text."""
+        self._packed = self._as_json()
         self.body = Fields(self.body.line)
+
+    def document(self) -> dict[str, Any]:
+        """A plain copy of the object as it is written."""
+        document: dict[str, Any] = json.loads(self._as_json())
+        return document
+
+    def _as_json(self) -> str:
+        return self._packed or json.dumps(self.body, separators=(",", ":"))
 
 
 def dotted(path: FieldPath) -> str:

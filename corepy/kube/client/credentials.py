@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from corepy import ConfigError
 
-from ..options import Source
-from .errors import ApiError, MissingFile
+from ..errors import ApiError, MissingFile
+from ..source import Source
 from .login import Login, log_in
 from .profile import Files, Profile, of_endpoint, of_pod
 from .tls import tls_context

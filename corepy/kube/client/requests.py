@@ -13,15 +13,13 @@ import msgspec
 
 from corepy import VERSION
 
-from ..options import Source
+from ..errors import ApiError
+from ..source import Source
 from . import metrics
 from .credentials import Credentials
-from .errors import ApiError
 from .proxy import proxy_for
 from .replies import UNREADABLE, Page, explain_failure, read_refusal
 from .throttle import Throttle
-
-__all__ = ["ApiError", "Client", "Page", "connect"]
 
 T = TypeVar("T")
 Params = Mapping[str, str | int]

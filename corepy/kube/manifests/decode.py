@@ -8,8 +8,7 @@ from typing import Any
 
 import msgspec
 
-from .fields import check_fields
-from .model import (
+from ..model import (
     Endpoints,
     EndpointSlice,
     FieldPath,
@@ -25,8 +24,9 @@ from .model import (
     Workload,
     dotted,
 )
+from ..model.tree import Fields, Items, Malformed, descend
+from .fields import check_fields
 from .parse import unless_template
-from .tree import Fields, Items, Malformed, descend
 
 # By API group as well: Knative has a Service, and OpenKruise a StatefulSet.
 KINDS: dict[tuple[str, str], type[Object]] = {
@@ -88,7 +88,7 @@ def _decode_object(body: Fields, kind: str, version: str, file: str) -> Object:
             raise _type_fault(body, kind, str(error)) from None
         item.kind = kind
         check_fields(item, body)
-    item.origin = Origin(file, body if not isinstance(item, Other) else Fields(body.line))
+    item.origin = Origin(file, body)
     return item
 
 

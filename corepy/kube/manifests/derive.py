@@ -7,11 +7,8 @@ from msgspec.structs import replace
 
 from corepy import ConfigError
 
-from ...shared.datafile import Steps
-from . import slices
-from .allocate import Allocator, family_of
-from .inventory import Inventory
-from .model import (
+from ...steps import Steps
+from ..model import (
     Endpoints,
     EndpointSlice,
     Metadata,
@@ -24,6 +21,9 @@ from .model import (
     Service,
     Workload,
 )
+from . import slices
+from .allocate import Allocator, family_of
+from .inventory import Inventory
 from .pods import pods_of
 
 MAX_PODS = 150_000

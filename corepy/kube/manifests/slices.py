@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from ..entries import SERVICE_LABEL
-from .allocate import family_of
-from .model import (
+from ..model import (
+    SERVICE_LABEL,
     Conditions,
     Endpoint,
     Endpoints,
@@ -16,6 +15,7 @@ from .model import (
     Reference,
     Service,
 )
+from .allocate import family_of
 
 _SKIP_MIRROR = "endpointslice.kubernetes.io/skip-mirror"
 

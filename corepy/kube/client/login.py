@@ -12,7 +12,7 @@ from datetime import datetime
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from .errors import ApiError
+from ..errors import ApiError
 
 TIMEOUT = 120
 """Seconds that a plugin may take. It may be waiting for a person at a browser."""

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from corepy import ConfigError, file_stamp, read_text
 
-from .errors import MissingFile
+from ..errors import MissingFile
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 MAX_FILE = 8 << 20

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable
 from ipaddress import ip_network
 
-from .. import addresses
+from .. import hosts
 
 SERVICE_RANGES = {"IPv4": ip_network("10.96.0.0/12"), "IPv6": ip_network("fd00:10:96::/96")}
 POD_RANGES = {"IPv4": ip_network("10.240.0.0/12"), "IPv6": ip_network("fd00:10:244::/96")}
@@ -22,7 +22,7 @@ class Allocator:
         self._taken: set[str | None] = set()
 
     def reserve(self, taken: Iterable[str]) -> None:
-        self._taken.update(map(addresses.canonical, taken))
+        self._taken.update(map(hosts.canonical, taken))
 
     def service_address(self, key: str, family: str) -> str:
         return self._free(key, family, for_pod=False)

@@ -4,11 +4,15 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
-from ...entries import key
 from .origin import Origin
 
 Labels = dict[str, str]
 PortNumber = Annotated[int, Meta(ge=0, le=65535)]
+
+
+def key(namespace: str, name: str) -> str:
+    """An object's key among those of its kind: `web.shop`."""
+    return f"{name}.{namespace}"
 
 
 class Part(Struct, rename="camel", kw_only=True, omit_defaults=True):
@@ -22,11 +26,13 @@ class Reference(Part):
 
 class Annotations(Part):
     helm_hook: str = field(default="", name="helm.sh/hook")
+    changed_at: str = field(default="", name="endpoints.kubernetes.io/last-change-trigger-time")
 
 
 class Metadata(Part):
     name: str = ""
     namespace: str = ""
+    resource_version: str = ""
     labels: Labels = {}
     annotations: Annotations | None = None
     deletion_timestamp: str | None = None

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from .. import addresses
-from .model import (
+from .. import hosts
+from ..model import (
     Endpoints,
     EndpointSlice,
     FieldPath,
@@ -16,8 +16,8 @@ from .model import (
     Workload,
     dotted,
 )
+from ..model.tree import Fields, Malformed, descend
 from .parse import PLACEHOLDER, unless_template
-from .tree import Fields, Malformed, descend
 
 _LABEL = re.compile(r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?")
 _NAME = re.compile(r"[a-z0-9](?:[-.a-z0-9]{0,251}[a-z0-9])?")
@@ -35,9 +35,9 @@ def _one_of(*words: str) -> _Form:
 _TEXT = _Form("text", lambda text: not PLACEHOLDER.search(text))
 _DNS_LABEL = _Form("a DNS label (at most 63 of a-z, 0-9 and '-')", _LABEL.fullmatch)
 _OBJECT_NAME = _Form("a name (at most 253 of a-z, 0-9, '-' and '.')", _NAME.fullmatch)
-_HOST = _Form("a host name", addresses.host)
-_ADDRESS = _Form("an IP address", addresses.canonical)
-_CLUSTER_IP = _Form("an IP address or None", lambda x: x == "None" or addresses.canonical(x))
+_HOST = _Form("a host name", hosts.host)
+_ADDRESS = _Form("an IP address", hosts.canonical)
+_CLUSTER_IP = _Form("an IP address or None", lambda x: x == "None" or hosts.canonical(x))
 _FAMILY = _one_of("IPv4", "IPv6")
 _POLICY = _one_of("SingleStack", "PreferDualStack", "RequireDualStack")
 _PROTOCOL = _one_of("TCP", "UDP", "SCTP")

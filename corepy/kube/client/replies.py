@@ -8,7 +8,7 @@ from email.utils import parsedate_to_datetime
 import aiohttp
 import msgspec
 
-from .errors import ApiError
+from ..errors import ApiError
 
 UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 """What decoding JSON can raise."""

@@ -1,16 +1,13 @@
-"""The parts of Kubernetes objects that decide which names exist, in the API's own shape.
+"""The parts of Kubernetes objects that decide which names exist, in the API's own shape."""
 
-The server's structs keep only what an answer needs. These also keep what a controller reads:
-selectors, pod templates, readiness and container ports.
-"""
-
-from .base import Labels, Metadata, Namespace, Object, Reference
+from .base import Labels, Metadata, Namespace, Object, Reference, key
 from .origin import FieldPath, Origin, Place, dotted
 from .pods import Container, Pod, PodAddress, PodCondition, PodSpec, PodStatus
-from .services import Conditions, Endpoint, Endpoints, EndpointSlice, Port, Service
+from .services import SERVICE_LABEL, Conditions, Endpoint, Endpoints, EndpointSlice, Port, Service
 from .workloads import Other, PodTemplate, Rule, Workload
 
 __all__ = [
+    "SERVICE_LABEL",
     "Conditions",
     "Container",
     "Endpoint",
@@ -36,4 +33,5 @@ __all__ = [
     "Service",
     "Workload",
     "dotted",
+    "key",
 ]

@@ -2,27 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import Any
 
-import msgspec
+from ..model import EndpointSlice, Namespace, Object, Other, Pod, Service, Workload, key
 
-from .. import objects
-from ..entries import key
-from ..store import Store, Table
-from .model import EndpointSlice, Namespace, Object, Other, Pod, Service, Workload
-
-_SERVER_TYPES: dict[type[Object], type[objects.Object]] = {
-    Namespace: objects.Namespace,
-    Service: objects.Service,
-    EndpointSlice: objects.EndpointSlice,
-    Pod: objects.Pod,
-}
 _STEM = 57
 """This much of a workload's name is sure to be in the names of its pods."""
 
 
 class Inventory:
-    """Services, their slices and pods are found by the store's key: `web.shop`."""
+    """Services, their slices and pods are found by their key: `web.shop`."""
 
     def __init__(self) -> None:
         self.namespaces: dict[str, Namespace] = {}
@@ -83,24 +71,3 @@ class Inventory:
         while stem:
             yield from self._workloads_by_stem.get((pod.namespace, stem), ())
             stem = stem.rpartition("-")[0]
-
-    def for_server(self, *, pods: bool = True) -> Iterator[objects.Object]:
-        """The objects that an informer would deliver."""
-        slices = (part for parts in self.slices.values() for part in parts)
-        groups = [self.namespaces.values(), slices, self.services.values()]
-        for group in [*groups, self.pods.values()] if pods else groups:
-            for item in group:
-                yield msgspec.convert(item, _SERVER_TYPES[type(item)], from_attributes=True)
-
-    def fill(self, store: Store) -> None:
-        for item in self.for_server():
-            table_of(store, item).put(item)
-        store.mark_synced()
-
-
-def table_of(store: Store, item: objects.Object) -> Table[Any, Any]:
-    if isinstance(item, objects.Service):
-        return store.services
-    if isinstance(item, objects.EndpointSlice):
-        return store.slices
-    return store.pods if isinstance(item, objects.Pod) else store.namespaces

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from corepy import ConfigError, read_text
 
-from ...shared.datafile import Steps
+from ...steps import Steps
+from ..model import Object
+from ..model.tree import Malformed
 from .decode import decode
-from .model import Object
 from .parse import parse
-from .tree import Malformed
 
 SUFFIXES = (".yaml", ".yml", ".json")
 MAX_FILES = 20_000

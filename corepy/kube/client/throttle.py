@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import time
 
-from ..options import Source
+from ..source import Source
 
 # If only one of the two is set, the other is as in CoreDNS.
 DEFAULT_QPS = 5

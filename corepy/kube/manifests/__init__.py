@@ -1,0 +1,1 @@
+"""Manifests as a source: read YAML and JSON, and derive what a cluster would."""
