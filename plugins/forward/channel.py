@@ -27,6 +27,7 @@ class Failure(NamedTuple):
     """A connection that had worked was closed, which says nothing about the upstream."""
 
 
+Address = tuple[str, int]
 Outcome = Response | Failure
 Reader = Callable[[bytes, Query], Response]
 """Makes a response of a message with the right id, or raises WireError."""
@@ -96,6 +97,11 @@ class Channel:
         raise NotImplementedError
 
     def disconnect(self) -> None:
+        raise NotImplementedError
+
+    @property
+    def local_address(self) -> Address | None:
+        """None while it is still connecting."""
         raise NotImplementedError
 
     @property

@@ -8,11 +8,13 @@ from time import monotonic
 
 from corepy import TC, Counter, Gauge, Request, Response
 
+from ..shared.policies import POLICIES
 from .channel import Failure, Outcome
-from .policy import POLICIES
-from .roster import Roster
+from .replies import HEADER_SIZE
 from .settings import Settings
+from .tap import Tap, ask_and_tap
 from .upstream import Upstream
+from .upstreams import UpstreamList
 
 DEFAULT_CONCURRENT = 2048
 """Queries that wait in one directive, unless it has `max_concurrent`."""
@@ -22,7 +24,6 @@ _MARGIN = 0.25
 """Give up this long before the query's deadline, so that the client gets our error."""
 _LONGEST_USUAL_WAIT = 4
 _PAUSE = 0.05
-_HEADER_SIZE = 12
 
 _WAITING = Gauge("corepy_forward_waiting_queries", "Queries that wait for an upstream.").labels()
 _JOINED = Counter(
@@ -41,8 +42,11 @@ _Joiners = list[asyncio.Future[Result | None]]
 
 
 class Forwarder:
-    def __init__(self, settings: Settings, roster: Roster, publishes_metadata: bool) -> None:
-        self.settings, self._roster, self._publishes_metadata = settings, roster, publishes_metadata
+    def __init__(
+        self, settings: Settings, shared: UpstreamList, publishes_metadata: bool, tap: Tap | None
+    ) -> None:
+        self.settings, self._shared = settings, shared
+        self._publishes_metadata, self._tap = publishes_metadata, tap
         self._policy, self._queries = POLICIES[settings.policy], count()
         self._takes_all = "." in settings.zones and not settings.excepted
         self._extra_time = max(0, settings.read_timeout - _LONGEST_USUAL_WAIT)
@@ -50,10 +54,7 @@ class Forwarder:
         self._joiners: dict[object, _Joiners] = {}
 
     def takes(self, name: str) -> bool:
-        if self._takes_all:
-            return True
-        zones = self.settings.zones
-        return name in zones or (zones.covers(name) and not self.settings.excepted.covers(name))
+        return self._takes_all or self.settings.takes(name)
 
     def passes_on(self, response: Response) -> bool:
         """Whether the next `forward` of the block should be asked instead."""
@@ -74,8 +75,8 @@ class Forwarder:
             request.extend_deadline(self._extra_time)
         stream = request.transport == "tcp" and not self.settings.prefer_udp
         data = request.query.data
-        after_name = data[_HEADER_SIZE + len(request.query.qname) :]
-        key: object = data[2:_HEADER_SIZE], request.name, after_name, stream
+        after_name = data[HEADER_SIZE + len(request.query.qname) :]
+        key: object = data[2:HEADER_SIZE], request.name, after_name, stream
         if request.type == "HINFO":
             key = object()  # `loop`, here or in another server, must see its probe go round
         self._waiting += 1
@@ -108,10 +109,10 @@ class Forwarder:
         return result
 
     async def _ask_in_turn(self, request: Request, stream: bool) -> Result:
-        settings, roster, now = self.settings, self._roster, monotonic()
-        if now >= roster.recheck_at:
-            roster.recheck()
-        order = roster.upstreams
+        settings, shared, now = self.settings, self._shared, monotonic()
+        if now >= shared.recheck_at:
+            shared.recheck()
+        order = shared.upstreams
         if len(order) > 1:
             order = self._policy(order, next(self._queries))
         give_up = request.deadline - _MARGIN
@@ -119,9 +120,10 @@ class Forwarder:
         error, address, declined = "no time is left to ask an upstream", "", None
         while now < give_up:
             upstream = order[turn % len(order)]
-            if upstream.down:
+            if all_down := upstream.down:
                 turn = _next_healthy(order, turn)
-                if (upstream := order[turn % len(order)]).down:
+                upstream = order[turn % len(order)]
+                if all_down := upstream.down:
                     _ALL_DOWN.inc()
                     if settings.failfast:
                         error = error if failures else "no healthy proxies"
@@ -131,7 +133,7 @@ class Forwarder:
             outcome = await self._ask(upstream, request, stream, now, give_up)
             if isinstance(outcome, Failure):
                 error, failures = outcome.cause, failures + 1
-                if failures >= (settings.max_connect_attempts or 2 * len(order)):
+                if all_down or failures >= (settings.max_connect_attempts or 2 * len(order)):
                     break
                 if failures >= 2 * len(order):
                     await asyncio.sleep(_PAUSE)  # a refusal can come at once, again and again
@@ -150,7 +152,12 @@ class Forwarder:
         while True:
             if (deadline := start + self.settings.read_timeout) > give_up:
                 deadline = give_up
-            outcome = await upstream.ask(request.query, stream, deadline)
+            if self._tap is None:
+                outcome = await upstream.ask(request.query, stream, deadline)
+            else:
+                if self._publishes_metadata:
+                    request.set_metadata("forward/upstream", upstream.address)
+                outcome = await ask_and_tap(self._tap, upstream, request, stream, deadline)
             now = monotonic()
             if isinstance(outcome, Failure):
                 if not outcome.stale or now >= deadline:

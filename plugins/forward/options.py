@@ -6,17 +6,19 @@ from pathlib import Path
 
 from corepy import RCODE_NAMES, RCODES, Block, Directive, Zones, format_address, normalize_name
 
+from ..shared.client_tls import read_tls
+from ..shared.extras import require_extra
+from ..shared.policies import POLICIES
+from ..shared.upstreams import is_address, parse_server_name, split_host
 from .forwarder import DEFAULT_CONCURRENT, MAX_CONCURRENT
-from .policy import POLICIES
 from .settings import Endpoint, Link, Settings, Target
-from .targets import is_address, parse_resolv_conf, parse_server_name, parse_target, split_host
-from .tls import read_tls
+from .targets import parse_resolv_conf, parse_target
 
 MAX_TARGETS = 15
 MIN_CHECK_INTERVAL = 0.01
 # For each option: the least and the most arguments, and how to write them.
 _SYNTAX: dict[str, tuple[int, int | None, str]] = {
-    "doh_method": (0, None, ""),
+    "doh_method": (1, 1, "GET|POST"),
     "except": (1, None, "NAME..."),
     "expire": (1, 1, "DURATION"),
     "failfast_all_unhealthy_upstreams": (0, 0, ""),
@@ -44,8 +46,6 @@ class _Options:
     def __init__(self, directive: Directive) -> None:
         self._directive = directive
         for option in directive.known_options(*_SYNTAX):
-            if option.name == "doh_method":
-                raise option.error("corepy does not forward to DNS over HTTPS", "remove it")
             option.expect(*_SYNTAX[option.name])
 
     def __contains__(self, name: str) -> bool:
@@ -103,6 +103,8 @@ def _read_targets(directive: Directive, options: _Options, block: Block) -> tupl
     server_name = options["tls_servername"].value(0, parse_server_name, "")
     parse = partial(parse_target, tls_servername=server_name)
     targets = tuple(directive.value(index + 1, parse) for index in range(count))
+    if any(isinstance(target, Endpoint) and target.https for target in targets):
+        require_extra(directive, "https", "h2", "h11")
     texts = [block.read_file(directive, path) for path in targets if isinstance(path, Path)]
     if sum(text is not None and not parse_resolv_conf(text) for text in texts) == count:
         cause = f"no nameservers found in {', '.join(directive.args[1:])}"
@@ -117,9 +119,12 @@ def _read_link(options: _Options, targets: tuple[Target, ...], block: Block) -> 
     max_age = options["max_age"].duration(default=0) or inf
     if max_age < expire:
         raise options["max_age"].error("it is less than expire", "raise it, or lower expire")
-    tls, tls_digest = None, b""
+    tls, https, tls_digest = None, None, b""
     if "tls" in options or any(isinstance(t, Endpoint) and t.server_name for t in targets):
         tls, tls_digest = read_tls(options["tls"], block)
+    if any(isinstance(target, Endpoint) and target.https for target in targets):
+        https = read_tls(options["tls"], block)[0]
+        https.set_alpn_protocols(["h2", "http/1.1"])
     check = options["health_check"]
     domain, recurses = _read_health_check(check)
     return Link(
@@ -132,7 +137,9 @@ def _read_link(options: _Options, targets: tuple[Target, ...], block: Block) -> 
         check_interval=max(check.duration(default=0.5), MIN_CHECK_INTERVAL),
         check_domain=domain,
         check_recurses=recurses,
+        doh_method=options["doh_method"].choice(0, ("GET", "POST"), "POST"),
         tls=tls,
+        https=https,
         tls_digest=tls_digest,
     )
 

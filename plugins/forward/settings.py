@@ -17,9 +17,15 @@ class Endpoint:
     port: int
     server_name: str | None = None
     """The name to verify, if it speaks TLS."""
+    https: bool = False
 
     def __str__(self) -> str:
         return format_address(self.host, self.port)
+
+    @property
+    def protocol(self) -> str:
+        """That of its connections, as CoreDNS's metrics name it."""
+        return "https" if self.https else "tcp-tls" if self.server_name else "tcp"
 
     @cached_property
     def datagram_address(self) -> tuple[Any, ...]:
@@ -45,7 +51,10 @@ class Link:
     check_interval: float
     check_domain: str
     check_recurses: bool
+    doh_method: str
     tls: ssl.SSLContext | None = field(compare=False)
+    https: ssl.SSLContext | None = field(compare=False)
+    """Like `tls`, but it offers HTTP, which a server of DNS over TLS may refuse."""
     tls_digest: bytes
     """Of the files that `tls` was made from."""
 
@@ -67,3 +76,6 @@ class Settings:
     failover: frozenset[str]
     next_rcodes: frozenset[str]
     next_on_nodata: bool
+
+    def takes(self, name: str) -> bool:
+        return name in self.zones or (self.zones.covers(name) and not self.excepted.covers(name))

@@ -2,81 +2,59 @@
 
 import asyncio
 import ipaddress
-import re
 import socket
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from corepy import parse_integer
-
+from ..shared.upstreams import (
+    is_address,
+    is_host_name,
+    parse_nameservers,
+    parse_server_name,
+    split_host,
+)
 from .settings import Endpoint, Target
 
 if TYPE_CHECKING:
     from aiodns import DNSResolver
 
-MAX_NAMESERVERS = 15
-"""For each resolv.conf. The C library reads three."""
 RESOLVE_SECONDS = 2
 """For each of two tries at each resolver."""
-_PORTS = {"dns": 53, "tls": 853}
+_PORTS = {"dns": 53, "tls": 853, "https": 443}
 _REFUSED_SCHEMES = {
-    "https": "DNS over HTTPS",
     "https3": "DNS over HTTP/3",
     "quic": "DNS over QUIC",
     "grpc": "DNS over gRPC",
     "unix": "Unix sockets",
 }
-_BRACKETED = re.compile(r"\[([^\]]*)\](%[^:]*)?(?::(.*))?")
-_HOST_NAME = re.compile(r"(?=.{1,254}$)([\w-]{1,63}\.)*(?![0-9]+\.?$)[\w-]{1,63}\.?", re.ASCII)
-
-
-def is_address(host: str) -> bool:
-    try:
-        ipaddress.ip_address(host)
-    except ValueError:
-        return False
-    return True
-
-
-def split_host(text: str, default_port: int) -> tuple[str, int]:
-    """HOST[%SUFFIX][:PORT], where an IPv6 address needs brackets only before a bare port."""
-    port: str | None = None
-    if match := _BRACKETED.fullmatch(text):
-        host, port = match[1] + (match[2] or ""), match[3]
-    elif text.count(":") == 1 or ":" in text.partition("%")[2]:
-        host, _, port = text.rpartition(":")
-    else:
-        host = text
-    try:
-        return host, default_port if port is None else parse_integer(port, 1, 65535)
-    except ValueError as error:
-        raise ValueError(f"bad port in {text!r}: {error}") from None
 
 
 def parse_target(text: str, tls_servername: str) -> Target:
     scheme, rest = text.split("://", 1) if "://" in text else ("dns", text)
     if scheme in _REFUSED_SCHEMES:
         cause = f"corepy does not forward to {_REFUSED_SCHEMES[scheme]} ({scheme}://)"
-        raise ValueError(f"{cause}; write tls:// or a plain address")
+        raise ValueError(f"{cause}; write tls://, https:// or a plain address")
     if scheme not in _PORTS:
-        raise ValueError(f"unknown scheme {scheme!r}; write dns:// or tls://")
+        raise ValueError(f"unknown scheme {scheme!r}; write dns://, tls:// or https://")
     if scheme == "dns" and _names_a_file(rest):
         return Path(rest)
+    if scheme == "https" and "/" in rest:
+        fix = f"write https://{rest.partition('/')[0]}"
+        raise ValueError(f"{text} has a path, but /dns-query is always used; {fix}")
     host, port = split_host(rest, _PORTS[scheme])
     server_name = None
-    if scheme == "tls":
+    if scheme != "dns":
         host, _, own_name = host.partition("%")
         if own_name and tls_servername:
             raise ValueError(f"both {text} and tls_servername name the server; keep one")
         server_name = parse_server_name(own_name or tls_servername or host)
     if is_address(host):
-        return Endpoint(str(ipaddress.ip_address(host)), port, server_name)
-    if not _HOST_NAME.fullmatch(host):
+        host = str(ipaddress.ip_address(host))
+    elif not is_host_name(host):
         raise ValueError(f"{text!r} is not an IP address, a host name or a file")
-    return Endpoint(host, port, server_name)
+    return Endpoint(host, port, server_name, https=scheme == "https")
 
 
 def _names_a_file(text: str) -> bool:
@@ -89,18 +67,8 @@ def _names_a_file(text: str) -> bool:
         return False
 
 
-def parse_server_name(text: str) -> str:
-    if not (is_address(text) or _HOST_NAME.fullmatch(text)):
-        raise ValueError(f"{text!r} is not an IP address or a host name")
-    return text.removesuffix(".")
-
-
 def parse_resolv_conf(text: str) -> list[Endpoint]:
-    """Like the C library, this skips what it cannot read."""
-    lines = (re.split("[#;]", line)[0].split() for line in text.splitlines())
-    hosts = (words[1] for words in lines if len(words) > 1 and words[0] == "nameserver")
-    usable = islice(filter(is_address, hosts), MAX_NAMESERVERS)
-    return [Endpoint(host, _PORTS["dns"]) for host in usable]
+    return [Endpoint(host, _PORTS["dns"]) for host in parse_nameservers(text)]
 
 
 async def resolve(endpoint: Endpoint, resolvers: Sequence[str]) -> list[Endpoint]:

@@ -8,7 +8,7 @@ from typing import cast
 
 from corepy import format_address
 
-from .channel import Channel, Channels, Failure, describe
+from .channel import Address, Channel, Channels, Failure, describe
 from .pool import Pool
 from .settings import Endpoint, Link
 
@@ -24,23 +24,30 @@ class TcpChannel(Channel, asyncio.Protocol):
         self._unsent: list[bytes] = []
         self._received = bytearray()
         self._has_answered = False
-        self._activity = f"dial tcp {pool.endpoint}"
+        self._local: Address | None = None
         self.expires = self._too_old = monotonic() + pool.link.max_age
         self._connecting = pool.channels.loop.create_task(self._connect())
 
     @property
+    def local_address(self) -> Address | None:
+        return self._local
+
+    @property
     def activity(self) -> str:
-        return self._activity
+        if self._local is None:
+            return f"dial tcp {self._pool.endpoint}"
+        return f"read tcp {format_address(*self._local)}->{self._pool.endpoint}"
 
     async def _connect(self) -> None:
         endpoint, link = self._pool.endpoint, self._pool.link
+        context = link.https if endpoint.https else link.tls
         try:
             await self.channels.loop.create_connection(
                 lambda: self,
                 endpoint.host,
                 endpoint.port,
                 local_addr=(link.source_address, 0) if link.source_address else None,
-                ssl=link.tls if endpoint.server_name else None,
+                ssl=context if endpoint.server_name else None,
                 server_hostname=endpoint.server_name,
             )
         except ssl.SSLCertVerificationError as error:
@@ -52,7 +59,7 @@ class TcpChannel(Channel, asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         if local := transport.get_extra_info("sockname"):
-            self._activity = f"read tcp {format_address(*local[:2])}->{self._pool.endpoint}"
+            self._local = local[:2]
         self._flush()
 
     def send(self, message: bytes) -> None:
@@ -79,12 +86,15 @@ class TcpChannel(Channel, asyncio.Protocol):
             if message[:2] in self.waiting:
                 self.fail(message[:2], Failure(f"{self.activity}: bad reply"))
             self.retired = True
+        self._close_if_unneeded()
+
+    def _close_if_unneeded(self) -> None:
         if self.retired:
             self.retire()
         elif not self.waiting:
-            self._rest()
+            self._become_idle()
 
-    def _rest(self) -> None:
+    def _become_idle(self) -> None:
         now = monotonic()
         self.expires = min(self._too_old, now + self._pool.link.expire)
         if self.expires <= now or self._pool.has_too_many_idle():
@@ -105,19 +115,26 @@ class TcpChannel(Channel, asyncio.Protocol):
 
 
 class TcpPool(Pool):
+    queries_per_connection = 1
+    """With more waiting on each, a new connection is opened."""
+
     def __init__(self, channels: Channels, endpoint: Endpoint, link: Link) -> None:
-        super().__init__(channels, endpoint, link, "tcp-tls" if endpoint.server_name else "tcp")
+        super().__init__(channels, endpoint, link, endpoint.protocol)
         self.connections: list[TcpChannel] = []
 
     def pick(self) -> Channel:
         usable = [channel for channel in self.connections if not channel.retired]
         best = min(usable, key=lambda channel: len(channel.waiting), default=None)
-        if best is None or (best.waiting and len(self.connections) < MAX_CONNECTIONS):
+        is_busy = best is not None and len(best.waiting) >= self.queries_per_connection
+        if best is None or (is_busy and len(self.connections) < MAX_CONNECTIONS):
             self.misses.inc()
-            self.connections.append(best := TcpChannel(self))
+            self.connections.append(best := self.connect())
         else:
             self.hits.inc()
         return best
+
+    def connect(self) -> TcpChannel:
+        return TcpChannel(self)
 
     def has_too_many_idle(self) -> bool:
         limit = self.link.max_idle_conns or inf

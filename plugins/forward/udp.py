@@ -6,7 +6,7 @@ from time import monotonic
 
 from corepy import format_address
 
-from .channel import Channel, Channels, Failure, describe
+from .channel import Address, Channel, Channels, Failure, describe
 from .pool import Pool
 from .settings import Endpoint, Link
 
@@ -15,7 +15,7 @@ SOCKETS = 16
 MAX_USES = 64
 MAX_SECONDS = 2
 """A socket gives way to one with a new random port after so many queries, or this long."""
-_inbox = memoryview(bytearray(65535))
+_buffer = memoryview(bytearray(65535))
 
 
 class UdpChannel(Channel):
@@ -41,8 +41,13 @@ class UdpChannel(Channel):
         channels.loop.add_reader(sock.fileno(), self._read)
 
     @property
+    def local_address(self) -> Address:
+        address: Address = self._socket.getsockname()[:2]
+        return address
+
+    @property
     def activity(self) -> str:
-        return f"read udp {format_address(*self._socket.getsockname()[:2])}->{self._endpoint}"
+        return f"read udp {format_address(*self.local_address)}->{self._endpoint}"
 
     def send(self, message: bytes) -> None:
         self._uses_left -= 1
@@ -65,7 +70,7 @@ class UdpChannel(Channel):
         # One read for each waiting query: that seldom ends in an error, and junk cannot hog us.
         for _ in range(len(self.waiting) or 1):
             try:
-                self.accept(_inbox[: self._socket.recv_into(_inbox)].tobytes())
+                self.accept(_buffer[: self._socket.recv_into(_buffer)].tobytes())
             except BlockingIOError:
                 break
             except OSError as error:
@@ -88,7 +93,7 @@ class UdpPool(Pool):
         size = min(SOCKETS, link.max_idle_conns or SOCKETS)
         self._slots: list[UdpChannel | None] = [None] * size
         self._turns = cycle(range(size))
-        self._outbox: list[tuple[UdpChannel, bytes]] = []
+        self._unsent: list[tuple[UdpChannel, bytes]] = []
 
     def pick(self) -> Channel:
         turn = next(self._turns)
@@ -102,11 +107,11 @@ class UdpPool(Pool):
 
     def queue(self, channel: UdpChannel, message: bytes) -> None:
         """Datagrams sent in a row cost less than those sent between other work."""
-        if not self._outbox:
+        if not self._unsent:
             self.channels.loop.call_soon(self._flush)
-        self._outbox.append((channel, message))
+        self._unsent.append((channel, message))
 
     def _flush(self) -> None:
-        outbox, self._outbox = self._outbox, []
-        for channel, message in outbox:
+        unsent, self._unsent = self._unsent, []
+        for channel, message in unsent:
             channel.write(message)

@@ -81,9 +81,9 @@ def late(asked):
     return asked.reply(WRONG)
 
 
-BAD_MESSAGES = [garbage, echo, wrong_id, wrong_name, wrong_type, no_question, cut_off, pointer_loop]
+BAD_MESSAGES = [garbage, echo, wrong_id, wrong_name, wrong_type, no_question, pointer_loop]
 UDP_FAULTS = [silent, late, wrong_source, *BAD_MESSAGES]
-TCP_FAULTS = [silent, late, close_at_once, close_in_mid_reply, *BAD_MESSAGES]
+TCP_FAULTS = [silent, late, close_at_once, close_in_mid_reply, cut_off, *BAD_MESSAGES]
 
 
 def by_name(faults):
@@ -133,7 +133,7 @@ def test_forged_datagrams_do_not_end_the_wait_for_the_real_one(serve, upstream):
     resolver = upstream(script)
     server = serve(forward(resolver, options="max_connect_attempts 1", plugins=PLUGINS))
     assert server.values("a.test") == [RIGHT]
-    assert server.metric("corepy_forward_replies_ignored_total") == 12
+    assert server.metric("corepy_forward_replies_ignored_total") == 11
 
 
 def test_with_the_default_times_the_client_hears_before_it_gives_up(serve, upstream):

@@ -91,7 +91,7 @@ async def test_an_error_starts_a_health_check(upstream, options, probe):
     assert failed_checks(server) == 0
 
 
-async def test_a_down_upstream_is_skipped_across_a_reload_until_it_shows_life(upstream):
+async def test_a_down_upstream_is_skipped_across_a_reload_until_it_responds(upstream):
     first, second = upstream(), upstream(answering("192.0.2.2"))
     first.stop()
     async with Harness(forward(first, second, options="policy sequential; health_check 10ms")) as c:
@@ -121,6 +121,21 @@ async def test_when_all_are_down(upstream, options, rcode):
         before = counted("coredns_forward_healthcheck_broken_total")
         assert (await corepy.ask("a.test")).rcode == rcode
         assert counted("coredns_forward_healthcheck_broken_total") == before + 1
+
+
+@pytest.mark.parametrize("count", [1, 2])
+async def test_when_all_are_down_a_query_gets_one_attempt(upstream, count):
+    servers = [upstream(silent) for _ in range(count)]
+    for server in servers:
+        server.stop()
+    async with Harness(forward(*servers, options="health_check 10ms; read_timeout 50ms")) as corepy:
+        await corepy.ask("a.test")
+        await soon(lambda: all(failed_checks(server) > 2 for server in servers))
+        for server in servers:
+            server.start()
+        assert (await corepy.ask("b.test")).rcode == "SERVFAIL"
+        await soon(lambda: any(server.asked("b.test.") for server in servers))
+    assert sum(len(server.asked("b.test.")) for server in servers) == 1
 
 
 async def test_max_fails_0_turns_health_checks_off(upstream):

@@ -22,6 +22,9 @@ def check(corefile, checking=True):
         ("[fe80::1%eth0]:54", "[fe80::1%eth0]:54", None),
         ("dns.test:54", "dns.test:54", None),
         ("tls://10.0.0.1", "10.0.0.1:853", "10.0.0.1"),
+        ("https://10.0.0.1", "10.0.0.1:443", "10.0.0.1"),
+        ("https://[::1]:8443", "[::1]:8443", "::1"),
+        ("https://dns.test", "dns.test:443", "dns.test"),
         ("tls://dns.test.", "dns.test.:853", "dns.test"),
         ("tls://10.0.0.1%dns.test", "10.0.0.1:853", "dns.test"),
         ("tls://10.0.0.1%dns.test:10853", "10.0.0.1:10853", "dns.test"),
@@ -43,13 +46,13 @@ def test_forms_of_an_upstream(text, address, server_name):
         ("10.0.0.1,10.0.0.2", "", "not an IP address, a host name or a file"),
         ("10.0.0.1:0", "", "bad port"),
         ("10.0.0.1:dns", "", "bad port"),
-        ("https://10.0.0.1", "", "DNS over HTTPS"),
+        ("https://10.0.0.1/dns-query", "", "write https://10.0.0.1"),
         ("quic://10.0.0.1", "", "DNS over QUIC"),
         ("udp://10.0.0.1", "", "unknown scheme 'udp'"),
         (" ".join(f"10.0.0.{n}" for n in range(16)), "", "at most 15"),
         ("tls://10.0.0.1%a.test", "tls_servername b.test", "keep one"),
         ("10.0.0.1", "tls_servername a..test", "not an IP address or a host name"),
-        ("10.0.0.1", "doh_method GET", "DNS over HTTPS"),
+        ("10.0.0.1", "doh_method PUT", "GET, POST"),
         ("10.0.0.1", "force_tpc", "force_tcp"),
         ("10.0.0.1", "force_tcp yes", "one too many"),
         ("10.0.0.1", "policy round-robin", "round_robin"),
@@ -93,3 +96,26 @@ def test_an_empty_resolv_conf_is_an_error_only_if_nothing_else_is_named(tmp_path
 
 def test_max_concurrent_beyond_the_servers_own_limit_warns():
     assert "at most 6144" in check(forward("10.0.0.1", options="max_concurrent 9000")).warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("upstream", "options", "warns"),
+    [
+        ("consul-dns.consul.svc.Cluster.local.:8600", "", True),
+        ("tls://unbound.dns.svc", "", True),
+        ("consul-dns.consul.svc.cluster.local", "resolver 10.0.0.1", False),
+        ("kube-dns.kube-system.svc.other.local", "", False),
+        ("dns.corp.example", "", False),
+    ],
+)
+def test_a_service_of_the_servers_own_cluster_as_an_upstream_warns(upstream, options, warns):
+    stub = forward(upstream, options=options)
+    assert not check(stub).warnings
+    warnings = check(f"{stub}\ncluster.local {{\nkubernetes\n}}").warnings
+    assert ["Corefile:3: forward" in w and "cluster IP" in w for w in warnings] == [True] * warns
+
+
+def test_a_diagnosis_learns_which_upstreams_take_a_name():
+    corefile = forward("::1 a.test", zone="test", options="except b.test; }; forward b.test ::2 {")
+    upstreams = map(check(corefile).plugins[0].diagnosis_upstream, ["a.test.", "b.test.", "org."])
+    assert list(upstreams) == ["::1 a.test", "::2", None]

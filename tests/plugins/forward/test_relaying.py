@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import dns.edns
 import dns.message
+import dns.rrset
 import pytest
 
 from corepy import Plugin
@@ -76,11 +77,31 @@ async def test_an_oversized_datagram_is_read_whole(upstream):
     assert {asked.transport for asked in server.asked()} == {"udp"}
 
 
-async def test_a_reply_truncated_inside_a_record_counts_as_truncated(upstream):
-    server = upstream(lambda asked: asked.reply(*MANY, flags="TC").to_wire(max_size=9999)[:511])
-    async with Harness(forward(server)) as corepy:
-        reply = await corepy.ask("a.test")
-    assert (reply.rcode, reply.values, "tc" in reply.flags) == ("NOERROR", [], True)
+@pytest.mark.parametrize("flags", ["AD", "TC"])
+async def test_a_datagram_that_is_cut_anywhere_gives_its_whole_records_and_tc(upstream, flags):
+    def script(asked):
+        reply = asked.reply(*MANY[:3], flags=flags)
+        reply.authority.append(dns.rrset.from_text("other.", 60, "IN", "NS", "ns.other."))
+        return reply.to_wire(want_shuffle=False)[:size]
+
+    front = 12 + len(b"\1a\4test\0") + 4
+    async with Harness(forward(server := upstream(script), plugins="cache")) as corepy:
+        for size in (sizes := range(front, front + 3 * 16 + 22)):
+            reply = await corepy.ask("a.test")
+            assert (reply.rcode, reply.authority) == ("NOERROR", [])
+            assert reply.values == MANY[: min(3, (size - front) // 16)]
+            assert "tc" in reply.flags and "ad" not in reply.flags
+    assert len(server.asked()) == len(sizes)
+
+
+async def test_prefer_udp_goes_on_to_tcp_after_a_cut_datagram(upstream):
+    def script(asked):
+        return asked.reply(*MANY).to_wire(max_size=9999)[
+            : 512 if asked.transport == "udp" else None
+        ]
+
+    async with Harness(forward(upstream(script), options="prefer_udp")) as corepy:
+        assert len((await corepy.ask("a.test", tcp=True)).values) == len(MANY)
 
 
 @pytest.mark.parametrize("tcp", [False, True])

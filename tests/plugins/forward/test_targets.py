@@ -1,12 +1,14 @@
 """Upstreams from resolv.conf and from host names."""
 
 import asyncio
+from functools import partial
 
 import pytest
 
-from corepy import ConfigError
+from corepy import ConfigError, Plugin
 from corepy.testing import Harness
-from corepy_plugins.forward import roster, targets
+from corepy_plugins.forward import targets, upstreams
+from tests.support.descriptors import no_descriptors
 from tests.support.forwarding import forward
 from tests.support.upstream import answering, failing
 
@@ -17,7 +19,7 @@ def nameservers(upstream, monkeypatch):
     first = upstream(answering("192.0.2.11"), host="127.0.0.11")
     upstream(answering("192.0.2.12"), host="127.0.0.12", port=first.port)
     monkeypatch.setitem(targets._PORTS, "dns", first.port)
-    monkeypatch.setattr(roster, "RECHECK_SECONDS", 0)
+    monkeypatch.setattr(upstreams, "RECHECK_SECONDS", 0)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -52,6 +54,33 @@ async def test_a_host_name_is_resolved_at_start_and_at_each_reload(nameservers, 
         assert (await corepy.ask("a.test")).values == ["192.0.2.12"]
         resolver.script = failing("NXDOMAIN")
         assert not await corepy.reload()
+        assert (await corepy.ask("a.test")).values == ["192.0.2.12"]
+
+
+async def test_a_failed_reload_leaves_the_upstreams_as_they_were(nameservers, upstream):
+    class Broken(Plugin):
+        name, after = "broken", "forward"
+
+        async def start(self):
+            raise OSError("no")
+
+    resolver = upstream(answering("127.0.0.11"))
+    corefile = partial(forward, "dns.test", options=f"resolver {resolver}")
+    async with Harness(corefile(), Broken) as corepy:
+        resolver.script = answering("127.0.0.12")
+        assert not await corepy.reload(corefile(plugins="broken"))
+        assert (await corepy.ask("a.test")).values == ["192.0.2.11"]
+
+
+async def test_a_resolv_conf_that_could_not_be_read_is_read_again(nameservers, tmp_path, caplog):
+    (path := tmp_path / "resolv.conf").write_text("nameserver 127.0.0.11\n")
+    async with Harness(forward(path, options="max_idle_conns 1")) as corepy:
+        await corepy.ask("a.test")
+        path.write_text("nameserver 127.0.0.12\n")
+        with no_descriptors():
+            await corepy.ask("a.test")
+            await corepy.ask("a.test")
+        assert caplog.text.count("Too many open files") == 1
         assert (await corepy.ask("a.test")).values == ["192.0.2.12"]
 
 
