@@ -28,6 +28,7 @@ class _Consolidation:
 
 class Errors(Plugin):
     name = "errors"
+    sees_dns_updates = True
     replayable = True
 
     def __init__(self, directive: Directive) -> None:

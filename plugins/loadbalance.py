@@ -10,6 +10,7 @@ from .shared.repeats import merged_uses
 
 class Loadbalance(Plugin):
     name = "loadbalance"
+    in_diagnosis = "skip"
     repeatable = True
     replayable = True
 

@@ -25,6 +25,7 @@ MAX_SIGHTINGS = 2
 
 class Loop(Plugin):
     name = "loop"
+    in_diagnosis = "skip"
     replayable = True
 
     def __init__(self, directive: Directive) -> None:

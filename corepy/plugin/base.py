@@ -48,6 +48,8 @@ class Plugin:
     """May pass on another name or type than it got, as `rewrite` does."""
     sees_changed_question: ClassVar[bool] = False
     """`serve` is called again behind the last such plugin, if the question has changed."""
+    sees_dns_updates: ClassVar[bool] = False
+    """`serve` and `observe` also get UPDATE messages, in a block that `takes_dns_updates`."""
 
     zones: Sequence[str] | None = None
     """Queries outside these zones skip the plugin."""
@@ -126,6 +128,8 @@ class Block(BackgroundTasks):
         self.timeouts = Timeouts()
         self.any_class = False
         """Let in queries of classes other than IN."""
+        self.takes_dns_updates = False
+        """Let in UPDATE messages (RFC 2136), for the plugins with `sees_dns_updates`."""
 
     @property
     def host(self) -> "Host":

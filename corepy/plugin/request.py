@@ -13,7 +13,7 @@ from ..wire.query import Query, make_query
 from ..wire.reader import build_body
 from ..wire.response import AnyRecord, Response, to_records
 from .freshness import Read, Version
-from .trace import Peer, ReplayHook, Trace
+from .trace import Peer, ReplayHook, Signer, Trace
 
 MAX_LOOKUP_DEPTH = 8
 _ECHOED = RD | CD
@@ -205,6 +205,20 @@ class Request(msgspec.Struct, frozen=True, eq=False):
         while trace:
             trace.deadline += seconds
             trace = trace.outer
+
+    # Signatures
+
+    def sign_replies(self, signer: Signer) -> None:
+        """Have the final bytes of each reply signed, after EDNS and truncation."""
+        self.trace.signer, self.trace.recording = signer, False
+
+    @property
+    def signed_by(self) -> str | None:
+        """The name of the TSIG key that the client's message was verified with."""
+        trace = self.trace
+        while trace.outer:
+            trace = trace.outer
+        return trace.signer.key_name if trace.signer else None
 
     # Metadata
 

@@ -1,7 +1,7 @@
 """What is noted on a query's way through the chain."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 
@@ -11,6 +11,17 @@ from .freshness import Read
 Peer = tuple[Any, ...]
 """A socket address: the host and the port come first."""
 ReplayHook = Callable[[Peer, bytes], None]
+
+
+class Signer(Protocol):
+    """Signs the replies to one query, as TSIG does."""
+
+    key_name: str
+    size: int
+    """The bytes that `sign` adds."""
+
+    def sign(self, message: bytes) -> bytes:
+        """Called with each finished message, in the order in which they are sent."""
 
 
 class Trace(msgspec.Struct, eq=False):
@@ -36,6 +47,7 @@ class Trace(msgspec.Struct, eq=False):
     question: tuple[str, str] | None = None
     """The name and type that a plugin with `sees_changed_question` met first."""
     outer: "Trace | None" = None
+    signer: Signer | None = None
 
     def absorb(self, inner: "Trace") -> None:
         """What an inner look-up depended on, the outer query depends on too."""

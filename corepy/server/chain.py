@@ -24,6 +24,8 @@ class Chain:
             self.enter = _link_all([plugin], self.enter)
             if again and plugin is again[0]:
                 self.enter = _noting_question(self.enter)
+        self.update_observers = tuple(p for p in self.observers if p.sees_dns_updates is True)
+        self.enter_update = _link_all([p for p in serving if p.sees_dns_updates is True], _refuse)
 
 
 def _link_all(plugins: list[Plugin], following: Handler) -> Handler:

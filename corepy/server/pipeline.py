@@ -13,14 +13,15 @@ from ..plugin.trace import Peer, Trace
 from ..plugin.tracebacks import waiting_at
 from ..report.logs import log
 from ..report.metrics import Counter
-from ..wire.codes import TYPE_NAMES
+from ..wire.codes import OPCODE, TYPE_NAMES
 from ..wire.fit import fit
-from ..wire.query import BadQueryError, parse_query
+from ..wire.query import UPDATE, BadQueryError, is_update, parse_query, parse_update
 from ..wire.response import Response
 from .binding import Client, LocalAddress
 from .chain import tell_observers
 from .guard import report, report_exception
 from .replay import ReplayTable
+from .signing import fit_and_sign
 
 DEADLINE = 4.5
 """Seconds for a query: less than the 5 after which resolvers ask again."""
@@ -60,7 +61,12 @@ class Pipeline:
         try:
             query = parse_query(data)
         except BadQueryError as error:
-            return error.reply or b""
+            if not (local.binding.router.takes_dns_updates and is_update(data)):
+                return error.reply or b""
+            try:
+                query = parse_update(data)
+            except BadQueryError as damage:
+                return damage.reply
         started = monotonic()
         trace = Trace(started, started + DEADLINE, self._replaying)
         request = Request(query.name, TYPE_NAMES[query.qtype], query, peer, local, trace)
@@ -76,11 +82,19 @@ class Pipeline:
     async def _answer(self, request: Request, local: LocalAddress, client: Client) -> None:
         router, trace = local.binding.router, request.trace
         try:
-            response = await router.route(request)
-            sent = b"" if response.dropped else fit(request.query, response, local.stream)
+            if request.query.flags & OPCODE == UPDATE:
+                response = await router.route_update(request)
+            else:
+                response = await router.route(request)
+            if response.dropped:
+                sent = b""
+            elif trace.signer is None:
+                sent = fit(request.query, response, local.stream)
+            else:
+                sent = fit_and_sign(request, response, local.stream)
         except Exception as error:
             response = report_exception(trace.answerer or "server", request, error)
-            sent = fit(request.query, response, local.stream)
+            sent = fit_and_sign(request, response, local.stream)
         if self._running.pop(request, None) is None:
             return  # it was overdue, and has had its SERVFAIL
         if response.more is not None and local.stream:
@@ -100,10 +114,10 @@ class Pipeline:
         request.forbid_replay()
         try:
             await client.deliver_stream([sent])
-            await client.deliver_stream(fit(request.query, r, True) for r in first.more or ())
+            await client.deliver_stream(fit_and_sign(request, r, True) for r in first.more or ())
         except Exception as error:
             failure = report_exception(request.answerer, request, error)
-            await client.deliver_stream([fit(request.query, failure, True)])
+            await client.deliver_stream([fit_and_sign(request, failure, True)])
 
     def _fail_overdue(self) -> None:
         time = monotonic()
@@ -112,7 +126,7 @@ class Pipeline:
             cause = f"no response after {time - request.trace.started:.1f} s"
             response = report(request.answerer, request, cause, partial(waiting_at, task))
             task.cancel()
-            sent = fit(request.query, response, local.stream)
+            sent = fit_and_sign(request, response, local.stream)
             client.deliver(sent, request.peer, local)
             tell_observers(request, response, sent)
         self._sweep = None

@@ -25,6 +25,7 @@ class Router:
         blocks = [chain.block for group in chains.values() for chain in group]
         self.place = f"{blocks[0].source.file}:{blocks[0].source.line}"
         self._any_class = any(block.any_class for block in blocks)
+        self.takes_dns_updates = any(block.takes_dns_updates for block in blocks)
         self._plain = not any(block.filter or block.prepare for block in blocks)
         self._only_root = self._zones == (".",)
         self.timeouts = next((b.timeouts for b in blocks if b.timeouts != Timeouts()), Timeouts())
@@ -44,6 +45,25 @@ class Router:
             return self._turn_away(request, "REFUSED")
         trace.zone, trace.view, trace.observers = zone, chain.block.view, chain.observers
         return chain.enter(request)
+
+    def route_update(self, request: Request) -> Awaitable[Response]:
+        """An UPDATE goes to a block for its zone that takes them, and meets no other plugin."""
+        trace, edns = request.trace, request.query.edns
+        trace.recording = False
+        zone = self._zones.match(request.name)
+        for chain in self.chains[zone] if zone else ():
+            block = chain.block
+            if not zone or not block.takes_dns_updates:
+                continue
+            trace.metadata = None
+            if block.prepare:
+                block.prepare(request)
+            if block.filter is None or block.filter(request):
+                trace.zone, trace.view, trace.observers = zone, block.view, chain.update_observers
+                if edns is not None and edns.version:
+                    return _fail(request, "BADVERS")
+                return chain.enter_update(request)
+        return _fail(request, "NOTIMP")
 
     def _choose(self, request: Request) -> tuple[str | None, Chain | None]:
         zones = list(self._zones_holding(request.name))
@@ -71,6 +91,10 @@ class Router:
     async def _turn_away(self, request: Request, rcode: str) -> Response:
         request.trace.observers = self._unrouted
         return request.fail(rcode)
+
+
+async def _fail(request: Request, rcode: str) -> Response:
+    return request.fail(rcode)
 
 
 def build_routers(configuration: Configuration) -> dict[Address, Router]:

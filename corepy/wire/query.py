@@ -10,7 +10,7 @@ from .names import MAX_LABEL, MAX_NAME, PLAIN, decode_name, encode_name, read_na
 
 HEADER = Struct("!HHHHHH")
 TYPE_AND_CLASS = Struct("!HH")
-NOTIFY = 4 << 11
+NOTIFY, UPDATE = 4 << 11, 5 << 11
 _LOWER_OR_HIGH = bytes(byte if byte in PLAIN else 0xFF for byte in range(256)).lower()
 
 
@@ -71,6 +71,22 @@ def parse_query(data: bytes) -> Query:
     except UnicodeDecodeError:
         name = decode_name(qname.lower())
     return Query(data, query_id, flags, name, qname, qtype, qclass, edns)
+
+
+def is_update(data: bytes) -> bool:
+    return len(data) >= HEADER_SIZE and data[2] << 8 & (QR | OPCODE) == UPDATE
+
+
+def parse_update(data: bytes) -> Query:
+    """An UPDATE (RFC 2136). Its zone stands as the question, and its sections have no limits."""
+    query_id, flags, zones, prerequisites, changes, additionals = HEADER.unpack_from(data)
+    try:
+        zone = parse_query(HEADER.pack(query_id, 0, zones, 0, 0, 0) + data[HEADER_SIZE:])
+        at = HEADER_SIZE + len(zone.qname) + 4
+        edns = _find_opt(data, at, prerequisites + changes, additionals)
+    except (IndexError, WireError):
+        raise BadQueryError(data, "FORMERR") from None
+    return Query(data, query_id, flags, zone.name, zone.qname, zone.qtype, zone.qclass, edns)
 
 
 def _find_opt(data: bytes, at: int, before: int, additionals: int) -> Edns | None:
