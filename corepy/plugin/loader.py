@@ -14,7 +14,7 @@ from ..corefile.zones import Zones
 from ..report.logs import plugin_logger
 from .base import Block, Configuration, Host, Plugin, overrides
 from .order import COREDNS_ORDER, RETIRED, OrderError, in_running_order
-from .registry import installed_plugins, origin_of
+from .registry import installed_plugins, load_installed, origin_of
 from .tracebacks import raised_at, summary
 
 _HOOKS = [name for name, member in vars(Plugin).items() if inspect.isfunction(member)]
@@ -78,15 +78,6 @@ def blaming(directive: Directive, plugin: type[Plugin] | None = None) -> Iterato
         code = getattr(plugin and plugin.__init__, "__code__", None)
         place = raised_at(error, code.co_filename if code else None)
         raise directive.error(summary(error) + (f" (at {place})" if place else "")) from error
-
-
-def load_installed(name: str) -> type[Plugin]:
-    plugin = installed_plugins()[name].load()
-    if not (isinstance(plugin, type) and issubclass(plugin, Plugin)):
-        raise TypeError(f"its entry point {installed_plugins()[name].value} is not a Plugin class")
-    if getattr(plugin, "name", None) != name:
-        raise TypeError(f"its class must set name = {name!r}, as its entry point says")
-    return plugin
 
 
 def _fill(block: Block) -> None:

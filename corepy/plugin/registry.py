@@ -3,6 +3,8 @@
 from functools import cache
 from importlib.metadata import Distribution, EntryPoint, entry_points
 
+from .base import Plugin
+
 DISTRIBUTION = "corepy-dns"
 BUILT_IN = "built in"
 
@@ -27,3 +29,12 @@ def origin_of(point: EntryPoint) -> str:
 @cache
 def _name_and_version(distribution: Distribution) -> tuple[str, str]:
     return distribution.name, distribution.version
+
+
+def load_installed(name: str) -> type[Plugin]:
+    plugin = installed_plugins()[name].load()
+    if not (isinstance(plugin, type) and issubclass(plugin, Plugin)):
+        raise TypeError(f"its entry point {installed_plugins()[name].value} is not a Plugin class")
+    if getattr(plugin, "name", None) != name:
+        raise TypeError(f"its class must set name = {name!r}, as its entry point says")
+    return plugin

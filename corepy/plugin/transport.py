@@ -2,15 +2,15 @@
 
 import socket
 from collections.abc import Sequence
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from ..corefile.errors import ConfigError, nearest
 from ..corefile.parser import ServerBlock
 from ..corefile.values import format_address
 from ..corefile.zones import parse_key
-from .registry import registered
 from .trace import Peer
-from .tracebacks import summary
 
 PLAIN = "dns"
 _NOT_SUPPORTED = {"https3": "DNS over HTTP/3"}
@@ -51,10 +51,15 @@ class ProxyHeaders(Protocol):
         """What follows the header, and the client."""
 
 
+@cache
+def _installed_transports() -> dict[str, EntryPoint]:
+    return {point.name: point for point in entry_points(group="corepy.transports")}
+
+
 def load_transport(scheme: str) -> type[Transport]:
     if scheme == PLAIN:
         return Transport
-    points = registered("corepy.transports")
+    points = _installed_transports()
     if scheme not in points:
         if scheme in _NOT_SUPPORTED:
             raise ValueError(f"corepy does not support {_NOT_SUPPORTED[scheme]} ({scheme}://)")
@@ -64,7 +69,7 @@ def load_transport(scheme: str) -> type[Transport]:
     try:
         transport = points[scheme].load()
     except Exception as error:
-        raise ValueError(f"{scheme}:// failed to load: {summary(error)}") from error
+        raise ValueError(f"{scheme}:// failed to load: {error!r}") from error
     if not (isinstance(transport, type) and issubclass(transport, Transport)):
         raise ValueError(f"the entry point {points[scheme].value} is not a Listener class")
     if transport.scheme != scheme:
