@@ -8,19 +8,20 @@ import logging
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
+from itertools import chain, repeat
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar, overload
+from typing import Any, ClassVar, Literal, TypeVar, overload
 
 from ..corefile.directive import Directive
-from ..corefile.errors import ConfigError
 from ..corefile.files import Sources, read_text
 from ..corefile.parser import ServerBlock
-from ..corefile.zones import Zones, parse_key
+from ..corefile.zones import Zones
 from ..wire.response import Response
 from .request import Request
 from .resources import SharedResources
 from .tasks import BackgroundTasks
 from .timeouts import Timeouts
+from .transport import PLAIN, Address, ProxyHeaders, read_keys
 
 T = TypeVar("T")
 P = TypeVar("P", bound="Plugin")
@@ -50,6 +51,15 @@ class Plugin:
     """`serve` is called again behind the last such plugin, if the question has changed."""
     sees_dns_updates: ClassVar[bool] = False
     """`serve` and `observe` also get UPDATE messages, in a block that `takes_dns_updates`."""
+    in_diagnosis: ClassVar[Literal["run", "skip", "remote", "unknown"]] = "unknown"
+    """What `corepy explain` does with it. A subclass must say so again.
+
+    run: it is started and asked, with `block.checking` true, and then sends and writes nothing.
+    skip: it never decides whether a name resolves. remote: it is made but never started, and may
+    answer the names in its `zones`. unknown: it is not made, and may answer any name.
+    """
+    data_file_argument: ClassVar[str | None] = None
+    """Its first argument names a data file, and this is the default. `explain` may lack it."""
 
     zones: Sequence[str] | None = None
     """Queries outside these zones skip the plugin."""
@@ -106,8 +116,11 @@ class Block(BackgroundTasks):
     def __init__(self, source: ServerBlock, configuration: "Configuration", port: int) -> None:
         super().__init__()
         self.source, self.configuration = source, configuration
-        self.keys = _read_keys(source, port)
+        keys = read_keys(source, port)
+        self.keys = [(zone, port) for _, zone, port in keys]
         """Pairs of zone and port."""
+        self.schemes = [scheme for scheme, _, _ in keys]
+        """For each key, "dns" or another transport's scheme, such as "tls"."""
         self.zones = Zones(zone for zone, _ in self.keys)
         self.plugins: list[Plugin] = []
         """In running order."""
@@ -126,6 +139,9 @@ class Block(BackgroundTasks):
         self.prepare: Callable[[Request], None] | None = None
         """Runs before the filter and the chain, to publish metadata."""
         self.timeouts = Timeouts()
+        self.socket_count = 0
+        """If set, so many sockets share each address."""
+        self.proxy_headers: ProxyHeaders | None = None
         self.any_class = False
         """Let in queries of classes other than IN."""
         self.takes_dns_updates = False
@@ -139,6 +155,16 @@ class Block(BackgroundTasks):
     def checking(self) -> bool:
         """True if the Corefile is only being checked, perhaps far from where it will run."""
         return self.configuration.checking
+
+    def served(self) -> list[tuple[Address, str]]:
+        """Each address that the block listens on, with each of its zones there."""
+        schemes = chain(self.schemes, repeat(PLAIN))  # a plugin may have added keys
+        pairs = (
+            (Address(scheme, host, port), zone)
+            for (zone, port), scheme in zip(self.keys, schemes, strict=False)
+            for host in self.addresses or [""]
+        )
+        return list(dict.fromkeys(pairs))
 
     @overload
     def plugin(self, which: str) -> Any: ...
@@ -183,17 +209,6 @@ class Block(BackgroundTasks):
         return await self.host.acquire(self.configuration, key, open)
 
 
-def _read_keys(source: ServerBlock, default_port: int) -> list[tuple[str, int]]:
-    keys: list[tuple[str, int]] = []
-    for key in source.keys:
-        try:
-            zones, port = parse_key(key)
-        except ValueError as error:
-            raise ConfigError(source.file, source.line, str(error)) from None
-        keys += [(zone, default_port if port is None else port) for zone in zones]
-    return keys
-
-
 @dataclass(eq=False)
 class Configuration:
     """All that one reading of a Corefile made."""
@@ -220,7 +235,7 @@ class Host(SharedResources):
         self.sources = Sources()
         """The files of the latest attempt to load one, whether it succeeded or not."""
         self.listening: dict[tuple[str, int], int] = {}
-        """For each host and port of the Corefile that has a socket, the port that it got."""
+        """For each host and port of the Corefile that serves plain DNS, the port that it got."""
         self.draining = False
         self.exit_code = 0
         self.reload_wanted = False
