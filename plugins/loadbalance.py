@@ -3,9 +3,11 @@
 from ipaddress import ip_address
 from random import shuffle
 
-from corepy import Directive, Handler, Plugin, Record, Request, Response
+from corepy import TYPES, Directive, Handler, Plugin, Record, Request, Response
 
 from .shared.repeats import merged_uses
+
+_SRV, _LARGE = TYPES["SRV"], 4096
 
 
 class Loadbalance(Plugin):
@@ -33,7 +35,9 @@ class Loadbalance(Plugin):
         body = response.body
         if (body.runs_suffice and not body.runs) or request.type in ("AXFR", "IXFR"):
             return response
-        if body.runs_suffice and not self._preferred:
+        # A large SRV answer has a name for each address, so repacking it would vary nothing.
+        in_place = body.runs_suffice or (len(body.data) > _LARGE and body.answer_types == (_SRV,))
+        if in_place and not self._preferred:
             response.body = body.shuffled()
             request.vary_replays()
         else:

@@ -1,7 +1,9 @@
 """The three record sections of a reply, packed and ready to send."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import accumulate
 from random import shuffle
 from struct import Struct
 
@@ -35,6 +37,8 @@ class Body(msgspec.Struct, frozen=True, gc=False):
     runs: tuple[Run, ...] = ()
     runs_suffice: bool = True
     """In each section CNAMEs lead, addresses form one run at the end, and there is no MX."""
+    compressed: bool = False
+    """Packing it again would make it no smaller."""
 
     @staticmethod
     def of_addresses(addresses: Sequence[bytes], ttl: int) -> "Body":
@@ -45,6 +49,33 @@ class Body(msgspec.Struct, frozen=True, gc=False):
         kind = A if width == 4 else AAAA
         head = QUESTION_POINTER + RECORD_FIELDS.pack(kind, IN, ttl, width)
         return address_body(head + head.join(addresses), kind, len(addresses), ttl)
+
+    @staticmethod
+    def of_answers(kind: int, ttl: int, data: Sequence[bytes]) -> "Body":
+        """The data of records of one type, not A, AAAA or MX, that the question owns."""
+        records = [QUESTION_POINTER + RECORD_FIELDS.pack(kind, IN, ttl, len(x)) + x for x in data]
+        offsets = tuple(accumulate(map(len, records[:-1]), initial=6))
+        return (
+            Body(b"".join(records), len(data), 0, 0, offsets, ttl, ttl, (kind,), compressed=True)
+            if data
+            else EMPTY
+        )
+
+    def cut(self, room: int) -> tuple[bytes, tuple[int, int, int]]:
+        """The leading records that fit in `room` bytes, and each section's count.
+
+        A pointer only leads backwards, so they need no repacking.
+        """
+        data = self.data
+
+        def end_of(ttl_at: int) -> int:
+            return ttl_at + 6 + (data[ttl_at + 4] << 8 | data[ttl_at + 5])
+
+        count = bisect_right(self.ttl_offsets, room, key=end_of)
+        answers = min(count, self.answers)
+        authorities = min(count - answers, self.authorities)
+        end = end_of(self.ttl_offsets[count - 1]) if count else 0
+        return data[:end], (answers, authorities, count - answers - authorities)
 
     def with_ttl(self, ttl: int) -> "Body":
         """The same records, each with this TTL."""
@@ -72,10 +103,10 @@ EMPTY = Body()
 def address_body(data: bytes, kind: int, count: int, ttl: int) -> Body:
     """For address records of one type and TTL, whose owners all point to the question."""
     offsets, types, runs = _address_layout(kind, count)
-    return Body(data, count, 0, 0, offsets, ttl, ttl, types, (), runs)
+    return Body(data, count, 0, 0, offsets, ttl, ttl, types, (), runs, True, True)
 
 
-@lru_cache(maxsize=128)
+@lru_cache(maxsize=32)
 def _address_layout(
     kind: int, count: int
 ) -> tuple[tuple[int, ...], tuple[int, ...], tuple[Run, ...]]:

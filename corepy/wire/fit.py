@@ -33,8 +33,12 @@ def fit(query: Query, response: Response, stream: bool) -> bytes:
         room -= len(opt)
     flags = QR | query.flags & OPCODE | response.flags & _RESPONSE_FLAGS | rcode & 0xF
     data, answers, authorities, extras = body.data, body.answers, body.authorities, body.additionals
-    if len(data) > room or (response.qname != qname and response.qname.lower() != qname.lower()):
-        data, (answers, authorities, extras) = pack_body(qname, response.records(), room)
+    renamed = response.qname != qname and response.qname.lower() != qname.lower()
+    if renamed or len(data) > room:
+        if body.compressed and not renamed:
+            data, (answers, authorities, extras) = body.cut(room)
+        else:
+            data, (answers, authorities, extras) = pack_body(qname, response.records(), room)
         if answers + authorities + extras < len(body.ttl_offsets):
             flags |= TC
     header = HEADER.pack(query.id, flags, 1, answers, authorities, extras + 1 if opt else extras)

@@ -2,6 +2,8 @@
 
 from struct import error as StructError
 
+from msgspec.structs import replace
+
 from .body import ADDRESS_SIZE, RECORD_FIELDS, Body
 from .codes import HEADER_SIZE, IN, OPT, QR, TYPE_NAMES, WireError
 from .edns import OPT_RECORDS, Edns
@@ -96,6 +98,7 @@ def build_body(qname: bytes | None, *sections: list[Record]) -> Body:
     """Pack three sections for a question. With no name, uncompressed, for any question."""
     data, counts = pack_body(qname, sections)
     try:
-        return scan(*_behind_question(qname or b"\0", data), tuple(counts))[0]
+        body = scan(*_behind_question(qname or b"\0", data), tuple(counts))[0]
     except (WireError, IrregularError) as error:
         raise ValueError(f"cannot pack these records: {error}") from None
+    return replace(body, compressed=True) if qname else body

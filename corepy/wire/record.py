@@ -1,5 +1,6 @@
 """One resource record, with its data left in wire form so that nothing is lost."""
 
+from ipaddress import IPv4Address, IPv6Address
 from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
 from struct import pack
 from typing import NamedTuple
@@ -26,8 +27,9 @@ class Record(NamedTuple):
     klass: int = IN
 
     @staticmethod
-    def of_address(name: str, ttl: int, address: str) -> "Record":
+    def of_address(name: str, ttl: int, address: "str | IPv4Address | IPv6Address") -> "Record":
         """An A or AAAA record, whichever the address needs."""
+        address = str(address)
         kind, family = ("AAAA", AF_INET6) if ":" in address else ("A", AF_INET)
         try:
             return Record(name, kind, ttl, inet_pton(family, address))

@@ -150,9 +150,9 @@ class Response(msgspec.Struct, eq=False):
 
     @property
     def body(self) -> Body:
-        """The records in packed form. Reading it ends any editing of the dnslib lists."""
+        """The records in packed form. Assigning it ends any editing of the dnslib lists."""
         if self._objects is not None:
-            self.set_records(*self._objects)
+            return build_body(self.qname, *map(to_records, self._objects))
         return self._body
 
     @body.setter

@@ -1,30 +1,25 @@
 """What the options let clients see of a store. Each method tells `read` what it looked at."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-
-import msgspec
+from functools import partial
+from random import randrange
 
 from corepy import Version
 
 from .entries import Endpoint, Port, Service
 from .names import Query
 from .options import Options
+from .sampling import Limit, within
+from .sampling import Target as Target
 from .store import NO_BACKENDS, Backends, Store, endpoints_key
 
 Reader = Callable[[Version], None]
 """`Request.depend_on`, or `ignore`."""
+_FEW = 16
 
 
 def ignore(version: Version) -> None:
     """The reader of a caller that keeps no answers."""
-
-
-class Target(msgspec.Struct, frozen=True, gc=False):
-    """One host and port that a name leads to."""
-
-    host: str
-    port: int | None = None
-    endpoint: Endpoint | None = None
 
 
 class Catalog:
@@ -55,20 +50,28 @@ class Catalog:
         read(self._versions[endpoints_key(service.key)])
         return self.store.backends.get(service.key, NO_BACKENDS)
 
-    def endpoint_targets(self, service: Service, query: Query, read: Reader) -> list[Target]:
-        """The Service's ready endpoints, narrowed to the query's endpoint or port."""
+    def endpoint_targets(
+        self, service: Service, query: Query, read: Reader, limit: Limit | None = None
+    ) -> list[Target]:
+        """The Service's ready endpoints, narrowed to the query's endpoint, port or topology zone.
+
+        With a `limit`, those of a large Service may be only a `Sample`.
+        """
         backends = self.backends(service, read)
-        found: Iterable[tuple[Endpoint, tuple[Port, ...]]]
         if query.endpoint:
             found = backends.labelled(query.endpoint, self.options.endpoint_pod_names)
-        else:
-            found = backends.ready()
-        return [
-            Target(endpoint.host, port.number, endpoint)
-            for endpoint, ports in found
-            if endpoint.ready
-            for port in _asked_for(ports, query)
-        ]
+            return [
+                Target(endpoint.host, port.number, endpoint)
+                for endpoint, ports in found
+                if endpoint.ready
+                for port in _asked_for(ports, query)
+            ]
+        groups = [(part.endpoints, _asked_for(part.ports, query)) for part in backends.slices]
+        if limit and sum([len(x) * len(ports) for x, ports in groups]) > _FEW:
+            return within(
+                limit, partial(_targets, groups, query.topology), self.options.endpoint_pod_names
+            )
+        return list(_targets(groups, query.topology))
 
     def services_at(self, address: str, read: Reader, external: bool = False) -> list[Service]:
         """Those with this cluster IP, or this external address."""
@@ -87,6 +90,25 @@ class Catalog:
         for key in keys:
             read(self._versions[key])
         return list(filter(None, map(self.store.services.entries.get, sorted(keys))))
+
+
+def _targets(
+    groups: list[tuple[tuple[Endpoint, ...], Sequence[Port]]], zone: str, rotated: bool = False
+) -> Iterator[Target]:
+    """Each is made when it is asked for. If `rotated`, any endpoint may be the first."""
+    if rotated:
+        at, first = 0, randrange(sum([len(endpoints) for endpoints, _ in groups]))
+        while first >= len(groups[at][0]):
+            at, first = at + 1, first - len(groups[at][0])
+        split, ports = groups[at]
+        groups = [(split[first:], ports), *groups[at + 1 :], *groups[:at], (split[:first], ports)]
+    return (
+        Target(endpoint.host, port.number, endpoint)
+        for endpoints, ports in groups
+        for endpoint in endpoints
+        if endpoint.ready and (not zone or endpoint.zone == zone)
+        for port in ports
+    )
 
 
 def host_targets(hosts: Iterable[str], service: Service, query: Query) -> list[Target]:

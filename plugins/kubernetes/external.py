@@ -9,6 +9,7 @@ from .catalog import Catalog, Reader, Target, host_targets
 from .entries import Service
 from .names import Query
 from .publisher import NO_DATA, NO_NAME, Answer, Publisher
+from .sampling import Limit
 
 
 class ExternalRecords(Publisher):
@@ -20,7 +21,7 @@ class ExternalRecords(Publisher):
         super().__init__(catalog, zones, ttl, f"ns1.{apex}", f"hostmaster.{apex}")
         self._apex_labels, self._headless = apex, headless
 
-    def resolve(self, zone: str, name: str, type: str, read: Reader) -> Answer:
+    def resolve(self, zone: str, name: str, type: str, read: Reader, room: int = 0) -> Answer:
         if name == zone:
             return self._apex(zone, type, read)
         if name == names.under(self._server, zone):
@@ -37,7 +38,8 @@ class ExternalRecords(Publisher):
         if not query.service:
             return NO_DATA if self.catalog.exposes(query.namespace, read) else NO_NAME
         service = self.catalog.service(entries.key(query.namespace, query.service), read)
-        if service is None or not (targets := self._targets(service, query, read)):
+        limit = Limit(type, room, len(zone)) if room else None
+        if service is None or not (targets := self._targets(service, query, read, limit)):
             return NO_NAME
         if type in ("A", "AAAA", "CNAME"):
             return self._hosts(name, type, targets)
@@ -45,9 +47,11 @@ class ExternalRecords(Publisher):
             return self._locations(name, names.under(service.key, zone), targets)
         return NO_DATA
 
-    def _targets(self, service: Service, query: Query, read: Reader) -> list[Target]:
+    def _targets(
+        self, service: Service, query: Query, read: Reader, limit: Limit | None = None
+    ) -> list[Target]:
         if self._shows_endpoints(service) and (service.headless or query.endpoint):
-            return self.catalog.endpoint_targets(service, query, read)
+            return self.catalog.endpoint_targets(service, query, read, limit)
         return host_targets(service.external_hosts, service, query)
 
     def _shows_endpoints(self, service: Service) -> bool:

@@ -10,6 +10,7 @@ from corepy import Record, Zones
 from . import addresses, names
 from .catalog import Catalog, Reader, Target, ignore
 from .entries import Service
+from .sampling import Sample
 from .store import ANY_KEY
 
 _SOA_TIMERS = 7200, 1800, 86400  # refresh, retry, expire
@@ -24,6 +25,8 @@ class Answer(msgspec.Struct, frozen=True, gc=False):
     glue: Sequence[str] = ()
     """SRV targets outside the zone, whose addresses belong in the additional section."""
     rcode: str = "NOERROR"
+    truncated: bool = False
+    """There are more records than these, which already are more than the client takes."""
 
 
 NO_NAME = Answer(rcode="NXDOMAIN")
@@ -49,8 +52,8 @@ class Publisher(ABC):
         return self.resolve(zone, name, type, ignore) if zone else None
 
     @abstractmethod
-    def resolve(self, zone: str, name: str, type: str, read: Reader) -> Answer:
-        """The answer for a name in `zone`."""
+    def resolve(self, zone: str, name: str, type: str, read: Reader, room: int = 0) -> Answer:
+        """The answer for a name in `zone`: whole, or as far as it can fill `room` bytes."""
 
     @abstractmethod
     def _name_servers(self, zone: str, read: Reader) -> list[Record]:
@@ -107,14 +110,18 @@ class Publisher(ABC):
         hosts = dict.fromkeys([target.host for target in targets])
         found = [Record.of_address(name, self.ttl, x) for x in hosts if not addresses.is_name(x)]
         if found or not hosts:
-            return Answer([record for record in found if record.type == type])
+            return Answer(
+                [record for record in found if record.type == type],
+                truncated=isinstance(targets, Sample),
+            )
         alias = min(hosts)
         record = Record.of_target(name, "CNAME", self._service_ttl, alias)
         return Answer([record], follow=None if type == "CNAME" else alias)
 
     def _locations(self, name: str, parent: str, targets: list[Target]) -> Answer:
         """An SRV answer. `parent` is the Service's own name, and holds its endpoints' names."""
-        weight = max(1, 100 // (len(targets) or 1))
+        truncated = isinstance(targets, Sample)
+        weight = max(1, 100 // (getattr(targets, "total", len(targets)) or 1))
         ports: dict[tuple[str, int], None] = {}
         additional: dict[Record, None] = {}
         outside: dict[str, None] = {}
@@ -125,11 +132,11 @@ class Publisher(ABC):
             ports[host, target.port] = None
             if addresses.is_name(target.host):
                 outside[host] = None
-            else:
+            elif not truncated:
                 additional[Record.of_address(host, self.ttl, target.host)] = None
         ttl = self._service_ttl
         records = [Record.of_target(name, "SRV", ttl, x, 0, weight, port) for x, port in ports]
-        return Answer(records, list(additional), glue=list(outside))
+        return Answer(records, list(additional), glue=list(outside), truncated=truncated)
 
     def _host_name(self, parent: str, target: Target) -> str:
         if addresses.is_name(target.host):

@@ -10,6 +10,7 @@ from .entries import Service
 from .names import Query
 from .options import Options
 from .publisher import NO_DATA, NO_NAME, Answer, Publisher
+from .sampling import Limit, Sample
 from .store import Store, pod_key
 
 SCHEMA_VERSION = "1.1.0"
@@ -28,7 +29,13 @@ class Records(Publisher):
         self._store, self._options = store, options
 
     def resolve(
-        self, zone: str, name: str, type: str, read: Reader, aliases: tuple[str, ...] = ()
+        self,
+        zone: str,
+        name: str,
+        type: str,
+        read: Reader,
+        room: int = 0,
+        aliases: tuple[str, ...] = (),
     ) -> Answer:
         """`aliases` are the names whose CNAME records led here."""
         if name == zone:
@@ -40,16 +47,21 @@ class Records(Publisher):
             return self._other_name(zone, name, type, read)
         if not query.service:
             return NO_DATA if self._has_children(query, read) else NO_NAME
-        targets = self._service(query, read) if query.kind == "svc" else self._pod(query, read)
+        if query.kind == "svc":
+            targets = self._service(query, read, Limit(type, room, len(zone)) if room else None)
+        else:
+            targets = self._pod(query, read)
         if targets is None:
             return NO_NAME
         if type in ("A", "AAAA", "CNAME"):
             answer = self._hosts(name, type, targets)
-            return self._follow(zone, answer, type, read, aliases) if answer.follow else answer
+            return (
+                self._follow(zone, answer, type, read, room, aliases) if answer.follow else answer
+            )
         if type == "SRV":
             parent = names.under(f"{query.service}.{query.namespace}.{query.kind}", zone)
             inside = [target for target in targets if not addresses.is_name(target.host)]
-            return self._locations(name, parent, inside)
+            return self._locations(name, parent, targets if isinstance(targets, Sample) else inside)
         return NO_DATA
 
     def _has_children(self, query: Query, read: Reader) -> bool:
@@ -59,28 +71,31 @@ class Records(Publisher):
         disabled = query.kind == "pod" and self._options.pods == "disabled"
         return not disabled and self.catalog.exposes(query.namespace, read)
 
-    def _service(self, query: Query, read: Reader) -> list[Target] | None:
+    def _service(self, query: Query, read: Reader, limit: Limit | None) -> list[Target] | None:
         """None if the name does not exist."""
         catalog = self.catalog
         service = catalog.service(entries.key(query.namespace, query.service), read)
         if service is None:
             return None
         if query.topology:
-            return self._in_topology(service, query, read) if service.headless else None
+            return self._in_topology(service, query, read, limit) if service.headless else None
         if service.external_name is not None:
             narrowed = query.endpoint or query.port or query.protocol
             usable = addresses.is_name(service.external_name) and not narrowed
             return [Target(service.external_name)] if usable else None
         if service.headless or query.endpoint:
-            return catalog.endpoint_targets(service, query, read) or None
+            return catalog.endpoint_targets(service, query, read, limit) or None
         if self._options.ignore_empty_service and not any(catalog.backends(service, read).ready()):
             return None
         return host_targets(service.cluster_ips, service, query) or None
 
-    def _in_topology(self, service: Service, query: Query, read: Reader) -> list[Target]:
-        targets = self.catalog.endpoint_targets(service, query, read)
-        near = [x for x in targets if x.endpoint and x.endpoint.zone == query.topology]
-        return targets if query.prefer and not near else near
+    def _in_topology(
+        self, service: Service, query: Query, read: Reader, limit: Limit | None
+    ) -> list[Target]:
+        near = self.catalog.endpoint_targets(service, query, read, limit)
+        if near or not query.prefer:
+            return near
+        return self.catalog.endpoint_targets(service, Query(), read, limit)
 
     def _pod(self, query: Query, read: Reader) -> list[Target] | None:
         address = addresses.from_dashed(query.service)
@@ -94,7 +109,7 @@ class Records(Publisher):
         return [Target(address, 0)]
 
     def _follow(
-        self, zone: str, alias: Answer, type: str, read: Reader, aliases: tuple[str, ...]
+        self, zone: str, alias: Answer, type: str, read: Reader, room: int, aliases: tuple[str, ...]
     ) -> Answer:
         """Complete a CNAME into this zone. As in CoreDNS, one that leads nowhere is left out."""
         target, aliases = alias.follow or "", (*aliases, alias.records[0].name)
@@ -102,10 +117,10 @@ class Records(Publisher):
             return NO_DATA
         if self.zones.match(target) != zone or (zone == "." and not names.parse(target, zone)):
             return alias
-        rest = self.resolve(zone, target, type, read, aliases)
+        rest = self.resolve(zone, target, type, read, room, aliases)
         if not rest.records:
             return NO_DATA
-        return Answer([*alias.records, *rest.records], follow=rest.follow)
+        return Answer([*alias.records, *rest.records], follow=rest.follow, truncated=rest.truncated)
 
     def _other_name(self, zone: str, name: str, type: str, read: Reader) -> Answer:
         if name == names.under(_SERVER, zone):

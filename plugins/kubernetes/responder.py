@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterable
 
-from corepy import Body, Handler, Request, Response, Zones, pack_records
+from corepy import TYPES, Body, Handler, Request, Response, Zones, pack_records
 
 from .publisher import Answer, Publisher
-from .recent import RecentAnswers
 from .store import ANY_KEY
 
 Explainer = Callable[[str, str], str | None]
 """Why this name has no record of this type."""
 
 _OTHER_ERROR, _NOT_READY = 0, 14  # Extended DNS Error codes
+_SRV = TYPES["SRV"]
 _REASON = "kubernetes/reason"
 _USUAL_MIN_TTL = 5
 """The cache's default floor, which must not undo a lower `ttl`."""
@@ -21,7 +21,7 @@ class Responder:
     def __init__(
         self, publisher: Publisher, fallthrough: Iterable[str], explain: Explainer | None = None
     ) -> None:
-        self.publisher, self._recent = publisher, RecentAnswers(publisher)
+        self.publisher = publisher
         self._store = store = publisher.catalog.store
         self._fallthrough, self._explain = Zones(fallthrough), explain
         self._firm_ttl = min(publisher.ttl, publisher.catalog.options.ttl) < _USUAL_MIN_TTL
@@ -38,13 +38,19 @@ class Responder:
             return await next(request)
         if type in ("AXFR", "IXFR"):
             return request.fail("REFUSED")
-        answer = self._recent.resolve(zone, request)
+        answer = publisher.resolve(zone, name, type, request.depend_on, request.max_size)
         if records := answer.records:
             if type in ("A", "AAAA") and records[0].type == type:
                 packed = [record.rdata for record in records]
                 response = request.respond(Body.of_addresses(packed, publisher.ttl))
+            elif type == "SRV" and not (answer.additional or answer.glue):
+                data = [record.rdata for record in records]
+                response = request.respond(Body.of_answers(_SRV, records[0].ttl, data))
             else:
                 response = await _completed(request, answer)
+            if answer.truncated:
+                response.truncated = True
+                request.forbid_replay()  # so that every endpoint gets its turn
         elif answer.rcode == "NXDOMAIN" and not self._store.synced:
             return await self._before_sync(request, zone, next)
         elif answer.rcode == "NXDOMAIN" and self._fallthrough.covers(name):
