@@ -50,8 +50,13 @@ class Request(msgspec.Struct, frozen=True, eq=False):
 
     @property
     def transport(self) -> str:
-        """Either "udp" or "tcp"."""
+        """Either "udp" or "tcp". It is "tcp" for all that carry replies of any size, as TLS."""
         return self.origin.transport
+
+    @property
+    def scheme(self) -> str:
+        """How the query came in: "dns" for plain UDP and TCP, or "tls", "https", "quic", "grpc"."""
+        return self.origin.server.partition("://")[0]
 
     @property
     def client(self) -> str:
@@ -131,6 +136,13 @@ class Request(msgspec.Struct, frozen=True, eq=False):
         flags, rcode = self.query.flags & _ECHOED, RCODE_NAMES[RCODES[rcode]]
         return Response(rcode, flags, self.query.qname, error=error)
 
+    def overloaded(self, error: str) -> Response:
+        """REFUSED, because too many queries wait. A server that falls behind then sheds others."""
+        trace: Trace | None = self.trace
+        while trace:
+            trace.overloaded, trace = True, trace.outer if trace.is_rest else None
+        return self.fail("REFUSED", error)
+
     def drop(self) -> Response:
         """Send nothing."""
         return Response("NOERROR", self.query.flags & _ECHOED, self.query.qname, dropped=True)
@@ -182,7 +194,9 @@ class Request(msgspec.Struct, frozen=True, eq=False):
     def detach(self) -> "Request":
         """A copy for work in the background, which this query's reply does not depend on."""
         trace = self.trace
-        fresh = Trace(monotonic(), trace.deadline, False, [], trace.depth, trace.zone, trace.view)
+        fresh = Trace(
+            monotonic(), trace.deadline, False, None, [], trace.depth, trace.zone, trace.view
+        )
         fresh.metadata = trace.metadata and dict(trace.metadata)
         return msgspec.structs.replace(self, trace=fresh)
 
@@ -191,7 +205,9 @@ class Request(msgspec.Struct, frozen=True, eq=False):
         outer = self.trace
         if outer.depth >= MAX_LOOKUP_DEPTH:
             return self.fail(error=f"look-ups nest deeper than {MAX_LOOKUP_DEPTH}: a loop?")
-        trace = Trace(outer.started, outer.deadline, outer.recording, [], outer.depth + 1)
+        trace = Trace(
+            outer.started, outer.deadline, outer.recording, outer.replays, [], outer.depth + 1
+        )
         trace.outer = outer
         inner = msgspec.structs.replace(self.replace(name=name, type=type), trace=trace)
         try:
@@ -224,12 +240,18 @@ class Request(msgspec.Struct, frozen=True, eq=False):
 
     def set_metadata(self, label: str, value: str | Callable[[], str]) -> None:
         """Publish a value under "plugin/name". A function is called only if someone asks."""
-        if self.trace.metadata is None:
-            self.trace.metadata = {}
-        self.trace.metadata[label] = value
+        trace = self.trace
+        if trace.is_rest:
+            trace.recording = False
+        if trace.metadata is None:
+            trace.metadata = {}
+        trace.metadata[label] = value
 
     def metadata(self, label: str) -> str | None:
-        value = self.trace.metadata.get(label) if self.trace.metadata else None
+        trace = self.trace
+        if trace.is_rest:
+            trace.recording = False
+        value = trace.metadata.get(label) if trace.metadata else None
         return value() if callable(value) else value
 
     # Freshness and replay

@@ -31,6 +31,8 @@ class Trace(msgspec.Struct, eq=False):
     deadline: float
     recording: bool
     """The reply may still enter the replay table, so what a replay must repeat is noted."""
+    replays: Any = None
+    """The server's replay table, unless replay is off."""
     reads: list[Read] = []
     depth: int = 0
     zone: str = ""
@@ -47,15 +49,45 @@ class Trace(msgspec.Struct, eq=False):
     question: tuple[str, str] | None = None
     """The name and type that a plugin with `sees_changed_question` met first."""
     outer: "Trace | None" = None
+    inner: "Trace | None" = None
+    """That of the rest of the chain, while this is being recorded apart."""
+    is_rest: bool = False
+    """It records the rest of a chain, which does not know who set the metadata."""
     signer: Signer | None = None
+    overloaded: bool = False
+    sent: bytes | None = None
+    """The reply, once it is settled."""
 
     def absorb(self, inner: "Trace") -> None:
         """What an inner look-up depended on, the outer query depends on too."""
         self.reads += inner.reads
         self.recording = self.recording and inner.recording and not inner.unreplayable
         if self.recording:
-            self.counts += inner.counts
-            self.hooks += inner.hooks
-            self.shuffled |= inner.shuffled
-            if inner.until:
-                self.until = min(self.until or inner.until, inner.until)
+            self.repeat(inner.counts, inner.hooks, inner.until, inner.shuffled)
+
+    def repeat(
+        self,
+        counts: tuple[tuple[Cell, float], ...],
+        hooks: tuple[ReplayHook, ...],
+        until: float,
+        shuffled: bool,
+    ) -> None:
+        """A replay of this query must do what a replay of a part of it would."""
+        self.counts += counts
+        self.hooks += hooks
+        self.shuffled |= shuffled
+        if until:
+            self.until = min(self.until or until, until)
+
+    def for_rest(self) -> "Trace":
+        """A clean trace, in which to record the rest of the chain apart."""
+        rest = Trace(self.started, self.deadline, self.signer is None, self.replays, [], self.depth)
+        rest.zone, rest.view, rest.answerer = self.zone, self.view, self.answerer
+        rest.metadata, rest.question, rest.signer = self.metadata, self.question, self.signer
+        rest.outer, rest.is_rest = self, True
+        return rest
+
+    def absorb_rest(self, rest: "Trace") -> None:
+        self.absorb(rest)
+        self.answerer, self.metadata, self.inner = rest.answerer, rest.metadata, None
+        self.signer = rest.signer or self.signer

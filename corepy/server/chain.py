@@ -4,10 +4,12 @@ from collections.abc import Awaitable
 
 from ..corefile.zones import Zones
 from ..plugin.base import Block, Handler, Plugin, overrides
+from ..plugin.order import COREDNS_ORDER
 from ..plugin.registry import BUILT_IN
 from ..plugin.request import Request
 from ..wire.response import Response
 from .guard import Serve, guarded, report_exception
+from .partial import replaying
 
 
 class Chain:
@@ -18,10 +20,18 @@ class Chain:
         serving = [plugin for plugin in block.plugins if overrides(plugin, "serve")]
         last_change = max((at for at, p in enumerate(serving) if p.changes_question), default=0)
         again = [plugin for plugin in serving[:last_change] if plugin.sees_changed_question]
+        first_backend = next((plugin for plugin in serving if _is_backend(plugin)), None)
         for at, plugin in reversed(list(enumerate(serving))):
             if again and at == last_change:
                 self.enter = _if_changed(_link_all(again, self.enter), self.enter)
-            self.enter = _link_all([plugin], self.enter)
+            # Between the two places, the outcome also depends on the question first asked.
+            is_between = bool(again) and serving.index(again[0]) <= at <= last_change
+            sees_all = not (plugin.replayable or is_between or _is_built_in(plugin))
+            self.enter = _link(
+                plugin, self.enter, replaying(self.enter) if sees_all else self.enter
+            )
+            if plugin is first_backend and not is_between:
+                self.enter = replaying(self.enter)
             if again and plugin is again[0]:
                 self.enter = _noting_question(self.enter)
         self.update_observers = tuple(p for p in self.observers if p.sees_dns_updates is True)
@@ -30,9 +40,17 @@ class Chain:
 
 def _link_all(plugins: list[Plugin], following: Handler) -> Handler:
     for plugin in reversed(plugins):
-        built_in = plugin.block.origins[plugin.name] == BUILT_IN
-        following = _link(plugin, plugin.serve if built_in else guarded(plugin), following)
+        following = _link(plugin, following, following)
     return following
+
+
+def _is_built_in(plugin: Plugin) -> bool:
+    return plugin.block.origins[plugin.name] == BUILT_IN
+
+
+def _is_backend(plugin: Plugin) -> bool:
+    """From `cache` on, a built-in plugin seldom asks who the client is."""
+    return plugin.name in COREDNS_ORDER[COREDNS_ORDER.index("cache") :]
 
 
 def _noting_question(following: Handler) -> Handler:
@@ -60,8 +78,9 @@ async def _refuse(request: Request) -> Response:
     return request.fail("REFUSED")
 
 
-def _link(plugin: Plugin, serve: Serve, following: Handler) -> Handler:
+def _link(plugin: Plugin, following: Handler, next: Handler) -> Handler:
     """A plain function, not a coroutine: a query pays only for the plugins' own frames."""
+    serve: Serve = plugin.serve if _is_built_in(plugin) else guarded(plugin)
     name, replayable = plugin.name, plugin.replayable
     suffixes = None
     if plugin.zones is not None and "." not in plugin.zones:
@@ -74,7 +93,7 @@ def _link(plugin: Plugin, serve: Serve, following: Handler) -> Handler:
         trace.answerer = name
         if not replayable and trace.recording:
             trace.unreplayable += (plugin,)
-        return serve(request, following)
+        return serve(request, next)
 
     return enter
 
@@ -88,5 +107,5 @@ def tell_observers(request: Request, response: Response, sent: bytes) -> None:
                 trace.unreplayable += (plugin,)
             try:
                 plugin.observe(request, response, sent)
-            except (Exception, SystemExit) as error:
+            except BaseException as error:
                 report_exception(plugin.name, request, error)

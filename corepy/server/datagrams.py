@@ -9,11 +9,15 @@ from array import array
 from contextlib import suppress
 
 from ..plugin.trace import Peer
+from ..report.metrics import Counter
 from .binding import MAX_QUERY_SIZE
 
 BATCH = 64
 """Datagrams read in a row. Then timers, TCP and HTTP get their turn."""
 IP_PKTINFO = 8 if sys.platform == "linux" else 26
+_FAILED = Counter(
+    "corepy_udp_send_failures_total", "Replies that the system would not send."
+).labels()
 
 Datagram = tuple[bytes, Peer, bytes]
 """The payload, the peer, and the in_pktinfo or in6_pktinfo structure."""
@@ -42,8 +46,10 @@ class Datagrams:
     def write(self, datagrams: list[Datagram]) -> None:
         """One that cannot be sent is as if lost on the way: the client asks again."""
         for data, peer, packet_info in datagrams:
-            with suppress(OSError):
+            try:
                 self._socket.sendmsg([data], [(*self._option, packet_info)], 0, peer)
+            except OSError:
+                _FAILED.inc()
 
 
 # The structures of 64-bit Linux. An envelope is a socket address and then one control message.
@@ -149,7 +155,9 @@ class LinuxDatagrams(Datagrams):
         descriptor, sent = self._socket.fileno(), 0
         while sent < count:
             done = self._sendmmsg(descriptor, self._out.pointers[sent], count - sent, 0)
-            sent += done if done > 0 else 1  # a failure is that of the first message
+            if done <= 0:  # a failure is that of the first message
+                _FAILED.inc()
+            sent += max(done, 1)
 
 
 def datagrams_for(sock: socket.socket) -> Datagrams:

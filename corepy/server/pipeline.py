@@ -2,17 +2,17 @@
 
 import asyncio
 import os
+import sys
 from functools import partial
 from random import random
 from time import monotonic
 
 from ..clock import now
-from ..plugin.freshness import ANY_CHANGE, unchanged
+from ..plugin.freshness import ANY_CHANGE
 from ..plugin.request import Request
 from ..plugin.trace import Peer, Trace
 from ..plugin.tracebacks import waiting_at
 from ..report.logs import log
-from ..report.metrics import Counter
 from ..wire.codes import OPCODE, TYPE_NAMES
 from ..wire.fit import fit
 from ..wire.query import UPDATE, BadQueryError, is_update, parse_query, parse_update
@@ -21,42 +21,45 @@ from .binding import Client, LocalAddress
 from .chain import tell_observers
 from .guard import report, report_exception
 from .replay import ReplayTable
+from .shedding import Shedder
 from .signing import fit_and_sign
 
 DEADLINE = 4.5
 """Seconds for a query: less than the 5 after which resolvers ask again."""
 MAX_RUNNING = 8192
 _SWEEP_SECONDS = 0.25
-_SHED = Counter("corepy_queries_shed_total", "Queries refused because too many were running.")
 
 
 class Pipeline:
     def __init__(self) -> None:
         self.replays = ReplayTable()
-        self._replaying = os.environ.get("COREPY_REPLAY") != "0"
+        self.shedder = Shedder()
+        self._recorder = None if os.environ.get("COREPY_REPLAY") == "0" else self.replays
         self._loop = asyncio.get_running_loop()
         self._running: dict[Request, tuple[asyncio.Task[None], Client, LocalAddress]] = {}
         self._sweep: asyncio.TimerHandle | None = None
 
     def receive(self, data: bytes, peer: Peer, local: LocalAddress, client: Client) -> bytes | None:
         """The reply (empty for silence), or None if `client` gets it later."""
-        replay = local.replays.get(data[2:])
-        if replay is not None:
-            if replay.checked != ANY_CHANGE.number and unchanged(replay.reads):
-                replay.checked = ANY_CHANGE.number
-            if replay.checked == ANY_CHANGE.number and (not replay.until or replay.until > now()):
-                for cell, amount in replay.counts:
-                    cell.value += amount
-                for hook in replay.hooks:
-                    try:
-                        hook(peer, data)
-                    except Exception:
-                        log.exception("a plugin's on_replay hook failed")
-                reply = replay.reply
-                for start, size, count in replay.runs:
-                    cut, end = start + int(random() * count) * size, start + count * size
-                    reply = reply[:start] + reply[cut:end] + reply[start:cut] + reply[end:]
-                return data[:2] + reply
+        key = data[2:]
+        replay = local.replays.get(key)
+        if (
+            replay is not None
+            and (replay.checked == ANY_CHANGE.number or replay.recheck())
+            and (not replay.until or replay.until > now())
+        ):
+            for cell, amount in replay.counts:
+                cell.value += amount
+            for hook in replay.hooks:
+                try:
+                    hook(peer, data)
+                except Exception:
+                    log.exception("a plugin's on_replay hook failed")
+            reply = replay.reply
+            for start, size, count in replay.runs:
+                cut, end = start + int(random() * count) * size, start + count * size
+                reply = reply[:start] + reply[cut:end] + reply[start:cut] + reply[end:]
+            return data[:2] + reply
 
         try:
             query = parse_query(data)
@@ -66,48 +69,69 @@ class Pipeline:
             try:
                 query = parse_update(data)
             except BadQueryError as damage:
-                return damage.reply
-        started = monotonic()
-        trace = Trace(started, started + DEADLINE, self._replaying)
+                return damage.reply or b""
+        started, shedder = monotonic(), self.shedder
+        if (started < shedder.until and shedder.sheds(query, local)) or (
+            len(self._running) >= MAX_RUNNING
+        ):
+            return shedder.refuse(query, started)
+        replays = self._recorder
+        trace = Trace(started, started + DEADLINE, replays is not None, replays)
         request = Request(query.name, TYPE_NAMES[query.qtype], query, peer, local, trace)
-        if len(self._running) >= MAX_RUNNING:
-            _SHED.labels().inc()
-            return fit(query, request.fail("REFUSED"), local.stream)
-        task = self._loop.create_task(self._answer(request, local, client))
+        answering = self._answer(request, key, local, client)
+        if sys.version_info >= (3, 12):
+            # Most queries never wait, and are answered before this returns.
+            task = asyncio.Task(answering, loop=self._loop, eager_start=True)
+            if trace.sent is not None:
+                return trace.sent
+        else:
+            task = asyncio.Task(answering, loop=self._loop, name="query")
         self._running[request] = task, client, local
         if self._sweep is None:
             self._sweep = self._loop.call_later(_SWEEP_SECONDS, self._fail_overdue)
         return None
 
-    async def _answer(self, request: Request, local: LocalAddress, client: Client) -> None:
-        router, trace = local.binding.router, request.trace
+    async def _answer(
+        self, request: Request, key: bytes, local: LocalAddress, client: Client
+    ) -> None:
+        router, query, trace = local.binding.router, request.query, request.trace
         try:
-            if request.query.flags & OPCODE == UPDATE:
+            if query.flags & OPCODE == UPDATE:
                 response = await router.route_update(request)
             else:
                 response = await router.route(request)
             if response.dropped:
                 sent = b""
             elif trace.signer is None:
-                sent = fit(request.query, response, local.stream)
+                sent = fit(query, response, local.stream)
             else:
                 sent = fit_and_sign(request, response, local.stream)
-        except Exception as error:
+        except BaseException as error:
+            if _ends_task(error):
+                raise
             response = report_exception(trace.answerer or "server", request, error)
             sent = fit_and_sign(request, response, local.stream)
-        if self._running.pop(request, None) is None:
-            return  # it was overdue, and has had its SERVFAIL
         if response.more is not None and local.stream:
+            await asyncio.sleep(0)  # so that `receive` has returned
+            if self._running.pop(request, None) is None:
+                return
             await self._stream(request, response, sent, client)
             client.deliver(b"", request.peer, local)
-        else:
+        elif trace.sent is not None:
+            return  # it was overdue, and has had its SERVFAIL
+        elif self._running.pop(request, None):
             client.deliver(sent, request.peer, local)
+        trace.sent = sent
         # Settled here, the observers need not prepare for a replay that will not come.
-        if trace.recording and (trace.unreplayable or not self.replays.wants(request, response)):
+        if trace.recording and (
+            trace.unreplayable or not (response.rcode == "NOERROR" or self.replays.seen_before(key))
+        ):
             trace.recording = False
         if trace.observers:
             tell_observers(request, response, sent)
-        if trace.recording and router is local.binding.router:
+        if trace.overloaded:
+            self.shedder.note_overload(request, router)
+        elif trace.recording and router is local.binding.router:
             self.replays.admit(local.replays, request, response, sent)
 
     async def _stream(self, request: Request, first: Response, sent: bytes, client: Client) -> None:
@@ -124,9 +148,13 @@ class Pipeline:
         for request in [r for r in self._running if r.trace.deadline <= time]:
             task, client, local = self._running.pop(request)
             cause = f"no response after {time - request.trace.started:.1f} s"
+            trace = request.trace
+            while trace.inner:
+                trace = trace.inner
+            request.trace.answerer = trace.answerer
             response = report(request.answerer, request, cause, partial(waiting_at, task))
             task.cancel()
-            sent = fit_and_sign(request, response, local.stream)
+            sent = request.trace.sent = fit_and_sign(request, response, local.stream)
             client.deliver(sent, request.peer, local)
             tell_observers(request, response, sent)
         self._sweep = None
@@ -145,6 +173,15 @@ class Pipeline:
     def close(self) -> None:
         if self._sweep:
             self._sweep.cancel()
-        for task, _, _ in self._running.values():
+        for request, (task, _, _) in self._running.items():
+            request.trace.sent = b""
             task.cancel()
         self._running.clear()
+
+
+def _ends_task(error: BaseException) -> bool:
+    """Whether the query's own task is being ended, as opposed to a plugin raising something odd."""
+    if isinstance(error, asyncio.CancelledError):
+        task = asyncio.current_task()
+        return task is None or task.cancelling() > 0
+    return isinstance(error, GeneratorExit)

@@ -1,11 +1,12 @@
 """Finished replies, looked up by the bytes of their query."""
 
+from array import array
 from itertools import islice
 from typing import Any, TypeVar
 
 import msgspec
 
-from ..plugin.freshness import Read
+from ..plugin.freshness import ANY_CHANGE, Read, unchanged
 from ..plugin.request import Request
 from ..plugin.trace import ReplayHook
 from ..report.metrics import Cell
@@ -17,22 +18,45 @@ MAX_BYTES = 24 << 20
 MAX_MESSAGE = 4096
 _ENTRY_OVERHEAD = 450
 _HOOK_OVERHEAD = 600
-_MAX_SIGHTINGS = 65536
+_READ_OVERHEAD = 64
+_RECORD_OVERHEAD = 48
+_SIGHTINGS = 1 << 16
 _MAX_SHARED = 4096
 
 T = TypeVar("T")
 
 
-class Replay(msgspec.Struct, gc=False):
-    reply: bytes
-    """All but the id."""
+class Recording(msgspec.Struct, gc=False):
+    """For how long an outcome holds, and what each replay of it must repeat."""
+
     reads: tuple[Read, ...]
     until: float
     counts: tuple[tuple[Cell, float], ...]
     hooks: tuple[ReplayHook, ...]
-    runs: tuple[Run, ...]
-    checked: int = -1
+    weight: int
+    checked: int
     """The number of ANY_CHANGE when the reads were last found unchanged."""
+
+    def recheck(self) -> bool:
+        if unchanged(self.reads):
+            self.checked = ANY_CHANGE.number
+        return self.checked == ANY_CHANGE.number
+
+
+class Replay(Recording, gc=False):
+    """Of a whole query."""
+
+    reply: bytes
+    """All but the id."""
+    runs: tuple[Run, ...]
+
+
+class PartialReplay(Recording, gc=False):
+    """Of the rest of a chain."""
+
+    response: Response
+    answerer: str
+    shuffled: bool
 
 
 Replays = dict[bytes, Replay]
@@ -43,28 +67,25 @@ class ReplayTable:
     """Decides what enters the tables, and keeps their total size bounded."""
 
     def __init__(self) -> None:
-        self._tables: dict[int, Replays] = {}
+        self._tables: dict[int, dict[Any, Any]] = {}
         self._bytes = 0
         self._shared: dict[Any, Any] = {}
-        self._sightings: set[int] = set()
+        self._sightings = array("q", bytes(8 * _SIGHTINGS))
 
-    def wants(self, request: Request, response: Response) -> bool:
-        """A name that exists, at once. Any other is often a one-off, and has to come twice."""
-        if response.rcode == "NOERROR":
+    def seen_before(self, key: object) -> bool:
+        """A name that does not exist is often a one-off, so it has to come twice."""
+        fingerprint = hash(key)
+        # Of two places, so that two keys which take turns cannot keep each other out.
+        first, second = fingerprint % _SIGHTINGS, (fingerprint >> 16) % _SIGHTINGS
+        sightings = self._sightings
+        if sightings[first] == fingerprint or sightings[second] == fingerprint:
             return True
-        fingerprint = hash(request.query.data[2:])
-        if fingerprint in self._sightings:
-            return True
-        if len(self._sightings) >= _MAX_SIGHTINGS:
-            self._sightings.clear()
-        self._sightings.add(fingerprint)
+        sightings[first] = sightings[second] = fingerprint
         return False
 
     def admit(self, table: Replays, request: Request, response: Response, sent: bytes) -> None:
         query, trace = request.query, request.trace
-        if trace.unreplayable or not sent or max(len(sent), len(query.data)) > MAX_MESSAGE:
-            return
-        if query.edns and any(code == COOKIE for code, _ in query.edns.options):
+        if not sent or not _fits(request, len(sent)):
             return
         runs: tuple[Run, ...] = ()
         if trace.shuffled and (body := response.body).runs:
@@ -72,13 +93,40 @@ class ReplayTable:
             if not sent.startswith(body.data, front):
                 return  # truncated or repacked: the runs are no longer where the body says
             runs = tuple((front - 2 + start, size, count) for start, size, count in body.runs)
-        key, reads = query.data[2:], tuple(dict.fromkeys(trace.reads))
+        replay = Replay(*self._recording(request, len(sent)), sent[2:], self._share(runs))
+        self._put(table, query.data[2:], replay)
+
+    def admit_partial(
+        self, table: dict[Any, PartialReplay], key: object, request: Request, response: Response
+    ) -> None:
+        """`response` is a copy that nobody else holds."""
+        trace, body = request.trace, response.body
+        response.body = body
+        size = len(body.data) + sum([len(data) for _, data in response.options or ()])
+        if response.more is None and _fits(request, size):
+            size += _ENTRY_OVERHEAD + _RECORD_OVERHEAD * len(body.ttl_offsets)
+            recording = self._recording(request, size)
+            self._put(
+                table, key, PartialReplay(*recording, response, trace.answerer, trace.shuffled)
+            )
+
+    def _recording(
+        self, request: Request, size: int
+    ) -> tuple[
+        tuple[Read, ...], float, tuple[tuple[Cell, float], ...], tuple[ReplayHook, ...], int, int
+    ]:
+        trace = request.trace
+        reads = tuple(dict.fromkeys(trace.reads))
+        size += len(request.query.data) + _ENTRY_OVERHEAD
+        size += _HOOK_OVERHEAD * len(trace.hooks) + _READ_OVERHEAD * len(reads)
+        return reads, trace.until, self._share(trace.counts), trace.hooks, size, -1
+
+    def _put(self, table: dict[Any, Any], key: object, recording: Recording) -> None:
         if stale := table.get(key):
-            self._bytes -= _weight(key, stale)
-        counts, runs = self._share(trace.counts), self._share(runs)
-        table[key] = replay = Replay(sent[2:], reads, trace.until, counts, trace.hooks, runs)
+            self._bytes -= stale.weight
+        table[key] = recording
         self._tables[id(table)] = table
-        self._bytes += _weight(key, replay)
+        self._bytes += recording.weight
         if self._bytes > MAX_BYTES:
             self._evict_oldest()
 
@@ -92,7 +140,7 @@ class ReplayTable:
     def _evict_oldest(self) -> None:
         for number, table in list(self._tables.items()):
             for key in list(islice(table, len(table) // 16 + 1)):
-                self._bytes -= _weight(key, table.pop(key))
+                self._bytes -= table.pop(key).weight
             if not table:
                 del self._tables[number]
 
@@ -104,5 +152,11 @@ class ReplayTable:
         self._bytes = 0
 
 
-def _weight(key: bytes, replay: Replay) -> int:
-    return len(key) + len(replay.reply) + _ENTRY_OVERHEAD + _HOOK_OVERHEAD * len(replay.hooks)
+def has_cookie(request: Request) -> bool:
+    """Then its bytes never come again."""
+    return any(code == COOKIE for code, _ in request.options)
+
+
+def _fits(request: Request, reply_size: int) -> bool:
+    small = max(reply_size, len(request.query.data)) <= MAX_MESSAGE
+    return small and not request.trace.unreplayable and not has_cookie(request)

@@ -24,6 +24,9 @@ class Router:
         self._zones = Zones(chains)
         blocks = [chain.block for group in chains.values() for chain in group]
         self.place = f"{blocks[0].source.file}:{blocks[0].source.line}"
+        named = [zone for block in blocks for p in block.plugins for zone in p.zones or ()]
+        self.claimed = Zones(zone for zone in (*chains, *named) if zone != ".")
+        """The zones that a block or a plugin names."""
         self._any_class = any(block.any_class for block in blocks)
         self.takes_dns_updates = any(block.takes_dns_updates for block in blocks)
         self._plain = not any(block.filter or block.prepare for block in blocks)

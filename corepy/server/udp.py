@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from ..plugin.trace import Peer
 from .binding import MAX_LOCAL_ADDRESSES, Binding, LocalAddress
-from .datagrams import Datagram, datagrams_for
+from .datagrams import BATCH, Datagram, datagrams_for
 from .pipeline import Pipeline
 
 RECEIVE_BUFFER = 4 << 20
@@ -19,6 +19,8 @@ class UdpListener:
 
     def __init__(self, sock: socket.socket, binding: Binding, pipeline: Pipeline) -> None:
         self._socket, self._binding, self._pipeline = sock, binding, pipeline
+        self.receive = pipeline.receive
+        """Gets every datagram. A transport on top of UDP puts its own function here."""
         self._datagrams = datagrams_for(sock)
         self._local_addresses: dict[bytes, LocalAddress] = {}
         self._outbox: list[Datagram] = []
@@ -35,11 +37,13 @@ class UdpListener:
 
     def _read(self) -> None:
         receive, local_addresses, outbox = (
-            self._pipeline.receive,
+            self.receive,
             self._local_addresses,
             self._outbox,
         )
-        for data, peer, packet_info in self._datagrams.read():
+        datagrams = self._datagrams.read()
+        self._pipeline.shedder.behind = len(datagrams) == BATCH
+        for data, peer, packet_info in datagrams:
             local = local_addresses.get(packet_info) or self._add_local_address(packet_info)
             if reply := receive(data, peer, local, self):
                 outbox.append((reply, peer, local.source))
@@ -48,7 +52,8 @@ class UdpListener:
     def _add_local_address(self, packet_info: bytes) -> LocalAddress:
         # A reply names its source address, and leaves the interface to the routing table.
         if self._socket.family == socket.AF_INET:
-            packed = packet_info[4:8]
+            # ipi_spec_dst, which is also right for a broadcast. macOS fills in only ipi_addr.
+            packed = packet_info[4:8] if any(packet_info[4:8]) else packet_info[8:12]
             source = bytes(4) + packed + bytes(4)
         else:
             packed = packet_info[:16]

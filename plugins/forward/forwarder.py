@@ -70,7 +70,7 @@ class Forwarder:
         if self._waiting >= limit or _WAITING.value >= MAX_CONCURRENT:
             _REJECTED.value += 1
             limit = limit if self._waiting >= limit else MAX_CONCURRENT
-            return request.fail("REFUSED", f"concurrent queries exceeded maximum {limit}")
+            return request.overloaded(f"concurrent queries exceeded maximum {limit}")
         if self._extra_time:
             request.extend_deadline(self._extra_time)
         stream = request.transport == "tcp" and not self.settings.prefer_udp

@@ -1,5 +1,7 @@
 """What enters the replay table, and what takes it out."""
 
+import asyncio
+
 import pytest
 
 from corepy import Cell, Plugin, Version, now
@@ -30,12 +32,17 @@ class Silent(Plugin):
     before = "counted"
 
     def __init__(self, directive):
-        self.zones = directive.zones()
+        self.zones, self.calls = directive.zones(), 0
+        self.edit = lambda request, response: None
+        self.prepare = lambda request: request
 
     async def serve(self, request, next):
+        self.calls += 1
         if request.name.startswith("allowed."):
             request.allow_replay(self)
-        return await next(request)
+        response = await next(self.prepare(request))
+        self.edit(request, response)
+        return response
 
 
 @pytest.fixture
@@ -67,8 +74,76 @@ async def test_a_new_version_is_seen_by_the_next_query(server):
 
 
 async def test_a_plugin_that_says_nothing_sees_every_query_of_its_zones(server):
+    await calls_for(server, "a.quiet.test")
+    assert server.plugin("silent").calls == 10
+    await calls_for(server, "allowed.quiet.test")
+    assert server.plugin("silent").calls == 11
+
+
+async def test_the_rest_of_the_chain_is_replayed_for_such_a_plugin(server):
+    assert await calls_for(server, "a.quiet.test") == 1
+    assert server.plugin("counted").queries.value == 10
+    server.plugin("counted").version.bump()
+    assert (await server.ask("a.quiet.test")).values == ["192.0.2.1"]
+
+
+async def test_an_edit_to_a_replayed_rest_does_not_reach_the_next_query(server):
+    def add(request, response):
+        response.answer += [f"{request.name} 5 A {request.client}"]
+
+    server.plugin("silent").edit = add
+    for client in ("10.0.0.1", "10.0.0.2", "10.0.0.3"):
+        assert (await server.ask("a.quiet.test", client=client)).values == ["192.0.2.0", client]
+
+
+async def test_the_rest_is_replayed_by_the_question_that_it_got(server):
+    asked = []
+    server.plugin("counted").also = lambda request: asked.append(request.name)
+    server.plugin("silent").prepare = lambda r: r.replace(name=f"{r.client[-1]}.test")
+    for client in ("10.0.0.1", "10.0.0.2") * 2:
+        await server.ask("a.quiet.test", client=client)
+    assert asked == ["1.test.", "2.test."]
+
+
+@pytest.mark.parametrize(
+    "read",
+    [lambda r: r.client, lambda r: r.metadata("silent/x"), lambda r: r.set_metadata("a/b", "")],
+)
+async def test_a_rest_that_uses_the_client_or_metadata_is_run_each_time(server, read):
+    server.plugin("counted").also = read
     assert await calls_for(server, "a.quiet.test") == 10
-    assert await calls_for(server, "allowed.quiet.test") == 1
+
+
+async def test_a_replayed_rest_ends_at_its_time(server):
+    server.plugin("counted").also = lambda request: request.replay_until(now() + 1000)
+    await calls_for(server, "a.quiet.test")
+    server.skip(1001)
+    assert await calls_for(server, "a.quiet.test") == 1
+
+
+async def test_a_reply_from_before_a_reload_is_not_replayed_after_it():
+    release = asyncio.Event()
+
+    class Slow(Plugin):
+        name, replayable = "slow", True
+
+        def __init__(self, directive):
+            self.address = directive.text(0)
+
+        async def serve(self, request, next):
+            await release.wait()
+            return request.reply(f"{request.name} 5 A {self.address}")
+
+    async with Harness(". {\n slow 192.0.2.1\n}", Slow) as server:
+        old, asking = server.plugin("slow"), asyncio.ensure_future(server.ask("a.test"))
+        await asyncio.sleep(0.01)
+        reloading = asyncio.ensure_future(server.reload(". {\n slow 192.0.2.2\n}"))
+        while server.plugin("slow") is old:
+            await asyncio.sleep(0.01)
+        release.set()
+        assert (await asking).values == ["192.0.2.1"]
+        assert await reloading
+        assert (await server.ask("a.test")).values == ["192.0.2.2"]
 
 
 async def test_what_depends_on_the_client_or_has_a_cookie_stays_out(server):

@@ -1,0 +1,54 @@
+"""Refusing queries at the edge, for far less than serving them costs."""
+
+from time import monotonic
+
+from ..plugin.request import Request
+from ..report.logs import log
+from ..report.metrics import Counter
+from ..wire.codes import CD, HEADER_SIZE, OPCODE, QR, RCODES, RD
+from ..wire.query import HEADER, Query
+from .binding import LocalAddress
+from .router import Router
+
+OVERLOAD_SECONDS = 0.02
+"""For so long after a plugin has refused a query, its like would be refused too."""
+LOG_SECONDS = 10
+_REFUSED = QR | RCODES["REFUSED"]
+_SHED = Counter("corepy_queries_shed_total", "Queries refused before they met a plugin.").labels()
+
+
+class Shedder:
+    """It sheds only while queries queue up and a plugin says that it is overloaded.
+
+    Names in a zone that a block or a plugin claims, such as the cluster's, are still served.
+    """
+
+    def __init__(self) -> None:
+        self.behind = False
+        """Whether more queries have come in than the last read could take."""
+        self.until = 0.0
+        self._router: Router | None = None
+        self._next_log = 0.0
+
+    def note_overload(self, request: Request, router: Router) -> None:
+        if not router.claimed.covers(request.name):
+            self.until, self._router = monotonic() + OVERLOAD_SECONDS, router
+
+    def sheds(self, query: Query, local: LocalAddress) -> bool:
+        router = local.binding.router
+        queued = self.behind and router is self._router and not local.stream
+        return queued and not router.claimed.covers(query.name)
+
+    def refuse(self, query: Query, time: float) -> bytes:
+        _SHED.value += 1
+        if time >= self._next_log:
+            self._next_log = time + LOG_SECONDS
+            log.warning(
+                "The server is overloaded and is shedding queries with REFUSED (%d so far); "
+                "look for a silent upstream or a client that floods it",
+                _SHED.value,
+            )
+        opt = query.edns.echo if query.edns else b""
+        flags = _REFUSED | query.flags & (OPCODE | RD | CD)
+        question = query.data[HEADER_SIZE : HEADER_SIZE + len(query.qname) + 4]
+        return HEADER.pack(query.id, flags, 1, 0, 0, bool(opt)) + question + opt
