@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from corepy.kube.model import Pod, Service, key
+from corepy.kube.model import Pod, Service, Workload, key
 
 from . import aliases, hostnames, readiness, selection, zone
 from .cause import Cause
@@ -58,9 +58,13 @@ def _shared_hostnames(facts: Facts, service: Service) -> Iterator[Cause]:
     for sharers in hostnames.by_hostname(facts, service).values():
         # During a rollout, the old and the new pod of a single replica share theirs.
         owners = [facts.owner_of(pod) for pod in sharers[:2]]
-        rolling = owners[0] and owners[0] is owners[-1] and owners[0].spec.replicas == 1
+        rolling = owners[0] and owners[0] is owners[-1] and _is_single(owners[0])
         if len(sharers) > 1 and not rolling:
             yield hostnames.shared_hostname(facts, sharers, service)
+
+
+def _is_single(workload: Workload) -> bool:
+    return workload.kind != "DaemonSet" and workload.pod_count == 1
 
 
 def _dangling(scene: Scene, service: Service) -> Cause | None:

@@ -24,9 +24,9 @@ class Facts:
         return not self.live and pod.origin is None
 
     def owner_of(self, pod: Pod) -> Workload | None:
-        return next((x for x in self.inventory.named_like(pod) if x.owns(pod)), None)
+        return self.inventory.owner_of(pod)
 
     def written_in(self, pod: Pod, *path: str) -> tuple[Object, FieldPath]:
         """Where to change a field of a pod: in its workload's template, if it has one."""
         owner = self.owner_of(pod)
-        return (owner, ("spec", "template", *path)) if owner else (pod, path)
+        return (owner, (*owner.spec_path, "template", *path)) if owner else (pod, path)

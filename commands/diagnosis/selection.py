@@ -86,6 +86,8 @@ def pods_to_come(facts: Facts, service: Service) -> Cause | None:
     for item, labels in _holders(facts, service.namespace):
         if not wanted.items() <= labels.items():
             continue
+        if isinstance(item, Workload) and not item.has_replicas:
+            return _left_to(facts, service, item)
         if isinstance(item, Workload) and (wanted == selector or not item.spec.replicas):
             replicas = item.spec.replicas
             message = f"{item}, which {service.name} selects, has no pods (replicas: {replicas})"

@@ -38,6 +38,8 @@ KINDS: dict[tuple[str, str], type[Object]] = {
     ("apps", "StatefulSet"): Workload,
     ("apps", "Deployment"): Workload,
 }
+# These seldom publish a name, so one that cannot be read is passed over like any other kind.
+_LENIENT_WORKLOADS = (("apps", "DaemonSet"), ("batch", "Job"), ("batch", "CronJob"))
 _GROUPS = {kind: group for group, kind in KINDS}
 _TEMPLATE_PATHS = (("spec", "template"), ("spec", "jobTemplate", "spec", "template"))
 _TYPE_WORDS = {
@@ -78,17 +80,26 @@ def _children(items: Items, kind: str, version: str) -> list[tuple[Any, int, str
 
 def _decode_object(body: Fields, kind: str, version: str, file: str) -> Object:
     group = version.rpartition("/")[0] if version else _GROUPS.get(kind, "")
-    if (group, kind) not in KINDS:
-        _refuse_near_miss(body, kind, group)
-        item: Object = _other(body, kind, version)
+    item: Object | None = None
+    if (group, kind) in KINDS:
+        item = _checked(body, kind, KINDS[group, kind])
+    elif (group, kind) in _LENIENT_WORKLOADS:
+        with suppress(Malformed):
+            item = _checked(body, kind, Workload)
     else:
-        try:
-            item = msgspec.convert(body, KINDS[group, kind])
-        except msgspec.ValidationError as error:
-            raise _type_fault(body, kind, str(error)) from None
-        item.kind = kind
-        check_fields(item, body)
+        _refuse_near_miss(body, kind, group)
+    item = item or _other(body, kind, version)
     item.origin = Origin(file, body)
+    return item
+
+
+def _checked(body: Fields, kind: str, model: type[Object]) -> Object:
+    try:
+        item = msgspec.convert(body, model)
+    except msgspec.ValidationError as error:
+        raise _type_fault(body, kind, str(error)) from None
+    item.kind = kind
+    check_fields(item, body)
     return item
 
 

@@ -18,8 +18,10 @@ from ..model import (
     Pod,
     PodAddress,
     PodCondition,
+    PodStatus,
     Service,
     Workload,
+    dotted,
 )
 from . import slices
 from .allocate import Allocator, family_of
@@ -37,12 +39,13 @@ T = TypeVar("T", bound=Object)
 
 def derive(given: Iterable[Object], namespace: str = "default") -> Steps[Inventory]:
     """`namespace` is for objects that name none. Raises ConfigError past MAX_PODS."""
-    distinct: dict[tuple[type, str, str], Object] = {}
+    distinct: dict[tuple[type, str, str, str], Object] = {}
     allocator = Allocator()
     for item in given:
         item = _in_namespace(item, namespace)
         # As with `kubectl apply`, the last of two objects with one name wins.
-        distinct[type(item), item.kind, item.key] = item
+        group = item.api_version.rpartition("/")[0] if isinstance(item, Other) else ""
+        distinct[type(item), group, item.kind, item.key] = item
         allocator.reserve(_addresses_in(item))
         yield
     items, inventory = list(distinct.values()), Inventory()
@@ -60,14 +63,15 @@ def _contents(items: list[Object], so_far: Inventory, allocator: Allocator) -> I
 
     dual = any("IPv6" in service.spec.ip_families for service in so_far.services.values())
     families = ["IPv4", "IPv6"] if dual else ["IPv4"]
-    for pod in _sorted(items, Pod):
-        if not pod.is_helm_test:
-            yield _started(pod, allocator, families)
-    for pod in _missing_pods(_sorted(items, Workload), so_far):
+    written = [pod for pod in _sorted(items, Pod) if not is_helm_test(pod)]
+    yield from (_started(pod, allocator, families) for pod in written)
+    for pod in _missing_pods(_sorted(items, Workload), written, so_far):
         if pod.key not in so_far.pods:
             yield _started(pod, allocator, families)
 
     legacy = {item.key: item for item in items if isinstance(item, Endpoints)}
+    for item in legacy.values():
+        yield Other(kind=item.kind, api_version="v1", metadata=item.metadata, origin=item.origin)
     for key, service in so_far.services.items():
         if key not in so_far.slices and not service.is_alias:
             yield from _slices_of(service, so_far.selected_by(service), legacy.get(key))
@@ -123,15 +127,39 @@ def _with_cluster_ips(service: Service, allocator: Allocator) -> Service:
     return replace(service, spec=spec)
 
 
-def _missing_pods(workloads: list[Workload], inventory: Inventory) -> Iterator[Pod]:
-    childless = [workload for workload in workloads if not inventory.owned_by(workload)]
-    if sum(workload.spec.replicas for workload in childless) > MAX_PODS:
-        largest = max(childless, key=lambda workload: workload.spec.replicas)
+def is_helm_test(item: Object) -> bool:
+    """`helm template` prints these, with the chart's labels, but no install creates them."""
+    annotations = item.metadata.annotations
+    return annotations is not None and "test" in annotations.helm_hook
+
+
+def _has_pods(workload: Workload, inventory: Inventory, dumped: set[str]) -> bool:
+    """Whether pods in the input stand for its own. `dumped` are the keys of those with a status."""
+    selector = workload.selector
+    for pod in inventory.pods_with(workload.namespace, selector.match_labels):
+        has_status = pod.key in dumped
+        if workload.owns(pod) and (has_status or not workload.stateful):
+            return True
+        # Nobody knows the names of a Deployment's pods, so any pod may be written to show a state.
+        is_example = has_status and not pod.metadata.owner_references
+        if is_example and workload.kind == "Deployment" and selector.matches(pod.metadata.labels):
+            return True
+    return False
+
+
+def _missing_pods(
+    workloads: list[Workload], written: list[Pod], so_far: Inventory
+) -> Iterator[Pod]:
+    dumped = {pod.key for pod in written if pod.status != PodStatus()}
+    lacking = [x for x in workloads if not (is_helm_test(x) or _has_pods(x, so_far, dumped))]
+    if sum(workload.pod_count for workload in lacking) > MAX_PODS:
+        largest = max(lacking, key=lambda workload: workload.pod_count)
         assert largest.origin
-        place = largest.origin.place("spec", "replicas")
+        path = (*largest.spec_path, "replicas" if largest.has_replicas else "parallelism")
+        place = largest.origin.place(*path)
         cause = f"with {largest}, the manifests ask for more than {MAX_PODS:,} pods"
-        raise ConfigError(place.file, place.line, cause, "lower spec.replicas")
-    return (pod for workload in childless for pod in pods_of(workload, workload.spec.replicas))
+        raise ConfigError(place.file, place.line, cause, f"lower {dotted(path)}")
+    return (pod for workload in lacking for pod in pods_of(workload))
 
 
 def _started(pod: Pod, allocator: Allocator, families: list[str]) -> Pod:

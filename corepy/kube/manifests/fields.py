@@ -73,6 +73,8 @@ _FORMS: dict[type[Object], dict[str, _Form]] = {
         "spec.template.metadata.labels.*": _TEXT,
         "spec.template.spec.hostname": _DNS_LABEL,
         "spec.template.spec.subdomain": _DNS_LABEL,
+        "spec.jobTemplate.spec.template.spec.hostname": _DNS_LABEL,
+        "spec.jobTemplate.spec.template.spec.subdomain": _DNS_LABEL,
     },
     EndpointSlice: {
         "metadata.name": _OBJECT_NAME,

@@ -61,11 +61,10 @@ class Inventory:
         groups = (self._services_by_label.get((pod.namespace, *x), ()) for x in labels.items())
         return [service for group in groups for service in group if service.selects(labels)]
 
-    def owned_by(self, workload: Workload) -> list[Pod]:
-        candidates = self.pods_with(workload.namespace, workload.spec.selector.match_labels)
-        return [pod for pod in candidates if workload.owns(pod)]
+    def owner_of(self, pod: Pod) -> Workload | None:
+        return next((x for x in self._named_like(pod) if x.owns(pod)), None)
 
-    def named_like(self, pod: Pod) -> Iterator[Workload]:
+    def _named_like(self, pod: Pod) -> Iterator[Workload]:
         """The workloads whose names the pod's name starts with, the longest first."""
         stem = pod.name[:_STEM]
         while stem:

@@ -4,7 +4,7 @@ from .base import Labels, Metadata, Namespace, Object, Reference, key
 from .origin import FieldPath, Origin, Place, dotted
 from .pods import Container, Pod, PodAddress, PodCondition, PodSpec, PodStatus
 from .services import SERVICE_LABEL, Conditions, Endpoint, Endpoints, EndpointSlice, Port, Service
-from .workloads import Other, PodTemplate, Rule, Workload
+from .workloads import LabelSelector, Other, PodTemplate, Rule, Workload
 
 __all__ = [
     "SERVICE_LABEL",
@@ -14,6 +14,7 @@ __all__ = [
     "EndpointSlice",
     "Endpoints",
     "FieldPath",
+    "LabelSelector",
     "Labels",
     "Metadata",
     "Namespace",

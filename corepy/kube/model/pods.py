@@ -72,12 +72,6 @@ class Pod(Object):
         return listed or ([self.status.pod_ip] if self.status.pod_ip else [])
 
     @property
-    def is_helm_test(self) -> bool:
-        """`helm template` prints these, with the chart's labels, but no install creates them."""
-        annotations = self.metadata.annotations
-        return annotations is not None and "test" in annotations.helm_hook
-
-    @property
     def finished(self) -> bool:
         return self.status.phase in ("Succeeded", "Failed")
 
