@@ -4,15 +4,22 @@ The base comes from mmdebstrap and the wheels from pip, each with this machine's
 build itself then needs no network.
 """
 
+import contextlib
+import fcntl
+import hashlib
 import json
 import platform
 import subprocess
 import sys
+import tarfile
+import tempfile
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
 PROJECT = Path(__file__).parents[2]
+CACHE = Path(tempfile.gettempdir(), "corepy-node")
+"""Downloads and images that all checkouts share. Delete it to have them made again."""
 APT_SETTINGS = ["http", "https", "Check-Date", "Check-Valid-Until"]
 
 
@@ -35,33 +42,75 @@ def debian_mirror(suite):
     return next(row[2] for row in rows if row[:2] == [suite, "main"])
 
 
-def base_archive(cache):
-    """Debian with Python and, like the official image, no bytecode. Kept between runs."""
+@contextlib.contextmanager
+def locked(name):
+    """Hold a lock that all test runs on this machine share."""
+    CACHE.mkdir(exist_ok=True)
+    with (CACHE / f"{name}.lock").open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def debian_archive(name, packages, *options):
+    """The files of a Debian system with these packages. Kept between runs."""
     suite = platform.freedesktop_os_release()["VERSION_CODENAME"]
-    archive = cache / f"{suite}.tar"
-    if archive.exists():
-        return archive
-    settings = run("apt-config", "dump", "--no-empty", *(f"Acquire::{s}" for s in APT_SETTINGS))
-    unfinished = cache / "unfinished.tar"
-    run(
-        "mmdebstrap",
-        "--variant=essential",
-        "--include=python3,python3-venv",
-        "--dpkgopt=force-unsafe-io",
-        "--dpkgopt=path-exclude=/usr/share/doc/*",
-        "--dpkgopt=path-exclude=/usr/share/locale/*",
-        *(f"--aptopt={line}" for line in settings.splitlines()),
+    archive = CACHE / f"{name}-{suite}.tar"
+    with locked(name):
+        if archive.exists():
+            return archive
+        settings = run("apt-config", "dump", "--no-empty", *(f"Acquire::{s}" for s in APT_SETTINGS))
+        unfinished = CACHE / f"{name}-unfinished.tar"
+        run(
+            "mmdebstrap",
+            "--variant=essential",
+            f"--include={packages}",
+            "--dpkgopt=force-unsafe-io",
+            "--dpkgopt=path-exclude=/usr/share/doc/*",
+            "--dpkgopt=path-exclude=/usr/share/locale/*",
+            *(f"--aptopt={line}" for line in settings.splitlines()),
+            *options,
+            suite,
+            unfinished,
+            debian_mirror(suite),
+        )
+        return unfinished.rename(archive)
+
+
+def base_archive():
+    """Python with no bytecode, like the official image. Its pip looks only in /wheels."""
+    pip = r"[global]\nno-index = true\nfind-links = /wheels\n"
+    return debian_archive(
+        "base",
+        "python3,python3-venv",
         '--customize-hook=find "$1/usr" -name "*.pyc" -delete',
-        suite,
-        unfinished,
-        debian_mirror(suite),
+        f'--customize-hook=printf "{pip}" > "$1/etc/pip.conf"',
     )
-    return unfinished.rename(archive)
 
 
-def download_wheels(folder, *wanted):
-    options = ["--dest", folder, "--no-deps", "--only-binary", ":all:"]
-    run(sys.executable, "-m", "pip", "download", *options, *wanted)
+def locked_wheels(*more):
+    """A folder with what the build installs, for the base's Python. Kept between runs."""
+    with tarfile.open(base_archive()) as base:
+        python = base.getmember("./usr/bin/python3").linkname.removeprefix("python")
+    project = tomllib.loads((PROJECT / "pyproject.toml").read_text())
+    pins = (PROJECT / "requirements.lock").read_text().split()
+    wanted = [*pins, *project["build-system"]["requires"], *more]
+    folder = CACHE / "wheels"
+    done = folder / hashlib.sha256(repr((python, wanted)).encode()).hexdigest()
+    with locked("wheels"):
+        if not done.exists():
+            options = ["--dest", folder, "--no-deps", "--only-binary", ":all:"]
+            run(
+                sys.executable,
+                "-m",
+                "pip",
+                "download",
+                *options,
+                "--python-version",
+                python,
+                *wanted,
+            )
+            done.touch()
+    return folder
 
 
 class Builder:
@@ -79,15 +128,6 @@ class Builder:
     def import_base(self, archive, name):
         container = self.buildah("from", "scratch")
         self.buildah("add", container, archive, "/")
-        root = Path(self.buildah("mount", container))
-        python = (root / "usr/bin/python3").readlink().name
-        project = tomllib.loads((PROJECT / "pyproject.toml").read_text())
-        download_wheels(
-            self.wheels,
-            *("--python-version", python.removeprefix("python")),
-            *("--requirement", PROJECT / "requirements.lock", *project["build-system"]["requires"]),
-        )
-        (root / "etc/pip.conf").write_text("[global]\nno-index = true\nfind-links = /wheels\n")
         self.buildah("config", "--env", "PATH=/usr/local/bin:/usr/bin:/bin", container)
         self.buildah("commit", "--rm", container, name)
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.image.building import PROJECT, Builder, base_archive, download_wheels, run
+from tests.image.building import PROJECT, Builder, base_archive, locked_wheels, run
 from tests.support.needs import LAB, needs
 
 pytestmark = [
@@ -15,10 +15,10 @@ pytestmark = [
 
 
 @pytest.fixture(scope="module")
-def builder(pytestconfig, tmp_path_factory):
-    builder = Builder(tmp_path_factory.mktemp("images"), tmp_path_factory.mktemp("wheels"))
+def builder(tmp_path_factory):
+    builder = Builder(tmp_path_factory.mktemp("images"), locked_wheels("iniconfig"))
     try:
-        builder.import_base(base_archive(pytestconfig.cache.mkdir("image")), "base")
+        builder.import_base(base_archive(), "base")
         yield builder
     finally:
         builder.remove()
@@ -52,5 +52,4 @@ def test_the_manuals_image_for_a_plugins_dependencies_runs_what_install_ships(
     manual = (PROJECT / "docs/install.md").read_text()
     (tmp_path / "Dockerfile").write_text(re.search(r"```dockerfile\n(.*?)```", manual, re.S)[1])
     (tmp_path / "requirements.txt").write_text("iniconfig\n")
-    download_wheels(builder.wheels, "iniconfig")
     in_lab("installed", builder.build(tmp_path, "extended"))
