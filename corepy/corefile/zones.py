@@ -7,13 +7,7 @@ from collections.abc import Iterable
 from ..wire.names import normalize_name
 from .values import parse_integer
 
-_REFUSED_SCHEMES = {
-    "tls": "serving DNS over TLS",
-    "https": "DNS over HTTPS",
-    "https3": "DNS over HTTP/3",
-    "quic": "DNS over QUIC",
-    "grpc": "DNS over gRPC",
-}
+_SCHEME = re.compile(r"^[a-z0-9]+://")
 
 
 class Zones(tuple[str, ...]):
@@ -42,7 +36,7 @@ class Zones(tuple[str, ...]):
 
 
 def expand_zone(text: str) -> list[str]:
-    host = _split_port(text.removeprefix("dns://"))[0]
+    host = _split_port(_SCHEME.sub("", text))[0]
     if "/" in host:
         try:
             return _reverse_zones(ipaddress.ip_network(host, strict=False))
@@ -69,17 +63,12 @@ def _split_port(text: str) -> tuple[str, str | None]:
 
 
 def parse_key(key: str) -> tuple[list[str], int | None]:
-    """A server block's key: its zones, and its port if it names one."""
-    scheme, separator, rest = key.rpartition("://")
-    if separator and scheme != "dns":
-        if scheme in _REFUSED_SCHEMES:
-            raise ValueError(f"corepy does not support {_REFUSED_SCHEMES[scheme]} ({scheme}://)")
-        raise ValueError(f"unknown scheme {scheme!r}; write dns:// or leave it out")
+    """A server block's key behind its scheme: its zones, and its port if it names one."""
     if "{" in key or "}" in key:
         raise ValueError(f"{key!r} is not a zone; put spaces around braces")
-    _, port = _split_port(rest)
+    _, port = _split_port(key)
     try:
         number = None if port is None else parse_integer(port, 0, 65535)
     except ValueError as error:
         raise ValueError(f"bad port in {key!r}: {error}") from None
-    return expand_zone(rest), number
+    return expand_zone(key), number

@@ -9,9 +9,9 @@ from ..corefile.directive import Directive
 from ..corefile.errors import ConfigError, nearest, suggest
 from ..corefile.files import Sources
 from ..corefile.parser import Corefile, parse_corefile
-from ..corefile.values import format_address
 from ..corefile.zones import Zones
 from ..report.logs import plugin_logger
+from .addresses import check_addresses
 from .base import Block, Configuration, Host, Plugin, overrides
 from .order import COREDNS_ORDER, RETIRED, OrderError, in_running_order
 from .registry import installed_plugins, load_installed, origin_of
@@ -63,7 +63,7 @@ def build_configuration(
     for plugin in configuration.plugins:
         with blaming(plugin.directive, type(plugin)):
             plugin.link()
-    _refuse_overlaps(configuration.blocks)
+    check_addresses(configuration.blocks)
     return configuration
 
 
@@ -159,17 +159,3 @@ def _unknown(directive: Directive, block: Block) -> ConfigError:
         elif any(char in name for char in ".:"):
             fix = "if it starts a server block, a } is missing above it"
     return ConfigError(directive.file, directive.line, cause, fix)
-
-
-def _refuse_overlaps(blocks: list[Block]) -> None:
-    taken: dict[tuple[str, int, str], Block] = {}
-    for block in blocks:
-        for zone, port in dict.fromkeys(block.keys):
-            for address in dict.fromkeys(block.addresses or [""]):
-                if earlier := taken.get((zone, port, address)):
-                    where = f"{earlier.source.file}:{earlier.source.line}"
-                    cause = f"{zone} on {format_address(address, port)} is served by {where} too"
-                    fix = "merge the blocks, or give the first a view"
-                    raise ConfigError(block.source.file, block.source.line, cause, fix)
-                if block.filter is None:
-                    taken[zone, port, address] = block

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from typing import Protocol
 
-from ..corefile.values import format_address
 from ..plugin.request import Origin, Request
 from ..plugin.trace import Peer
+from ..plugin.transport import Address
+from ..wire.codes import MAX_MESSAGE
 from ..wire.fit import fit
 from ..wire.response import Response
 from .chain import tell_observers
@@ -39,17 +40,27 @@ class Client(Protocol):
 class Binding:
     """It outlives reloads, which only swap its router."""
 
-    def __init__(self, host: str, port: int, router: Router) -> None:
-        self.host, self.port, self.router = host, port, router
+    def __init__(self, address: Address, router: Router) -> None:
+        self.scheme, self.host, self.port = address
+        self.router = router
         self._local_addresses: dict[tuple[str, str], LocalAddress] = {}
+
+    @property
+    def label(self) -> str:
+        """CoreDNS's name for the listener, such as dns://:53."""
+        return str(Address(self.scheme, self.host, self.port))
+
+    @property
+    def max_query_size(self) -> int:
+        """On a connection. Updates come in batches, which are larger than any question."""
+        return MAX_MESSAGE if self.router.takes_dns_updates else MAX_QUERY_SIZE
 
     def local_address(self, transport: str, address: str) -> LocalAddress:
         if (transport, address) not in self._local_addresses:
             if len(self._local_addresses) >= MAX_LOCAL_ADDRESSES:
                 self._local_addresses.clear()
-            label = "dns://" + format_address(self.host, self.port)
             self._local_addresses[transport, address] = LocalAddress(
-                transport, address, self.port, label, self._resolve, self, transport == "tcp"
+                transport, address, self.port, self.label, self._resolve, self, transport == "tcp"
             )
         return self._local_addresses[transport, address]
 

@@ -2,23 +2,28 @@
 
 import asyncio
 from collections.abc import Callable
+from time import monotonic
 
 from ..corefile.errors import ConfigError
 from ..plugin.base import Configuration, Host, Plugin
 from ..plugin.registry import BUILT_IN
 from ..plugin.request import Request
+from ..plugin.transport import PLAIN, Address
 from ..report.logs import log
 from ..report.metrics import Counter
 from .binding import Binding
+from .connections import ConnectionGroup, Connections
 from .guard import forget_rate_limits
 from .hooks import attempt, log_fault, start_plugins, stop_plugins
-from .listener import Listener
+from .listener import Listener, listener_class
 from .pipeline import Pipeline
-from .router import Address, build_routers
-from .tcp import Connections
+from .router import build_routers
+from .tcp import MAX_CONNECTIONS
 from .watchdog import Watchdog
 
 RETIRE_SECONDS = 5
+_SEND_SECONDS = 1
+"""For the last replies on the connections of a listener that closes."""
 _FAILED_RELOADS = Counter("coredns_reload_failed_total", "Reloads that failed.").labels()
 
 
@@ -30,7 +35,7 @@ class Server:
         self.bindings: dict[Address, Binding] = {}
         self._load, self._listen = load, listen
         self._listeners: dict[Address, Listener] = {}
-        self._connections = Connections()
+        self._connections = Connections(MAX_CONNECTIONS)
         self._watchdog: Watchdog | None = None
         self._changing = asyncio.Lock()
         self._retiring: set[asyncio.Task[None]] = set()
@@ -46,12 +51,12 @@ class Server:
             try:
                 for address, router in build_routers(configuration).items():
                     if address not in bindings:
-                        bindings[address] = binding = Binding(*address, router)
+                        bindings[address] = binding = Binding(address, router)
                         if self._listen:
                             ours = [*self._listeners.values(), *opened.values()]
-                            opened[address] = Listener(
-                                binding, self.pipeline, self._connections, ours
-                            )
+                            group = ConnectionGroup(binding, self.pipeline, self._connections)
+                            opened[address] = listener_class(address.scheme)(group)
+                            opened[address].bind(ours)
                 await start_plugins(configuration, started)
             except BaseException:
                 for listener in opened.values():
@@ -73,7 +78,11 @@ class Server:
         forget_rate_limits()
         retired = [self._listeners.pop(a) for a in list(self._listeners) if a not in routers]
         self._listeners |= opened
-        self.host.listening = {address: self.bindings[address].port for address in self._listeners}
+        self.host.listening = {
+            (host, port): listener.binding.port
+            for (scheme, host, port), listener in self._listeners.items()
+            if scheme == PLAIN
+        }
         for plugin in new.plugins:
             try:
                 plugin.activate()
@@ -81,8 +90,8 @@ class Server:
                 log_fault(plugin, "activate", error)
         self._watch([p for p in new.plugins if p.block.origins[p.name] != BUILT_IN])
         try:
-            for listener in opened.values():
-                await listener.start()
+            for listener in self._listeners.values():
+                await listener.update()
         finally:
             await self._retire(retired, old)
 
@@ -100,6 +109,9 @@ class Server:
         self, requests: list[Request], listeners: list[Listener], old: Configuration
     ) -> None:
         await self.pipeline.settle(requests)
+        deadline = monotonic() + _SEND_SECONDS
+        while any(listener.connections.open for listener in listeners) and monotonic() < deadline:
+            await asyncio.sleep(0.005)
         for listener in listeners:
             listener.close()
         await stop_plugins(old, old.plugins)

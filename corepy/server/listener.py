@@ -1,20 +1,26 @@
-"""The UDP and TCP sockets of one address."""
+"""The sockets of one address. As it stands it serves plain DNS; other transports extend it."""
 
 import asyncio
 import errno
 import socket
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
 
 from ..corefile.errors import ConfigError
 from ..corefile.values import format_address
-from .binding import Binding
-from .pipeline import Pipeline
-from .tcp import Connection, Connections
-from .udp import UdpListener
+from ..plugin.trace import Peer
+from ..plugin.transport import Transport, load_transport
+from ..report.logs import log
+from .binding import Client, LocalAddress
+from .connections import ConnectionGroup
+from .sockets import WILDCARDS, open_sockets, set_receive_buffer, share_port
+from .stream import StreamConnection
+from .tcp import TcpConnection
+from .udp import RECEIVE_BUFFER, UdpListener
 
 _BACKLOG = 4096
-_TRIES_FOR_ANY_PORT = 20
 _FIXES = {
     errno.EADDRINUSE: "stop the program that has it, or use another port",
     errno.EACCES: "ports under 1024 need root or NET_BIND_SERVICE; try -dns.port 1053",
@@ -22,111 +28,162 @@ _FIXES = {
 }
 
 
-class Listener:
-    """Binds at once, so that a failure comes early, and reads only after `start`."""
+class Listener(Transport):
+    """Binds early, so that a failure changes nothing, and reads only after `update`."""
 
-    def __init__(
-        self,
-        binding: Binding,
-        pipeline: Pipeline,
-        connections: Connections,
-        ours: Sequence["Listener"],
-    ) -> None:
-        self.binding, self._pipeline, self._connections = binding, pipeline, connections
-        self._sockets: list[socket.socket] = []
-        self._udp: list[UdpListener] = []
-        self._tcp: list[asyncio.Server] = []
-        # A wildcard and a specific address on one port can coexist only with SO_REUSEPORT. It is
-        # set only then, for it would also hide that another process has the port.
-        siblings = [
-            other
-            for other in ours
-            if other.binding.port == binding.port
-            and {other.binding.host, binding.host} & {"", "0.0.0.0", "::"}
-        ]
-        for sock in (sock for sibling in siblings for sock in sibling._sockets):
-            sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-        for tries_left in reversed(range(1 if binding.port else _TRIES_FOR_ANY_PORT)):
-            try:
-                binding.port = self._bind_all(binding.host, binding.port, bool(siblings))
-                return
-            except OSError as error:
-                self._close_sockets()
-                if not tries_left:
-                    cause = f"cannot listen on {format_address(binding.host, binding.port)}"
-                    fix = _FIXES.get(error.errno or 0, "")
-                    place = binding.router.place
-                    raise ConfigError(place, 0, f"{cause}: {error.strerror}", fix) from None
+    def __init__(self, connections: ConnectionGroup) -> None:
+        self.connections, self.binding = connections, connections.binding
+        self._sets: list[list[socket.socket]] = []
+        """More than one with `multisocket`."""
+        self._udp: dict[socket.socket, UdpListener] = {}
+        self._tcp: dict[socket.socket, asyncio.Server] = {}
 
-    def _bind_all(self, host: str, port: int, reuse_port: bool) -> int:
-        hosts = ["0.0.0.0", "::"] if host in ("", "::") else [host]
-        for address in hosts:
-            for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM):
-                try:
-                    port = self._bind(address, port, kind, reuse_port)
-                except OSError as error:
-                    lacks_ipv6 = error.errno in (errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL)
-                    if not (lacks_ipv6 and address == "::"):
-                        raise
-        return port
+    def plugin(self, name: str) -> Any:
+        """The plugin of this name in the first block on this address that has one, or None."""
+        return next(filter(None, (b.plugin(name) for b in self.binding.router.blocks)), None)
 
-    def _bind(self, host: str, port: int, kind: int, reuse_port: bool) -> int:
-        family, _, _, _, address = socket.getaddrinfo(
-            host, port, type=kind, flags=socket.AI_NUMERICHOST
-        )[0]
-        sock = socket.socket(family, kind)
+    def configure(self) -> None:
+        """Read the settings of the blocks, at the start and after each reload."""
+
+    def connect(self) -> StreamConnection:
+        """The protocol for a client's TCP connection."""
+        return TcpConnection(self.connections)
+
+    def receive(self, data: bytes, peer: Peer, local: LocalAddress, client: Client) -> bytes | None:
+        """Take a datagram. What is returned, or later given to `client`, is sent back."""
+        return self.connections.pipeline.receive(data, peer, local, client)
+
+    def bind(self, ours: Sequence["Listener"]) -> None:
+        binding = self.binding
+        # A wildcard and a specific address on one port can coexist only with SO_REUSEPORT, as can
+        # a scheme and the one that it replaces. It is set only where needed, for it also hides
+        # that another process has the port.
+        rivals = [other for other in ours if self._overlaps(other)]
+        for rival in rivals:
+            rival._share_port()
         try:
-            sock.setblocking(False)
-            if family == socket.AF_INET6:
-                sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
-            if reuse_port:
-                sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-            if kind == socket.SOCK_STREAM:
-                sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-                sock.bind(address)
-            else:
-                udp = UdpListener(sock, self.binding, self._pipeline)
-                sock.bind(address)
-                self._udp.append(udp)
-        except OSError:
-            sock.close()
-            raise
-        self._sockets.append(sock)
-        return int(sock.getsockname()[1])
+            self._open(shared=bool(rivals or binding.router.socket_count))
+        except OSError as error:
+            cause = f"cannot listen on {format_address(binding.host, binding.port)}"
+            fix = _FIXES.get(error.errno or 0, "")
+            raise ConfigError(binding.router.place, 0, f"{cause}: {error.strerror}", fix) from None
+        binding.port = self._sets[0][0].getsockname()[1]
 
-    async def start(self) -> None:
-        for udp in self._udp:
+    def _open(self, shared: bool) -> None:
+        readers: dict[socket.socket, UdpListener] = {}
+
+        def prepare(sock: socket.socket) -> None:
+            if shared:
+                share_port(sock)
+            if sock.type == socket.SOCK_DGRAM:
+                readers[sock] = UdpListener(sock, self.binding, self.connections.pipeline)
+
+        sockets = open_sockets(self.binding.host, self.binding.port, self.socket_kinds, prepare)
+        self._sets.append(sockets)
+        self._udp |= {sock: readers[sock] for sock in sockets if sock in readers}
+
+    def _overlaps(self, other: "Listener") -> bool:
+        hosts = {self.binding.host, other.binding.host}
+        return (
+            other.binding.port == self.binding.port
+            and (len(hosts) == 1 or not hosts.isdisjoint(WILDCARDS))
+            and not set(other.socket_kinds).isdisjoint(self.socket_kinds)
+        )
+
+    def _sockets(self) -> list[socket.socket]:
+        return [sock for sockets in self._sets for sock in sockets]
+
+    def _share_port(self) -> None:
+        for sock in self._sockets():
+            if sock.fileno() >= 0:
+                share_port(sock)
+
+    async def update(self) -> None:
+        """Serve as the binding's router now says."""
+        self.configure()
+        self._resize(self.binding.router.socket_count)
+        receive = self.receive
+        if self.binding.router.proxy_headers:
+            receive = self._receive_proxied
+        elif type(self).receive is Listener.receive:
+            receive = self.connections.pipeline.receive  # saves plain UDP a call
+        for sock, udp in self._udp.items():
+            udp.receive = receive
+            set_receive_buffer(sock, RECEIVE_BUFFER // len(self._sets))
             udp.start()
         loop = asyncio.get_running_loop()
-        for sock in self._sockets:
-            if sock.type == socket.SOCK_STREAM:
-                self._tcp.append(
-                    await loop.create_server(self._connect, sock=sock, backlog=_BACKLOG)
+        for sock in self._sockets():
+            if sock.type == socket.SOCK_STREAM and sock not in self._tcp:
+                self._tcp[sock] = await loop.create_server(
+                    self.connect, sock=sock, backlog=_BACKLOG
                 )
 
-    def _connect(self) -> Connection:
-        return Connection(self.binding, self._pipeline, self._connections)
+    def _resize(self, count: int) -> None:
+        while len(self._sets) > max(count, 1):
+            self._close_sockets(self._sets.pop())
+        try:
+            if count:
+                self._share_port()
+            while len(self._sets) < count:
+                self._open(shared=True)
+        except OSError as error:
+            message = "%s has only %d of its %d sockets: %s"
+            log.error(message, self.binding.label, len(self._sets), count, error.strerror)
+
+    def _receive_proxied(
+        self, data: bytes, peer: Peer, local: LocalAddress, client: Client
+    ) -> bytes | None:
+        source = peer
+        if headers := self.binding.router.proxy_headers:
+            try:
+                data, source = headers.read_datagram(data, peer)
+            except ValueError:
+                return b""
+        return self.receive(data, source, local, _Proxy(client, peer))
 
     def stop_accepting(self) -> None:
         """Queries that are running can still be answered."""
-        for udp in self._udp:
+        self.stop_reading()
+        while self._tcp:
+            self._tcp.popitem()[1].close()
+        for connection in [*self.connections.waiting, *self.connections.open]:
+            connection.end()
+
+    def stop_reading(self) -> None:
+        """Take no more datagrams."""
+        for udp in self._udp.values():
             udp.stop_reading()
-        for server in self._tcp:
-            server.close()
-        self._tcp.clear()
-        for connection in list(self._connections.open):
-            if connection.binding is self.binding:
-                connection.end()
 
     def close(self) -> None:
         self.stop_accepting()
-        for udp in self._udp:
-            udp.flush()
-        self._close_sockets()
+        while self._sets:
+            self._close_sockets(self._sets.pop())
 
-    def _close_sockets(self) -> None:
-        for sock in self._sockets:
+    def _close_sockets(self, sockets: list[socket.socket]) -> None:
+        for sock in sockets:
+            if udp := self._udp.pop(sock, None):
+                udp.stop_reading()
+                udp.flush()
+            if server := self._tcp.pop(sock, None):
+                server.close()
             with suppress(OSError):
                 sock.close()
-        self._sockets.clear()
-        self._udp.clear()
+
+
+@dataclass(frozen=True)
+class _Proxy:
+    """Sends a reply back through the proxy that brought the query."""
+
+    client: Client
+    address: Peer
+
+    def deliver(self, packet: bytes, peer: Peer, local: LocalAddress) -> None:
+        self.client.deliver(packet, self.address, local)
+
+    async def deliver_stream(self, packets: Iterable[bytes]) -> None:
+        await self.client.deliver_stream(packets)
+
+
+def listener_class(scheme: str) -> type[Listener]:
+    transport = load_transport(scheme)
+    return transport if issubclass(transport, Listener) else Listener

@@ -3,10 +3,10 @@
 from time import monotonic
 from typing import Self
 
-from ..corefile.values import format_address
 from ..plugin.base import Configuration, Plugin
 from ..plugin.request import Origin, Request
 from ..plugin.trace import Trace
+from ..plugin.transport import PLAIN
 from ..wire.codes import TYPE_NAMES, TYPES
 from ..wire.edns import make_edns
 from ..wire.query import make_query
@@ -30,10 +30,10 @@ class Offline:
             await self.__aexit__()
             raise
         routers = build_routers(self._configuration)
-        address = min(routers, key=lambda address: address[1] != 53)
-        host, port = address
-        label = "dns://" + format_address(host, port)
-        self._origin = Origin("udp", host or "127.0.0.1", port, label, routers[address].route)
+        address = min(routers, key=lambda address: address.port != 53)
+        scheme, host, port = address
+        transport, route = "udp" if scheme == PLAIN else "tcp", routers[address].route
+        self._origin = Origin(transport, host or "127.0.0.1", port, str(address), route)
         return self
 
     async def __aexit__(self, *exception: object) -> None:

@@ -6,12 +6,11 @@ from ..corefile.zones import Zones
 from ..plugin.base import Configuration, Plugin
 from ..plugin.request import Request
 from ..plugin.timeouts import Timeouts
+from ..plugin.transport import PLAIN, Address
 from ..wire.codes import IN, TYPES
 from ..wire.response import Response
 from .chain import Chain
 
-Address = tuple[str, int]
-"""A host, which is empty for all of them, and a port."""
 _DS = TYPES["DS"]
 
 
@@ -22,7 +21,10 @@ class Router:
         self.chains = chains
         self._unrouted = unrouted
         self._zones = Zones(chains)
-        blocks = [chain.block for group in chains.values() for chain in group]
+        served = {chain.block for group in chains.values() for chain in group}
+        every_block = next(iter(served)).configuration.blocks
+        self.blocks = blocks = [block for block in every_block if block in served]
+        """In the Corefile's order."""
         self.place = f"{blocks[0].source.file}:{blocks[0].source.line}"
         named = [zone for block in blocks for p in block.plugins for zone in p.zones or ()]
         self.claimed = Zones(zone for zone in (*chains, *named) if zone != ".")
@@ -32,6 +34,8 @@ class Router:
         self._plain = not any(block.filter or block.prepare for block in blocks)
         self._only_root = self._zones == (".",)
         self.timeouts = next((b.timeouts for b in blocks if b.timeouts != Timeouts()), Timeouts())
+        self.socket_count = blocks[0].socket_count
+        self.proxy_headers = next(filter(None, (b.proxy_headers for b in blocks)), None)
 
     def route(self, request: Request) -> Awaitable[Response]:
         query, trace = request.query, request.trace
@@ -101,11 +105,12 @@ async def _fail(request: Request, rcode: str) -> Response:
 
 
 def build_routers(configuration: Configuration) -> dict[Address, Router]:
+    """Those for plain DNS come first."""
     tables: dict[Address, dict[str, list[Chain]]] = {}
     for block in configuration.blocks:
         chain = Chain(block)
-        for zone, port in dict.fromkeys(block.keys):
-            for host in dict.fromkeys(block.addresses or [""]):
-                tables.setdefault((host, port), {}).setdefault(zone, []).append(chain)
+        for address, zone in block.served():
+            tables.setdefault(address, {}).setdefault(zone, []).append(chain)
     watchers = {plugin.name: plugin for plugin in configuration.plugins if plugin.sees_unrouted}
-    return {address: Router(table, tuple(watchers.values())) for address, table in tables.items()}
+    addresses = sorted(tables, key=lambda address: address.scheme != PLAIN)
+    return {address: Router(tables[address], tuple(watchers.values())) for address in addresses}
