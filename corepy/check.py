@@ -1,12 +1,15 @@
 """`corepy check`: validate a Corefile with no socket and no cluster."""
 
 import argparse
+import json
 import sys
 
 from .cli import DEFAULT_COREFILE, add_corefile_flags
 from .corefile.files import decode_text
+from .kube import rbac_rules
 from .plugin.base import Block, overrides
 from .plugin.loader import load_configuration
+from .plugin.transport import format_key
 from .report.logs import printable
 
 
@@ -27,6 +30,11 @@ def main(arguments: list[str]) -> int:
     configuration = load_configuration(path, text, port=flags.port, checking=True)
     for block in configuration.blocks:
         print("\n".join(_describe(block)))
+    if rules := rbac_rules(configuration):
+        print("RBAC rules that it needs, in a ClusterRole:")
+    for rule in rules:
+        fields = (f"{field}: {json.dumps(values)}" for field, values in rule.items())
+        print("    - " + "\n      ".join(fields))
     for warning in configuration.warnings:
         print(f"warning: {printable(warning)}")
     count = len(configuration.warnings)
@@ -35,7 +43,7 @@ def main(arguments: list[str]) -> int:
 
 
 def _describe(block: Block) -> list[str]:
-    heading = " ".join(f"{zone}:{port}" for zone, port in block.keys)
+    heading = " ".join(dict.fromkeys(format_key(a.scheme, z, a.port) for a, z in block.served()))
     if block.addresses:
         heading += " on " + " ".join(block.addresses)
     chain = [p.name for p in block.plugins if overrides(p, "serve") or overrides(p, "observe")]

@@ -4,7 +4,9 @@
 """
 
 from .errors import ApiError
+from .kinds import rbac_rules
 from .selectors import Selector
 from .source import Source
+from .watch.watch import Watch
 
-__all__ = ["ApiError", "Selector", "Source"]
+__all__ = ["ApiError", "Selector", "Source", "Watch", "rbac_rules"]

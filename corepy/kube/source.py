@@ -9,6 +9,8 @@ class Source:
     """Where the objects come from. With nothing set, it is the cluster that corepy runs in."""
 
     manifests: tuple[Path, ...] = ()
+    namespace: str = "default"
+    """For the objects of the manifests that name none."""
     kubeconfig: Path | None = None
     context: str | None = None
     endpoint: str | None = None

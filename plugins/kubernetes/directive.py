@@ -1,6 +1,7 @@
 """Reading the `kubernetes` directive."""
 
 import math
+import re
 from pathlib import Path
 from typing import cast, get_args
 
@@ -12,8 +13,8 @@ from .options import MAX_TTL, Options, PodMode
 
 _KNOWN = (  # noqa: SIM905
     "apiserver_burst apiserver_max_inflight apiserver_qps endpoint endpoint_pod_names explain "
-    "fallthrough ignore kubeconfig labels manifests namespace_labels namespaces noendpoints pods "
-    "startup_timeout tls ttl zonal"
+    "fallthrough ignore kubeconfig labels manifests manifests_namespace namespace_labels "
+    "namespaces noendpoints pods startup_timeout tls ttl zonal"
 ).split()
 _RETIRED = "CoreDNS has retired this option"
 _REFUSED = {
@@ -84,9 +85,13 @@ def _source(directive: Directive, block: Block) -> Source:
     qps, burst, inflight = (
         _one_argument(directive, f"apiserver_{name}") for name in ("qps", "burst", "max_inflight")
     )
+    namespace = _one_argument(directive, "manifests_namespace")
+    if namespace and not manifests:
+        raise namespace.error("it needs manifests", "add manifests PATH, or remove it")
     folder = block.configuration.path.parent
     return Source(
         manifests=tuple(folder / path for path in manifests),
+        namespace=namespace.value(0, _namespace) if namespace else Source.namespace,
         kubeconfig=Path(kubeconfig.args[0]) if kubeconfig else None,
         context=(kubeconfig.text(1, "") or None) if kubeconfig else None,
         endpoint=endpoint.args[0] if endpoint else None,
@@ -122,6 +127,12 @@ def _selector(option: Directive | None) -> Selector:
         return Selector.parse(" ".join(option.expect(1, None, "SELECTOR")))
     except ValueError as error:
         raise option.error(str(error)) from None
+
+
+def _namespace(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text):
+        raise ValueError(f"{text!r} is not a namespace's name")
+    return text
 
 
 def _rate(text: str) -> float:

@@ -6,10 +6,11 @@ from sys import intern
 
 import msgspec
 
-from corepy.kube.model import SERVICE_LABEL as SERVICE_LABEL
+from corepy.kube import model
 from corepy.kube.model import key as key
+from corepy.kube.model.services import ServicePort
 
-from . import addresses, names, objects
+from . import addresses, names
 
 FINISHED_PHASES = ("Succeeded", "Failed", "Unknown")
 _MAX_LABEL = 63
@@ -78,79 +79,82 @@ class Pod(_Entry, frozen=True):
     labels: dict[str, str]
     host_network: bool
     terminating: bool
+    workload: str
+    """What made it, such as `Deployment/web`, or else `Pod/NAME`."""
 
 
-def service(item: objects.Service) -> Service:
-    spec = item.spec or objects.ServiceSpec()
-    ips = spec.cluster_ips or (spec.cluster_ip or "",)
-    balancer = item.status and item.status.load_balancer
-    ingress = [x.ip or x.hostname or "" for x in (balancer and balancer.ingress) or ()]
-    is_alias = spec.type == "ExternalName"
+def service(item: model.Service) -> Service:
+    spec, is_alias = item.spec, item.is_alias
+    ips = spec.cluster_ips or [spec.cluster_ip]
+    ingress = [x.ip or x.hostname for x in item.status.load_balancer.ingress]
     return Service(
-        namespace=intern(item.metadata.namespace),
-        name=item.metadata.name,
+        namespace=intern(item.namespace),
+        name=item.name,
         headless=ips[0] == "None" and not is_alias,
         cluster_ips=() if is_alias else _distinct(map(addresses.canonical, ips)),
         ports=_ports(spec.ports),
-        external_name=(addresses.host(spec.external_name or "") or "") if is_alias else None,
-        external_hosts=_distinct(map(addresses.host, [*(spec.external_ips or ()), *ingress])),
+        external_name=(addresses.host(spec.external_name) or "") if is_alias else None,
+        external_hosts=_distinct(map(addresses.host, [*spec.external_ips, *ingress])),
     )
 
 
-def endpoint_slice(item: objects.EndpointSlice) -> Slice | None:
+def endpoint_slice(item: model.EndpointSlice) -> Slice | None:
     """None if the slice belongs to no Service."""
-    owner = (item.metadata.labels or {}).get(SERVICE_LABEL)
-    if not owner:
+    if not item.service_name:
         return None
-    owner = key(item.metadata.namespace, owner)
+    owner = key(item.namespace, item.service_name)
     endpoints = [
-        Endpoint(
-            owner,
-            host,
-            (found.hostname or "").lower(),
-            (found.target_ref and found.target_ref.name) or "",
-            intern(found.zone.lower()) if found.zone else "",
-            # The API asks that unknown readiness be read as ready.
-            found.conditions is None or found.conditions.ready is not False,
-        )
-        for found in item.endpoints or ()
-        for address in found.addresses or ()
+        Endpoint(owner, host, x.hostname.lower(), x.pod_name, intern(x.zone.lower()), x.ready)
+        for x in item.endpoints or ()
+        for address in x.addresses
         if (host := addresses.host(address))
     ]
-    return Slice(owner, _ports(item.ports), tuple(endpoints))
+    return Slice(owner, _ports(item.ports or ()), tuple(endpoints))
 
 
-def pod(item: objects.Pod) -> Pod | None:
+def pod(item: model.Pod) -> Pod | None:
     """None if the pod holds no address: a finished pod's may belong to another by now."""
-    status = item.status or objects.PodStatus()
-    given = [status.pod_ip, *(x.ip for x in status.pod_ips or ())]
-    ips = _distinct(addresses.canonical(ip or "") for ip in given)
-    if not ips or status.phase in FINISHED_PHASES:
+    ips = _distinct(map(addresses.canonical, [item.status.pod_ip, *item.addresses]))
+    if not ips or item.status.phase in FINISHED_PHASES:
         return None
     return Pod(
-        namespace=intern(item.metadata.namespace),
-        name=item.metadata.name,
+        namespace=intern(item.namespace),
+        name=item.name,
         ips=ips,
-        labels={name: value or "" for name, value in (item.metadata.labels or {}).items()},
-        host_network=bool(item.spec and item.spec.host_network),
+        labels=item.metadata.labels,
+        host_network=item.spec.host_network,
         terminating=item.metadata.deletion_timestamp is not None,
+        workload=intern(_workload(item)),
     )
+
+
+def _workload(item: model.Pod) -> str:
+    owners = (x for x in item.metadata.owner_references if x.kind != "Node")  # A static pod's.
+    owner = next(owners, model.Reference(kind="Pod", name=item.name))
+    revision = "-" + item.metadata.labels.get("pod-template-hash", "")
+    if owner.kind == "ReplicaSet" and owner.name.endswith(revision):
+        return f"Deployment/{owner.name.removesuffix(revision)}"
+    return f"{owner.kind}/{owner.name}"
 
 
 def _distinct(hosts: Iterable[str | None]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, hosts)))
 
 
-@lru_cache(maxsize=1024)  # Most objects have the same few ports, so they share one tuple.
-def _ports(ports: tuple[objects.Port, ...] | None) -> tuple[Port, ...]:
+def _ports(ports: Iterable[model.Port | ServicePort]) -> tuple[Port, ...]:
     """An object with no ports still has addresses, so it gets one port with no number."""
-    if not ports:
-        return (Port("", "", None),)
-    return tuple(
+    found = tuple(
         Port(
-            (port.name or "").lower(),
+            port.name.lower(),
             (port.protocol or "TCP").lower(),
             port.port if port.port is not None and 0 <= port.port <= 0xFFFF else None,
         )
         for port in ports
     )
+    return _shared(found or (Port("", "", None),))
+
+
+@lru_cache(maxsize=1024)
+def _shared(ports: tuple[Port, ...]) -> tuple[Port, ...]:
+    """Most objects have the same few ports, so they share one tuple."""
+    return ports

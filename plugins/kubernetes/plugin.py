@@ -1,21 +1,41 @@
 """The plugin: its life cycle, and what it offers to other plugins."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable, Iterator
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import product
 from time import monotonic
+from typing import TYPE_CHECKING
 
-from corepy import Directive, Handler, Plugin, Record, Request, Response, Zones, format_duration
+from corepy import (
+    Directive,
+    Handler,
+    Plugin,
+    Record,
+    Request,
+    Response,
+    Version,
+    Zones,
+    format_duration,
+)
+from corepy.kube import Watch
+from corepy.kube.kinds import Right
+from corepy.kube.watch.table import Feed, Resource
+from corepy.kube.watch.watch import Index, OnChange
 
 from . import addresses, machine, metadata, names
 from .directive import read_options
 from .entries import Pod
 from .external import ExternalRecords
-from .feed import fed_store, source_of
 from .records import Records
+from .resources import filled_store, resources_of
 from .responder import Explainer, Responder
-from .store import Store
+from .source import check_source, open_feed
+from .store import Store, pod_key
+
+if TYPE_CHECKING:
+    from corepy.kube.client import Client
 
 RELOAD_SECONDS = 30
 """How long a reload waits for new informers, while the old ones go on answering."""
@@ -27,32 +47,56 @@ class Kubernetes(Plugin):
 
     name = "kubernetes"
     replayable = True
+    in_diagnosis = "run"
     zones: Zones
 
     store: Store
     """The cluster's objects. It is there once all plugins have started. Only read it."""
+    watches: Sequence[Watch] = ()
 
     def __init__(self, directive: Directive) -> None:
         self.options = read_options(directive, self.block)
         self.zones = Zones(self.options.zones)
         self.needs_pods = self.options.pods == "verified"
-        """Final once all plugins are linked."""
-        source_of(self.options).validate(self.options, self.block, directive)
+        """Final once all plugins are linked, as `watches` is."""
+        self.client: Client | None = None
+        """For requests with the plugin's credentials, once it has started, if it is `live`."""
+        self._rights: list[Right] = []
+        self._started = False
+        self._check_source()
 
     async def start(self) -> None:
-        shape = self.options.for_source()
+        self._started = True
+        feed, shape = await self._open_feed(), self.options.for_source()
+        self.client = feed.client
         # Blocks that differ only in their need for Pods still share one store.
         peers = _instances(self.block.configuration.plugins)
         pods = any(peer.needs_pods for peer in peers if peer.options.for_source() == shape)
-        opener = partial(fed_store, shape, pods, self.log)
-        self.attach(await self.block.share((self.name, shape, pods), opener))
+        opener = partial(filled_store, feed, shape, pods)
+        self.attach(await self.block.share((feed, shape, pods), opener))
+        for watch in self.watches:
+            await watch.open(self.block, feed)
+
+    async def stop(self) -> None:
+        for watch in self.watches:
+            watch.close()
 
     def attach(self, store: Store) -> None:
         """Answer from this store."""
         self.store = store
-        self._records = Records(self.store, self.options, machine.addresses(self.block.addresses))
-        self._responder = Responder(self._records, self.options.fallthrough, self._explainer())
+        self.records = Records(self.store, self.options, self._own_addresses())
+        self._responder = Responder(self.records, self.options.fallthrough, self._explainer())
         self._node_search_path = machine.search_path()
+
+    def _check_source(self) -> None:
+        check_source(self.options.source, self.block, self.directive)
+
+    async def _open_feed(self) -> Feed:
+        source = self.options.source
+        return await self.block.share((self.name, source), partial(open_feed, source, self.log))
+
+    def _own_addresses(self) -> Sequence[str]:
+        return machine.addresses(self.block.addresses)
 
     def _explainer(self) -> Explainer | None:
         if not self.options.explain:
@@ -69,10 +113,13 @@ class Kubernetes(Plugin):
         await self._wait_for_sync(seconds)
         if self.ready():
             return
-        cause = f"the cluster is still not read after {format_duration(seconds)}"
+        unread = ", ".join(sorted({watch.kind for watch in self.watches if not watch.synced}))
+        what = f"the cluster's {unread} objects are" if self.store.synced else "the cluster is"
+        cause = f"{what} still not read after {format_duration(seconds)}"
         if takes_over:
             raise self.directive.error(cause, "fix what the log reports above, and reload again")
-        self.log.warning("%s; until it is, its names get SERVFAIL", cause)
+        effect = "corepy is not ready" if self.store.synced else "its names get SERVFAIL"
+        self.log.warning("%s; until then, %s", cause, effect)
 
     def _replaces(self, old: "Kubernetes") -> bool:
         """Whether queries that `old` answers now will come here."""
@@ -86,14 +133,51 @@ class Kubernetes(Plugin):
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(_EXIT_POLL_SECONDS, deadline - monotonic())):
                     await self.store.wait_synced()
+                    for watch in self.watches:
+                        await watch.wait_synced()
 
     def ready(self) -> bool:
-        return self.store.synced
+        return self.store.synced and all(watch.synced for watch in self.watches)
 
     def serve(self, request: Request, next: Handler) -> Awaitable[Response]:
         return self._responder.serve(request, next)
 
+    def kubernetes_api_rights(self) -> list[Right]:
+        """For `rbac_rules`."""
+        if self.options.source.manifests:
+            return []
+        own = resources_of(Store(), endpoints=self.options.endpoints, pods=self.needs_pods)
+        readers: list[Resource | Watch] = [*own, *self.watches]
+        return [*(right for reader in readers for right in reader.rights), *self._rights]
+
     # For other plugins
+
+    @property
+    def live(self) -> bool:
+        """Whether the objects come from an API server."""
+        return not self.options.source.manifests
+
+    def watch(
+        self,
+        api_version: str,
+        kind: str,
+        *,
+        index: Index | None = None,
+        labels: str = "",
+        fields: Iterable[str] = (),
+        on_change: OnChange | None = None,
+        resource: str | None = None,
+    ) -> Watch:
+        """Follow the objects of any kind. Call it in `link`. See docs/watching.md."""
+        if self._started:
+            raise RuntimeError(f"it is too late to watch {kind}: call watch in link")
+        watch = Watch(api_version, kind, self.log, index, labels, fields, on_change, resource)
+        self.watches = [*self.watches, watch]
+        return watch
+
+    def need_rights(self, group: str, resources: Iterable[str], verbs: Iterable[str]) -> None:
+        """Ask for what requests through `client` need. Call it in `link`."""
+        self._rights += [Right(group, *pair) for pair in product(resources, verbs)]
 
     def need_pods(self) -> None:
         """Watch Pods, whatever the `pods` option says. Call it in `link`."""
@@ -106,6 +190,17 @@ class Kubernetes(Plugin):
         pods = self.store.pods_at.get(addresses.canonical(address) or "", ())
         pods = tuple(pod for pod in pods if not pod.terminating) or pods
         return pods[-1] if pods and (len(pods) == 1 or not pods[-1].host_network) else None
+
+    def pod_version(self, address: str) -> Version:
+        """Moves when a pod at this address comes, changes or goes."""
+        return self.store.versions[pod_key(addresses.canonical(address) or "")]
+
+    async def wait_for_pod(self, address: str, seconds: float) -> Pod | None:
+        """Like `pod_at`, but a new pod can send queries before the API knows its address."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds if self.needs_pods else 0):
+                await self.store.wait_for_pod(addresses.canonical(address) or "")
+        return self.pod_at(address)
 
     def client_pod(self, request: Request) -> Pod | None:
         """The pod that sent the query."""
@@ -128,13 +223,13 @@ class Kubernetes(Plugin):
             metadata.describe_name(request, zone, self.options.zonal)
 
     def transfer(self, zone: str) -> Iterable[Record] | None:
-        return self._records.transfer(zone)
+        return self.records.transfer(zone)
 
     def external(
         self, zones: Zones, fallthrough: Zones, ttl: int, apex: str, headless: bool
     ) -> Responder:
         """What answers for `k8s_external`. Call it after `start`."""
-        records = ExternalRecords(self._records.catalog, zones, ttl, apex, headless)
+        records = ExternalRecords(self.records.catalog, zones, ttl, apex, headless)
         return Responder(records, fallthrough)
 
 

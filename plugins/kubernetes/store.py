@@ -2,16 +2,17 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
-from typing import Generic, TypeVar
+from collections.abc import Iterator
+from typing import TypeVar
+from weakref import WeakValueDictionary
 
 from corepy import Versions
-from corepy.kube import Selector
+from corepy.kube import Selector, model
+from corepy.kube.watch.table import Table
 
-from . import entries, objects
+from . import entries
 from .entries import Endpoint, Pod, Port, Service, Slice
 
-Item = TypeVar("Item", bound=objects.Object)
 Entry = TypeVar("Entry")
 
 ANY_KEY = "/any"
@@ -27,48 +28,6 @@ def endpoints_key(service: str) -> str:
 def pod_key(address: str) -> str:
     """The version key of the pods at an address."""
     return f"{address}/pods"
-
-
-class Table(Generic[Item, Entry]):
-    """The sink for one kind of object."""
-
-    def __init__(
-        self,
-        selector: Selector,
-        convert: Callable[[Item], Entry | None],
-        changed: Callable[[str, Entry | None, Entry | None], None],
-    ) -> None:
-        self.selector = selector
-        self.entries: dict[str, Entry] = {}
-        self._convert = convert
-        self._changed = changed
-
-    def read(self, item: Item) -> tuple[str, Entry | None]:
-        """An object's key and entry. One that the label selector rejects has no entry."""
-        metadata = item.metadata
-        entry = self._convert(item) if self.selector.matches(metadata.labels) else None
-        return _key(metadata.namespace, metadata.name), entry
-
-    def put(self, item: Item) -> None:
-        """Add or replace an object."""
-        self.set(*self.read(item))
-
-    def delete(self, namespace: str, name: str) -> None:
-        self.set(_key(namespace, name), None)
-
-    def clear(self) -> None:
-        for key in list(self.entries):
-            self.set(key, None)
-
-    def set(self, key: str, new: Entry | None) -> None:
-        old = self.entries.get(key)
-        if old == new:
-            return
-        if new is None:
-            del self.entries[key]
-        else:
-            self.entries[key] = new
-        self._changed(key, old, new)
 
 
 class Backends:
@@ -128,6 +87,7 @@ class Store:
         self.synced = False
         """Whether the first full listing is in. Until then, absence proves nothing."""
         self._sync = asyncio.Event()
+        self._arrivals: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
         self.opened = int(time.time())
         self._serial = self.opened
         self._changed_at = 0
@@ -140,6 +100,11 @@ class Store:
 
     async def wait_synced(self) -> None:
         await self._sync.wait()
+
+    async def wait_for_pod(self, address: str) -> None:
+        while address not in self.pods_at:
+            arrival = self._arrivals.setdefault(address, asyncio.Event())
+            await arrival.wait()
 
     @property
     def serial(self) -> int:
@@ -195,14 +160,12 @@ class Store:
                 for address in pod.ips:
                     update(self.pods_at, address, pod)
                     self._bump(pod_key(address))
+                    if arrival := self._arrivals.pop(address, None):
+                        arrival.set()
         self._bump(ANY_KEY)
 
 
-def _key(namespace: str, name: str) -> str:
-    return entries.key(namespace, name) if namespace else name
-
-
-def _exists(item: objects.Namespace) -> bool:
+def _exists(item: model.Namespace) -> bool:
     return True
 
 

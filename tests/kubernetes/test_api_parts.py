@@ -14,10 +14,10 @@ from corepy.kube import Source
 from corepy.kube.client.proxy import proxy_for
 from corepy.kube.client.replies import Page, refusal
 from corepy.kube.client.throttle import Throttle
-from corepy_plugins.kubernetes.api import pacing
-from corepy_plugins.kubernetes.api.lines import LineSplitter
-from corepy_plugins.kubernetes.api.mirror import Mirror
-from corepy_plugins.kubernetes.api.resources import resources_of
+from corepy.kube.watch import pacing
+from corepy.kube.watch.lines import LineSplitter
+from corepy.kube.watch.mirror import Mirror
+from corepy_plugins.kubernetes.resources import resources_of
 from corepy_plugins.kubernetes.store import ANY_KEY, Store
 from tests.lab import objects
 
@@ -74,7 +74,7 @@ async def listing(*items):
 
 
 def mirror_of(store):
-    slices = resources_of(store, endpoints=True, pods=False)[-1]
+    slices = resources_of(store, endpoints=True, pods=False)[1]
     return Mirror(slices, logging.getLogger("test"), Cell())
 
 

@@ -27,7 +27,7 @@ def corefile(example, *more):
 
 def test_each_is_under_60_lines():
     sizes = [len(path.read_text().splitlines()) for path in EXAMPLES.glob("*.py")]
-    assert len(sizes) == 3
+    assert len(sizes) == 4
     assert max(sizes) < 60
 
 

@@ -4,7 +4,7 @@ import json
 
 import msgspec
 
-from corepy_plugins.kubernetes import objects
+from corepy.kube import model
 from corepy_plugins.kubernetes.store import Store
 
 _TABLES = {
@@ -18,7 +18,7 @@ _TABLES = {
 def put(store, *items):
     for item in items:
         table = getattr(store, _TABLES[item["kind"]])
-        table.put(msgspec.convert(item, getattr(objects, item["kind"])))
+        table.put(msgspec.convert(item, getattr(model, item["kind"])))
 
 
 def delete(store, item):

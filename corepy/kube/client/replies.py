@@ -26,6 +26,24 @@ class Page(msgspec.Struct):
     items: list[msgspec.Raw] | None
 
 
+class _ServedVersion(msgspec.Struct, rename="camel"):
+    group_version: str
+
+
+class _ServedResource(msgspec.Struct):
+    name: str
+    kind: str
+
+
+class Discovery(msgspec.Struct, rename="camel"):
+    """What the server says of an API group, or of one version of it."""
+
+    kind: str
+    preferred_version: _ServedVersion | None = None
+    versions: list[_ServedVersion] | None = None
+    resources: list[_ServedResource] | None = None
+
+
 class Event(msgspec.Struct):
     type: str
     object: msgspec.Raw

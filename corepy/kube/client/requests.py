@@ -14,11 +14,12 @@ import msgspec
 from corepy import VERSION
 
 from ..errors import ApiError
+from ..kinds import ANY_VERSION, Location, root_of
 from ..source import Source
 from . import metrics
 from .credentials import Credentials
 from .proxy import proxy_for
-from .replies import UNREADABLE, Page, explain_failure, read_refusal
+from .replies import UNREADABLE, Discovery, Page, explain_failure, read_refusal
 from .throttle import Throttle
 
 T = TypeVar("T")
@@ -111,6 +112,38 @@ class Client:
             fitting = PAGE_BYTES * len(page.items or ()) // len(reply)
             query["limit"] = max(1, min(fitting, LARGEST_PAGE)) if page.items else FIRST_PAGE
             query["continue"] = page.metadata.next_page
+
+    async def locate(self, api_version: str, kind: str) -> Location | None:
+        """Where a kind is served; None if it is not. With GROUP/*, in the preferred version."""
+        group, _, version = api_version.rpartition("/")
+        versions = [api_version]
+        if version == ANY_VERSION:
+            found = await self._discover(f"/apis/{group}")
+            served = [found.preferred_version, *(found.versions or ())]
+            versions = list(dict.fromkeys(each.group_version for each in served if each))
+        for each in versions:
+            for resource in (await self._discover(root_of(each))).resources or ():
+                if resource.kind == kind and "/" not in resource.name:
+                    return Location(each, resource.name)
+        return None
+
+    async def objects(self, api_version: str, kind: str) -> list[dict[str, Any]]:
+        """All objects of a kind, in all namespaces. There are none if it is not served."""
+        if (location := await self.locate(api_version, kind)) is None:
+            return []
+        return [
+            self._decode(bytes(raw), dict) | {"apiVersion": location.api_version, "kind": kind}
+            async for page in self.pages(location.path)
+            for raw in page.items or ()
+        ]
+
+    async def _discover(self, path: str) -> Discovery:
+        try:
+            return self._decode((await self._fetch("GET", path, None))[0], Discovery)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return Discovery("")
 
     @contextlib.asynccontextmanager
     async def open(

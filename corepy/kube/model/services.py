@@ -12,7 +12,8 @@ SERVICE_LABEL = "kubernetes.io/service-name"
 
 class Port(Part):
     name: str = ""
-    port: PortNumber | None = None
+    port: int | None = None
+    """The API server does not check a slice's port numbers."""
     protocol: str | None = None
 
 

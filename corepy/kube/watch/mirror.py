@@ -1,4 +1,4 @@
-"""Applying listings and watch events to one of the store's tables."""
+"""Applying listings and watch events to a table."""
 
 import logging
 from collections.abc import AsyncIterator
@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator
 import msgspec
 
 from corepy import Cell
-from corepy.kube.client.replies import UNREADABLE, Event, Page, refusal
 
-from .. import objects
+from ..client.replies import UNREADABLE, Event, Page, refusal
+from ..model import Object
 from .pacing import Pacer
-from .resources import Resource
+from .table import Document, Resource
 
 
 class _Name(msgspec.Struct, rename="camel"):
@@ -37,13 +37,16 @@ class Mirror:
         """The resource version that the table has reached."""
         self._resource, self._table = resource, resource.table
         self._log, self._skipped = log, skipped
-        self._decode = msgspec.json.Decoder(resource.shape).decode
+        self.api_version = resource.api_version
+        """The one that is served."""
+        typed = msgspec.json.Decoder(resource.shape).decode
+        self._decode = self._document if resource.shape is Document else typed
 
-    async def replace(self, pages: AsyncIterator[Page]) -> None:
+    async def replace(self, pages: AsyncIterator[Page] | None) -> None:
         """Make the table equal to a listing. If the listing breaks off, nothing has changed."""
         table, pacer = self._table, Pacer()
         changed, vanished, version = {}, set(table.entries), ""
-        async for page in pages:
+        while pages and (page := await anext(pages, None)):
             version = page.metadata.resource_version
             for raw in page.items or ():
                 if (item := self._read(raw)) is not None:
@@ -83,7 +86,7 @@ class Mirror:
             self._table.delete(name.namespace, name.name)
         self.version = name.resource_version or self.version
 
-    def _read(self, raw: msgspec.Raw) -> objects.Object | None:
+    def _read(self, raw: msgspec.Raw) -> Object | None:
         try:
             item = self._decode(raw)
         except UNREADABLE as error:
@@ -91,6 +94,11 @@ class Mirror:
             self._skip(f"{name.namespace}/{name.name}".strip("/") or "an object", error)
             return None
         return item if item.metadata.name else None
+
+    def _document(self, raw: msgspec.Raw) -> Object:
+        """The items of a list do not say their kind, and those of a watch do."""
+        identity = {"apiVersion": self.api_version, "kind": self._resource.kind}
+        return Document.of(identity | msgspec.json.decode(raw, type=dict))
 
     def _skip(self, what: str, why: object) -> None:
         self._skipped.inc()

@@ -5,15 +5,15 @@ import logging
 import random
 import time
 
-from corepy.kube.client import Client
-from corepy.kube.errors import ApiError
-
+from ..client import Client
+from ..errors import ApiError
+from ..kinds import Location, group_of
 from . import metrics
 from .lines import LineSplitter
 from .mirror import Mirror
 from .pacing import Backoff, Pacer
-from .resources import Resource
 from .staleness import Staleness
+from .table import Document, Resource
 
 WATCH_SECONDS = (20, 30)
 """The server is asked to end a watch after so long. That it does shows that it is still there."""
@@ -24,7 +24,7 @@ SETTLING = 0.25
 SHORT_BREAK = 1
 """Seconds. After a longer one the watch is not resumed: the cluster may have been restored from
 a backup or made anew, and the server would accept our resource version without a word."""
-GONE = 410
+FORBIDDEN, NOT_FOUND, GONE, TOO_MANY_REQUESTS = 403, 404, 410, 429
 
 
 class Informer:
@@ -36,6 +36,13 @@ class Informer:
         self._backoff = Backoff()
         self._must_list = True
         self._listed_server = ""
+        self._location = Location(resource.api_version, resource.name)
+        self._served = True
+        given = {
+            "labelSelector": resource.table.selector.text,
+            "fieldSelector": resource.field_selector,
+        }
+        self._selectors = {parameter: text for parameter, text in given.items() if text}
 
     async def run(self) -> None:
         with self._staleness.published():
@@ -44,7 +51,8 @@ class Informer:
                 try:
                     if self._must_list:
                         await self._list()
-                    await self._watch()
+                    if self._served:
+                        await self._watch()
                 except ApiError as error:
                     self._failed(error)
                     retry_after = error.retry_after
@@ -58,23 +66,39 @@ class Informer:
 
     async def _list(self) -> None:
         began = time.monotonic()
-        resource = self._resource
-        await self._mirror.replace(self._client.pages(resource.path, resource.selectors))
-        self._must_list, self._listed_server = False, self._client.server
-        self._staleness.listed(began)
-        metrics.LISTS.labels(*self._staleness.labels).inc()
+        if self._resource.shape is Document:
+            await self._locate()
+        if self._served:
+            await self._mirror.replace(self._client.pages(self._location.path, self._selectors))
+            self._must_list, self._listed_server = False, self._client.server
+            self._staleness.listed(began)
+            metrics.LISTS.labels(*self._staleness.labels).inc()
+        else:
+            await self._mirror.replace(None)
+            self._staleness.live()
         self.listed.set()
+
+    async def _locate(self) -> None:
+        """A list cannot tell that a CRD is missing: without the right, it gets a 403 either way."""
+        api_version, kind = self._resource.api_version, self._resource.kind
+        location = await self._client.locate(api_version, kind)
+        if location:
+            self._location, self._mirror.api_version = location, location.api_version
+        elif self._served:
+            message = "the cluster has no kind %s in %s; it counts as empty until it appears"
+            self._log.info(message, kind, api_version)
+        self._served = location is not None
 
     async def _watch(self) -> None:
         seconds = random.randint(*WATCH_SECONDS)
-        params = self._resource.selectors | {
+        params = self._selectors | {
             "watch": "true",
             "allowWatchBookmarks": "true",
             "resourceVersion": self._mirror.version,
             "timeoutSeconds": str(seconds),
         }
         lines, pacer, loop = LineSplitter(), Pacer(), asyncio.get_running_loop()
-        path = self._resource.path
+        path = self._location.path
         async with self._client.open("GET", path, params, silence=seconds + GRACE) as response:
             if self._client.server != self._listed_server:
                 raise ApiError(GONE, "the kubeconfig now names another server")
@@ -99,17 +123,20 @@ class Informer:
         self._backoff.reset()
 
     def _failed(self, error: ApiError) -> None:
-        name = self._resource.name
+        name = self._location.resource
         verb = "list" if self._must_list else "watch"
         self._staleness.lost(time.monotonic())
         if error.status == GONE and self._staleness.seconds < SHORT_BREAK:
             self._log.info("the watch of %s has expired; listing them again", name)
-        elif error.status == 403:
-            fix = f"grant list and watch on {name} in a ClusterRole"
+        elif error.status == NOT_FOUND and not self._must_list:
+            self._must_list = True  # Its CRD may be gone.
+        elif error.status == FORBIDDEN:
+            group = group_of(self._location.api_version)
+            fix = f'grant list and watch on {name} of the API group "{group}" in a ClusterRole'
             problem = f"no permission to {verb} {name} ({fix}): {error}"
             self._staleness.report(logging.ERROR, problem)
         else:
             self._staleness.report(logging.WARNING, f"cannot {verb} {name}: {error}")
-        was_away = error.status not in (403, 429) and self._staleness.seconds > SHORT_BREAK
-        if error.status == GONE or was_away:
+        unreachable = error.status not in (FORBIDDEN, TOO_MANY_REQUESTS)
+        if error.status == GONE or (unreachable and self._staleness.seconds > SHORT_BREAK):
             self._must_list = True

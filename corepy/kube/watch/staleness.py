@@ -41,7 +41,7 @@ class Staleness:
         if problem in recent or len(recent) >= MAX_RECENT:
             return
         self._logged_at = recent | {problem: now}
-        effect = "cluster names get SERVFAIL until the first listing"
+        effect = "corepy is not ready until the first listing"
         if self._has_data:
             effect = f"serving stale {self._resource} from {self.seconds:.0f} s ago"
         self._log.log(level, "%s; %s", problem, effect)

@@ -1,0 +1,1 @@
+"""Keeping tables equal to the objects of any kind, from the API or from manifests."""
