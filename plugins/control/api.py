@@ -1,42 +1,49 @@
 """The routes of the JSON API."""
 
 import asyncio
-import re
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 from aiohttp import web
 
-from corepy import ConfigError, Record, decode_text, parse_duration, parse_record, suggest
+from corepy import ConfigError, decode_text
 
 from . import fields
 from .access import Access, RefusalError
 from .base import NO_PODS
 from .fault import Fault
-from .journal import Filter
+from .listing import FILTERS, Filter, Listing
+from .records import Override, read_record
+from .scope import Scope
 from .state import State, Table
 
 MAX_BODY = 256 << 10
-DEFAULT_TTL = 5
 _BODY_SECONDS = 10
-_SLICE_SECONDS = 0.002
-_METHODS = {
+_MAX_LISTINGS = 3
+"""Each keeps the entries that it began with from being freed."""
+_STALLED_SECONDS = 10
+_TABLES = ("records", "faults", "queries")
+METHODS = {
     "records": ("GET", "POST", "DELETE"),
     "faults": ("GET", "POST", "DELETE"),
     "queries": ("GET", "DELETE"),
+    "server": ("GET",),
+    "openapi.json": ("GET",),
 }
-PATHS = [f"/{name}{below}" for name in _METHODS for below in ("", "/")]
+PATHS = [f"/{name}" for name in METHODS] + [f"/{name}/" for name in _TABLES]
+RECORD_FIELDS = {"record": fields.text, "namespace": fields.namespace}
 
 
 class Api:
-    def __init__(self, state: State, access: Access, knows_pods: bool) -> None:
-        self._state, self._access, self._knows_pods = state, access, knows_pods
+    def __init__(
+        self, state: State, access: Access, knows_pods: bool, about: Callable[[], object]
+    ) -> None:
+        self._state, self._access, self._knows_pods, self._about = state, access, knows_pods, about
+        self._listings = asyncio.Semaphore(_MAX_LISTINGS)
 
-    async def handle(self, request: web.BaseRequest) -> web.Response:
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
             self._access.check(request)
             return await self._route(request)
@@ -45,17 +52,23 @@ class Api:
         except ValueError as error:
             return _json({"error": str(error)[:1000]}, 400)
 
-    async def _route(self, request: web.BaseRequest) -> web.Response:
+    async def _route(self, request: web.BaseRequest) -> web.StreamResponse:
         name, _, id = request.path[1:].partition("/")
-        allowed = ("GET", "DELETE") if id else _METHODS[name]
+        allowed = ("GET", "DELETE") if id else METHODS[name]
         if request.method not in allowed:
             methods = ", ".join(allowed)
             raise RefusalError(405, f"this path takes only {methods}", {"Allow": methods})
         if (name, request.method) != ("queries", "GET") and request.query:
             raise ValueError(f"{request.method} /{name} takes no parameters")
+        if name == "server":
+            return _json(self._about())
+        if name == "openapi.json":
+            from .openapi import description
+
+            return _json(description())
         if name == "queries":
             if id:
-                raise RefusalError(404, "queries have no ids; use /queries?name=NAME")
+                raise RefusalError(404, "queries have no path of their own; use /queries?name=NAME")
             return await self._queries(request)
         table: Table[Any] = self._state.records if name == "records" else self._state.faults
         if id:
@@ -66,29 +79,30 @@ class Api:
             table.clear()
             return web.Response(status=204)
         body = await _read_object(request)
-        added = table.add(_record(body) if name == "records" else self._fault(body))
-        return _json(table.describe(added), 201, {"Location": f"/{name}/{added}"})
-
-    def _fault(self, body: Mapping[str, object]) -> Fault:
-        fault = Fault(**_read_fields(body, fields.FIELDS))
-        if fault.namespace and not self._knows_pods:
+        item = _record(body) if name == "records" else Fault.of(fields.read(body, fields.FIELDS))
+        if item.scope.namespace and not self._knows_pods:
             raise ValueError(NO_PODS)
-        return fault
+        added = table.add(item)
+        return _json({"id": added, **table.describe(item)}, 201, {"Location": f"/{name}/{added}"})
 
-    async def _queries(self, request: web.BaseRequest) -> web.Response:
+    async def _queries(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.method == "DELETE":
             self._state.journal.clear()
             return web.Response(status=204)
         given = {word: value or None for word, value in request.query.items()}
-        wanted = Filter(**_read_fields(given, _FILTERS))
-        found, rested = [], time.monotonic()
-        for entry in self._state.journal.entries():
-            if wanted.takes(entry):
-                found.append(entry.describe())
-            if time.monotonic() - rested > _SLICE_SECONDS:
-                await asyncio.sleep(0)  # queries must not wait for a long listing
-                rested = time.monotonic()
-        return _json(found)
+        wanted = Filter(**fields.read(given, FILTERS))
+        response = web.StreamResponse(headers={"Content-Type": "application/json"})
+        async with self._listings:
+            listing = Listing(self._state.journal.entries(wanted.after), wanted)
+            with suppress(ConnectionError, TimeoutError):
+                await response.prepare(request)
+                async for piece in listing.pieces():
+                    async with asyncio.timeout(_STALLED_SECONDS):
+                        await response.write(piece)
+                return response
+        if request.transport:
+            request.transport.abort()  # half a list must not pass for a whole one
+        return response
 
 
 def _item(method: str, table: Table[Any], text: str) -> web.Response:
@@ -97,10 +111,9 @@ def _item(method: str, table: Table[Any], text: str) -> web.Response:
     if method == "DELETE" and 0 < id <= table.last_id:
         table.remove(id)
         return web.Response(status=204)
-    table.sweep()
-    if id not in table.items:
+    if (found := table.get(id)) is None:
         raise RefusalError(404, f"nothing has the id {text!r:.100}")
-    return _json(table.describe(id))
+    return _json(found)
 
 
 async def _read_object(request: web.BaseRequest) -> dict[str, object]:
@@ -123,45 +136,11 @@ async def _read_object(request: web.BaseRequest) -> dict[str, object]:
         raise ValueError(f"the body is not a JSON object: {error}") from None
 
 
-def _read_fields(
-    given: Mapping[str, object], readers: Mapping[str, Callable[[object], Any]]
-) -> dict[str, Any]:
-    values = {}
-    for word, value in given.items():
-        if word not in readers:
-            raise ValueError(f"unknown field {word!r:.100}; {suggest(word, readers)}")
-        try:
-            if value is not None:
-                values[word] = readers[word](value)
-        except ValueError as error:
-            raise ValueError(f"{word}: {error}") from None
-    return values
-
-
-def _record(body: Mapping[str, object]) -> Record:
-    if not (line := _read_fields(body, {"record": fields.text}).get("record")):
+def _record(body: Mapping[str, object]) -> Override:
+    values = fields.read(body, RECORD_FIELDS)
+    if not (line := values.get("record")):
         raise ValueError('the record is missing; send {"record": "a.example. 5 IN A 192.0.2.9"}')
-    return parse_record(line, ".", DEFAULT_TTL)
-
-
-def _moment(value: object) -> float:
-    if (seconds := fields.number(value)) is not None:
-        return seconds
-    with suppress(ValueError):
-        return time.time() - parse_duration(str(value))
-    with suppress(ValueError):
-        # The + of a time zone arrives as a space unless the client escaped it.
-        moment = datetime.fromisoformat(re.sub(r"(?<=:\d\d)([.\d]*) ", r"\1+", str(value)))
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    raise ValueError(f"{value!r:.100} is not Unix seconds, an RFC 3339 time or an age such as 30s")
-
-
-_FILTERS: dict[str, Callable[[object], Any]] = {
-    "name": fields.name,
-    "type": fields.query_type,
-    "client": fields.network,
-    "since": _moment,
-}
+    return Override(read_record(line), Scope(values.get("namespace")))
 
 
 def _json(value: object, status: int = 200, headers: dict[str, str] | None = None) -> web.Response:

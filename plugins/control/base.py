@@ -1,10 +1,22 @@
-"""What `control` and `faults` share: their place in the chain, and the way to a client's pod."""
+"""What `control` and `faults` share: their place in the chain, and how faults meet a query."""
 
-from corepy import Plugin
+import asyncio
+from collections.abc import Awaitable
+from contextlib import nullcontext
+from functools import partial
+from typing import Any, ClassVar
 
-from .fault import PodFinder
+from corepy import Handler, Plugin, Read, Request, Response, Version
+
+from ..shared.outside import LEFT, keep_inside
+from .arrivals import Arrivals, PodFinder
+from .fault import Fault, FaultSet, concerning, silence
+from .held import HeldQueries
 
 NO_PODS = "a client's namespace is known only with the kubernetes plugin; add it, or use client"
+FAULTED = Version(), 0
+"""Among a request's reads if a fault has hit it."""
+_RELOAD_POLL_SECONDS = 0.25
 
 
 class FaultInjector(Plugin):
@@ -15,12 +27,128 @@ class FaultInjector(Plugin):
 
     replayable = True
     sees_changed_question = True
+    judged: ClassVar[Read]
+    """Among a request's reads if it left under another name, which this plugin has met."""
+
+    kubernetes: Any = None
     pod_at: PodFinder | None = None
+    _arrivals: Arrivals | None = None
+    _reload_watch: asyncio.Task[None] | None = None
+
+    @property
+    def faults(self) -> FaultSet:
+        raise NotImplementedError
 
     def find_pods(self) -> None:
         """Turn on the Pod informer of this block's kubernetes plugin, or else of another's."""
         for block in (self.block, *self.block.configuration.blocks):
             if kubernetes := block.plugin("kubernetes"):
                 kubernetes.need_pods()
-                self.pod_at = kubernetes.pod_at
+                self.kubernetes, self.pod_at = kubernetes, kubernetes.pod_at
                 return
+
+    async def start(self) -> None:
+        self.held = await self.block.share(HeldQueries, lambda: nullcontext(HeldQueries(self.log)))
+        if self.pod_at and not self.kubernetes.options.source.manifests and not self.block.checking:
+            self._arrivals = Arrivals(self.pod_at, self.held)
+
+    # The client
+
+    def pod_of(self, request: Request) -> Any:
+        return self.pod_at and self.pod_at(request.client)
+
+    def may_be_new(self, request: Request) -> bool:
+        return self._arrivals is not None and self._arrivals.may_be_new(request)
+
+    async def once_known(self, request: Request, then: Handler) -> Response:
+        """Wait for the client's pod. `then` must not wait again if there is none."""
+        if self._arrivals and not await self._arrivals.wait(request):
+            return silence(request)
+        return await then(request)
+
+    def _covering(self, faults: list[Fault], request: Request, wait: bool) -> list[Fault] | None:
+        """Those that act on this client, or None if that depends on a pod that may yet appear."""
+        pod, client, found = self.pod_of(request), request.client, []
+        for fault in faults:
+            if fault.takes_address(client):
+                if fault.scope.covers(pod):
+                    found.append(fault)
+                elif wait and pod is None and self.may_be_new(request):
+                    return None
+        if self.block.checking:
+            return [f for f in found if (f.rcode or f.drop) and f.probability in (None, 1)]
+        return found
+
+    # Faults
+
+    def inflict(
+        self, faults: list[Fault], next: Handler, request: Request, wait: bool = True
+    ) -> Awaitable[Response]:
+        # Hit or missed, the outcome is this query's alone. A look-up's would reach a cache.
+        request.forbid_caching()
+        covering = self._covering(faults, request, wait)
+        if covering is None:
+            return self.once_known(request, partial(self.inflict, faults, next, wait=False))
+        return self._strike(covering, request, next) if covering else next(request)
+
+    async def _strike(self, faults: list[Fault], request: Request, onward: Handler) -> Response:
+        """Wait out every delay that hits. Then the oldest other fault that hits decides."""
+        delays = [(fault, fault.delay) for fault in faults if fault.delay and fault.strikes()]
+        hit = next((fault for fault in faults if not fault.delay and fault.strikes()), None)
+        if delays or hit:
+            request.reads.append(FAULTED)
+        for fault, seconds in delays:
+            if self._reload_watch is None or self._reload_watch.done():
+                self._reload_watch = self.block.spawn(self._release_after_reload())
+            if not fault.removed and not await self.held.wait(fault, request, seconds):
+                return silence(request)
+        if hit is None or hit.removed:
+            return await onward(request)
+        request.trace.answerer = self.name
+        return hit.response(request)
+
+    async def guard_exit(self, next: Handler, request: Request) -> Response:
+        """Apply the faults with `outside`. Only the rest of the chain knows if a name is."""
+        faults, known = concerning(self.faults.outside, request), len(request.reads)
+        stopped = False
+
+        def stop() -> bool:
+            nonlocal stopped
+            covering = self._covering(faults, request, True) if faults else []
+            stopped = covering is None or any(not fault.delay for fault in covering)
+            return stopped
+
+        async def unharmed(request: Request) -> Response:
+            return await next(request) if stopped else response
+
+        keep_inside(request, self.name, stop)
+        response = await next(request)
+        keep_inside(request, self.name, bool)
+        if not request.answerer:
+            request.reads.append(LEFT)  # no plugin knows the name
+        reads = request.reads[known:]
+        if stopped or (LEFT in reads and self.judged not in reads):
+            request.reads.append(self.judged)
+            if faults:
+                return await self.inflict(faults, unharmed, request)
+        return response
+
+    async def _release_after_reload(self) -> None:
+        """A reload that removes a delay ends it. This plugin is stopped only after its queries."""
+        while True:
+            await asyncio.sleep(_RELOAD_POLL_SECONDS)
+            if not (holding := [fault for fault in self.faults if fault in self.held]):
+                return
+            running = self.block.host.configuration
+            if running is not None and running is not self.block.configuration:
+                plugins = [p for p in running.plugins if isinstance(p, FaultInjector)]
+                kept = [fault.body() for plugin in plugins for fault in plugin.faults]
+                for fault in holding:
+                    if fault.body() not in kept:
+                        self.held.release(fault)
+
+    def diagnosis_note(self, request: Request) -> str | None:
+        faults = concerning(self.faults.plain, request) + concerning(self.faults.outside, request)
+        pod = self.pod_of(request)
+        acting = [f for f in faults if f.scope.covers(pod) and f.takes_address(request.client)]
+        return "; ".join(fault.effect() for fault in acting) or None

@@ -1,103 +1,103 @@
-"""The latest queries. They are kept as they were sent, and decoded only when someone asks."""
+"""The latest queries. Replies are kept as they were sent, and decoded only when someone asks."""
 
 from collections import deque
-from dataclasses import dataclass
-from ipaddress import IPv4Network, IPv6Network, ip_address
-from typing import Any
+from itertools import islice
+from operator import attrgetter
+from time import time
 
 import msgspec
 
-from corepy import Query, Response
+from corepy import Peer
 
-from .pattern import NamePattern
+from .clients import Client, Clients
 
 DEFAULT_ENTRIES = 10_000
 MAX_ENTRIES = 1_000_000
-BYTES_PER_ENTRY = 1024
-"""On average. If messages are larger than this, fewer entries are kept."""
-_SPARE_BYTES = 1 << 17
+BYTES_PER_ENTRY = 800
+"""Of memory, on average. If replies are larger than this allows, fewer entries are kept."""
+_SPARE_BYTES = 160_000
+_ENTRY_BYTES = 220
+"""An entry with its numbers, and a client of its own."""
+EXCHANGE_BYTES = 220
+"""An exchange without the text of its name and its reply."""
 
 
-class Exchange(msgspec.Struct, frozen=True, gc=False):
+class Exchange(msgspec.Struct, gc=False):
     """What a query and all its replays have in common."""
 
-    query: Query
+    name: str
     type: str
     transport: str
+    server: str
+    """The listener, such as tls://:853."""
     plugin: str
+    rcode: str | None
+    outside: bool
+    faulted: bool
     sent: bytes
     size: int
+    entries: int = 0
+    """How many in the journal share it."""
 
 
-class Entry(msgspec.Struct, frozen=True, gc=False):
+class Entry(msgspec.Struct, gc=False):
+    id: int
     time: float
-    client: str
-    pod: Any
+    client: Client
     exchange: Exchange
-    duration: float
-    replayed: bool
-
-    def describe(self) -> dict[str, Any]:
-        exchange, pod = self.exchange, self.pod
-        response = Response.from_wire(exchange.sent, exchange.query) if exchange.sent else None
-        answers = response.records()[0] if response else []
-        return {
-            "time": self.time,
-            "client": self.client,
-            "pod": pod and pod.name,
-            "namespace": pod and pod.namespace,
-            "name": exchange.query.name,
-            "type": exchange.type,
-            "transport": exchange.transport,
-            "rcode": response and response.rcode,
-            "answers": [str(record._replace(name=record.name.lower())) for record in answers],
-            "truncated": bool(response and response.truncated),
-            "plugin": exchange.plugin,
-            "replayed": self.replayed,
-            "duration": round(self.duration, 6),
-        }
-
-
-@dataclass
-class Filter:
-    name: NamePattern | None = None
-    type: str | None = None
-    client: IPv4Network | IPv6Network | None = None
-    since: float = 0
-
-    def takes(self, entry: Entry) -> bool:
-        return (
-            entry.time > self.since
-            and self.type in (None, entry.exchange.type)
-            and (self.name is None or self.name.matches(entry.exchange.query.name))
-            and (self.client is None or ip_address(entry.client) in self.client)
-        )
+    duration: float | None
+    """None for a replay."""
 
 
 class Journal:
     def __init__(self) -> None:
+        self.clients = Clients()
         self._entries: deque[Entry] = deque()
+        # No process answers a million queries a second, so ids still grow after a restart.
+        self._last_id = int(time() * 1e6)
         self._bytes = 0
+        """Of the exchanges."""
         self.resize(DEFAULT_ENTRIES)
 
     def resize(self, entries: int) -> None:
-        self._limit, self._byte_limit = entries, entries * BYTES_PER_ENTRY + _SPARE_BYTES
+        self._limit = entries
+        self._byte_limit = entries * (BYTES_PER_ENTRY - _ENTRY_BYTES) + _SPARE_BYTES
         self._trim()
 
-    def add(self, entry: Entry) -> None:
-        self._entries.append(entry)
-        self._bytes += entry.exchange.size
-        self._trim()
+    def add(self, exchange: Exchange, peer: Peer, _: bytes, duration: float | None = None) -> None:
+        """With the exchange bound, this is the replay hook, so it must stay short."""
+        self._last_id = id = self._last_id + 1
+        came = time() - duration if duration else time()
+        entries = self._entries
+        entries.append(Entry(id, came, self.clients[peer[0]], exchange, duration))
+        exchange.entries += 1
+        if exchange.entries == 1:
+            self._bytes += exchange.size
+        if len(entries) > self._limit:
+            oldest = entries.popleft().exchange
+            oldest.entries -= 1
+            if not oldest.entries:
+                self._bytes -= oldest.size
+        if self._bytes > self._byte_limit:
+            self._trim()
 
     def _trim(self) -> None:
-        entries = self._entries
-        while len(entries) > self._limit or self._bytes > self._byte_limit:
-            self._bytes -= entries.popleft().exchange.size
+        while len(self._entries) > self._limit or self._bytes > self._byte_limit:
+            self._drop_oldest()
+
+    def _drop_oldest(self) -> None:
+        oldest = self._entries.popleft().exchange
+        oldest.entries -= 1
+        if not oldest.entries:
+            self._bytes -= oldest.size
 
     def clear(self) -> None:
-        self._entries.clear()
-        self._bytes = 0
+        while self._entries:
+            self._drop_oldest()
 
-    def entries(self) -> list[Entry]:
+    def entries(self, after: int = 0) -> list[Entry]:
         """In the order in which the queries came, not that in which they were answered."""
-        return sorted(self._entries, key=lambda entry: entry.time)
+        self.clients.name_new_pods()
+        newest = list(islice(reversed(self._entries), max(0, self._last_id - after)))
+        newest.reverse()
+        return sorted(newest, key=attrgetter("time"))

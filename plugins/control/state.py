@@ -1,118 +1,141 @@
 """What `control` was told and what it saw. There is one for the process, across reloads."""
 
+from collections.abc import Iterator
 from typing import Any, Generic, TypeVar
 
-from corepy import CLASSES, Record, Version, normalize_name
+from corepy import Version
 
-from .fault import Fault
+from .fault import Fault, FaultSet
+from .held import HeldQueries
 from .journal import Journal
+from .records import Override, RecordIndex
 
 MAX_RECORDS = 10_000
 MAX_FAULTS = 1000
-MAX_NAME_BYTES = 60_000
-"""The records of a name must fit in one message."""
-_RECORD_OVERHEAD = 12
 
 T = TypeVar("T")
 
 
 class Table(Generic[T]):
-    """Items by id. Each change voids the answers that were kept."""
+    """Items by id, and those of objects. Each change voids the answers that were kept."""
 
     def __init__(self, version: Version, limit: int) -> None:
         self.items: dict[int, T] = {}
+        self.of_objects: dict[T, str] = {}
+        """Each with its object's NAMESPACE/NAME. HTTP cannot change these."""
         self.last_id = 0
         self._version, self._limit = version, limit
 
+    def __iter__(self) -> Iterator[T]:
+        return iter([*self.items.values(), *self.of_objects])
+
     def add(self, item: T) -> int:
-        self.sweep()
-        if len(self.items) >= self._limit:
-            raise ValueError(f"there are {self._limit} already, which is the limit; delete some")
+        self._admit(item, len(self.items))
         self.last_id += 1
         self.items[self.last_id] = item
-        self._version.bump()
         return self.last_id
 
     def remove(self, id: int) -> None:
-        if self.items.pop(id, None) is not None:
-            self._version.bump()
+        if id in self.items:
+            self._dismiss(self.items.pop(id))
 
     def clear(self) -> None:
         for id in list(self.items):
             self.remove(id)
 
-    def sweep(self) -> None:
-        """Forget what has run out."""
+    def add_for_object(self, item: T, object: str) -> None:
+        self._admit(item, len(self.of_objects))
+        self.of_objects[item] = object
 
-    def describe(self, id: int) -> dict[str, Any]:
-        raise NotImplementedError
+    def remove_for_object(self, item: T) -> None:
+        if self.of_objects.pop(item, None) is not None:
+            self._dismiss(item)
+
+    def get(self, id: int) -> dict[str, Any] | None:
+        item = self.items.get(id)
+        return {"id": id, **self.describe(item)} if item and self._in_force(item) else None
 
     def listing(self) -> list[dict[str, Any]]:
-        self.sweep()
-        return [self.describe(id) for id in self.items]
+        return [found for id in self.items if (found := self.get(id))] + [
+            {"id": None, **self.describe(item), "object": object}
+            for item, object in self.of_objects.items()
+            if self._in_force(item)
+        ]
+
+    def _admit(self, item: T, present: int) -> None:
+        if present >= self._limit:
+            raise ValueError(f"there are {self._limit} already, which is the limit; delete some")
+        self._added(item)
+        self._version.bump()
+
+    def _dismiss(self, item: T) -> None:
+        self._removed(item)
+        self._version.bump()
+
+    def _in_force(self, item: T) -> bool:
+        return True
+
+    def _added(self, item: T) -> None:
+        raise NotImplementedError
+
+    def _removed(self, item: T) -> None:
+        raise NotImplementedError
+
+    def describe(self, item: T) -> dict[str, Any]:
+        raise NotImplementedError
 
 
 class FaultTable(Table[Fault]):
-    def sweep(self) -> None:
-        # No kept answer rests on a fault, so the version stays.
-        for id in [id for id, fault in self.items.items() if fault.over]:
+    def __init__(self, version: Version, held: HeldQueries) -> None:
+        super().__init__(version, MAX_FAULTS)
+        self._held = held
+        self.indexed: FaultSet | None = None
+        """None after a change, until a query needs it."""
+
+    def index(self) -> FaultSet:
+        if self.indexed is None:
+            self.indexed = FaultSet(self)
+        return self.indexed
+
+    def add(self, item: Fault) -> int:
+        # One that has run out stays while it holds queries, so that deleting it releases them.
+        for id in [id for id, f in self.items.items() if f.over and f not in self._held]:
             del self.items[id]
+        return super().add(item)
 
-    def describe(self, id: int) -> dict[str, Any]:
-        return {"id": id, **self.items[id].describe()}
+    def _in_force(self, item: Fault) -> bool:
+        return not item.over
 
+    def _added(self, item: Fault) -> None:
+        self.indexed = None
 
-class RecordTable(Table[Record]):
-    def __init__(self, version: Version, limit: int) -> None:
-        super().__init__(version, limit)
-        self._by_name: dict[str, dict[int, Record]] = {}
+    def _removed(self, item: Fault) -> None:
+        self.indexed, item.removed = None, True
+        self._held.release(item)
 
-    def add(self, item: Record) -> int:
-        name = normalize_name(item.name)
-        record = item._replace(name=name)
-        _check(record, list(self._by_name.get(name, {}).values()))
-        id = super().add(record)
-        self._by_name.setdefault(name, {})[id] = record
-        return id
-
-    def remove(self, id: int) -> None:
-        if record := self.items.get(id):
-            del self._by_name[record.name][id]
-            if not self._by_name[record.name]:
-                del self._by_name[record.name]
-        super().remove(id)
-
-    def describe(self, id: int) -> dict[str, Any]:
-        return {"id": id, "record": str(self.items[id])}
-
-    def find(self, name: str) -> list[Record]:
-        """The records of this name, or else those of the nearest wildcard above it."""
-        found, rest = self._by_name.get(name), name
-        while not found and rest not in ("", "."):
-            rest = rest.partition(".")[2]
-            found = self._by_name.get("*." + rest)
-        if not found:
-            return []
-        distinct = {(record.type, record.rdata): record for record in found.values()}
-        return [record._replace(name=name) for record in distinct.values()]
+    def describe(self, item: Fault) -> dict[str, Any]:
+        return {**item.body(), "hits": item.hits}
 
 
-def _check(record: Record, others: list[Record]) -> None:
-    if record.klass != CLASSES["IN"]:
-        raise ValueError("only records of class IN are served")
-    if "*" in record.name.removeprefix("*."):
-        raise ValueError("a record's wildcard is a whole first label, as in *.example.com")
-    for other in others:
-        same = (other.type, other.rdata) == (record.type, record.rdata)
-        if "CNAME" in (record.type, other.type) and not same:
-            raise ValueError(f"a CNAME stands alone, and there is already {other}; delete that")
-    if sum(len(r.rdata) + _RECORD_OVERHEAD for r in (record, *others)) > MAX_NAME_BYTES:
-        raise ValueError(f"the records of {record.name} would be over {MAX_NAME_BYTES} bytes")
+class RecordTable(Table[Override]):
+    def __init__(self, version: Version) -> None:
+        super().__init__(version, MAX_RECORDS)
+        self.index = RecordIndex()
+
+    def _added(self, item: Override) -> None:
+        self.index.add(item)
+
+    def _removed(self, item: Override) -> None:
+        self.index.remove(item)
+
+    def describe(self, item: Override) -> dict[str, Any]:
+        namespace = item.scope.namespace
+        return {"record": str(item.record)} | ({"namespace": namespace} if namespace else {})
 
 
 class State:
-    def __init__(self) -> None:
+    def __init__(self, held: HeldQueries) -> None:
         self.version = Version()
-        self.records = RecordTable(self.version, MAX_RECORDS)
-        self.faults = FaultTable(self.version, MAX_FAULTS)
+        self.records = RecordTable(self.version)
+        self.faults = FaultTable(self.version, held)
         self.journal = Journal()

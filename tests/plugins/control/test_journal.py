@@ -1,9 +1,16 @@
+import asyncio
+import http.client
+import json
 import time
+import tracemalloc
+from contextlib import closing
 from datetime import UTC, datetime
 
 import dns.exception
 import pytest
 
+from corepy import TYPES, make_edns, make_query
+from corepy.testing import Harness
 from tests.support.control import call, listed, post
 from tests.support.server import eventually
 
@@ -19,17 +26,22 @@ def test_an_entry(server):
     [entry] = listed(server, "/queries")
     assert before - 0.01 <= entry.pop("time") <= time.time()
     assert 0 < entry.pop("duration") < time.time() - before
+    assert entry.pop("id") > 0
     assert entry == {
         "client": "127.0.0.5",
         "pod": None,
         "namespace": None,
+        "workload": None,
         "name": "a.test.",
         "type": "A",
         "transport": "tcp",
+        "scheme": "dns",
         "rcode": "NOERROR",
         "answers": ["a.test. 5 IN A 192.0.2.9"],
         "truncated": False,
         "plugin": "control",
+        "outside": True,
+        "faulted": False,
         "replayed": False,
     }
 
@@ -76,7 +88,9 @@ def test_filters(server):
     assert (len(names(server, "since=1h")), names(server, "since=1ns")) == (3, [])
 
 
-@pytest.mark.parametrize("bad", ["name=a..b", "type=X", "client=me", "since=noon", "nmae=a"])
+@pytest.mark.parametrize(
+    "bad", ["name=a..b", "type=X", "client=me", "since=noon", "nmae=a", "after=x"]
+)
 def test_a_bad_filter_is_refused(server, bad):
     status, reply = call(server, "GET", f"/queries?{bad}")
     assert (status, bad.partition("=")[0] in reply["error"]) == (400, True)
@@ -95,3 +109,48 @@ def test_it_is_bounded_in_entries_and_in_bytes(serve):
     assert server.reload(corefile.replace("journal 20", "journal 0"))
     server.ask("a.test")
     assert names(server) == []
+
+
+def test_a_cursor_misses_no_delayed_query_and_outlasts_a_clearing(server):
+    post(server, "/faults", name="slow.test", delay="1m")
+    with pytest.raises(dns.exception.Timeout):
+        server.ask("slow.test", timeout=0.05)
+    server.ask("a.test")
+    [first] = listed(server, "/queries")
+    call(server, "DELETE", "/queries")
+    call(server, "DELETE", "/faults")
+    [slow] = eventually(lambda: listed(server, f"/queries?after={first['id']}"))
+    assert (slow["name"], slow["id"], slow["faulted"]) == ("slow.test.", first["id"] + 1, True)
+    assert slow["time"] < first["time"]
+    server.ask("db")
+    assert names(server, f"after={slow['id']}") == names(server, "rcode=noerror") == ["db."]
+    assert names(server, f"after={slow['id'] + 1}") == names(server, "namespace=shop") == []
+
+
+@pytest.mark.parametrize("replay", ["1", "0"])
+async def test_large_replies_fill_it_to_8_mib_and_are_listed_in_pieces(monkeypatch, replay):
+    monkeypatch.setenv("COREPY_REPLAY", replay)
+    hosts = "".join(f"10.0.0.{n} big.test\n" for n in range(60))
+    corefile = f". {{\n control 127.0.0.1:0\n hosts {{\n{hosts}}}\n}}"
+    query = make_query("big.test", TYPES["A"], edns=make_edns(4096)).data
+    async with Harness(corefile) as server:
+        await server.send(query)
+        tracemalloc.start()
+        try:
+            for _ in range(10_000):
+                await server.send(query)
+            kept = tracemalloc.get_traced_memory()[0]
+        finally:
+            tracemalloc.stop()
+        assert kept < 8 << 20
+
+        def listing():
+            with closing(http.client.HTTPConnection(*server.plugin("control").address)) as link:
+                link.request("GET", "/queries")
+                reply = link.getresponse()
+                return reply.getheader("Transfer-Encoding"), json.load(reply)
+
+        encoding, entries = await asyncio.to_thread(listing)
+    assert encoding == "chunked"
+    assert len(entries) == 10_000 if replay == "1" else 4000 < len(entries) < 10_000
+    assert {len(entry["answers"]) for entry in entries} == {60}
