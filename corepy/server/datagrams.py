@@ -56,7 +56,8 @@ class Datagrams:
 _MMSGHDR = struct.Struct("PIPNPNi4xI4x")
 _CMSGHDR = struct.Struct("Nii")
 _ADDRESS_SIZE, _CONTROL_AT, _ENVELOPE_SIZE = 28, 32, 72
-_PAYLOADS_SIZE = BATCH * MAX_QUERY_SIZE
+_SLOT_SIZE = 65536 + 64
+"""For any datagram. Pages that are never written cost nothing."""
 
 
 class _Vector:
@@ -78,8 +79,11 @@ class _Vector:
         self.headers[:] = self.blank_headers
         first = _address_of(self.headers)
         self.pointers = [ctypes.c_void_p(first + n * _MMSGHDR.size) for n in range(BATCH)]
-        self.payloads = mmap.mmap(-1, _PAYLOADS_SIZE)
-        self.payloads_address = _address_of(self.payloads)
+        self.payloads = mmap.mmap(-1, BATCH * _SLOT_SIZE)
+        self.starts = range(0, BATCH * _SLOT_SIZE, _SLOT_SIZE)
+        for slot, start in enumerate(self.starts):
+            self.iovecs[2 * slot] = _address_of(self.payloads) + start
+            self.iovecs[2 * slot + 1] = MAX_QUERY_SIZE
 
 
 def _address_of(memory: mmap.mmap) -> int:
@@ -117,10 +121,12 @@ class LinuxDatagrams(Datagrams):
         self._hosts = _Hosts(sock.family)
 
         self._in, self._out = (_Vector(socket.CMSG_SPACE(info_size)) for _ in range(2))
-        self._starts = range(0, _PAYLOADS_SIZE, MAX_QUERY_SIZE)
-        for slot, start in enumerate(self._starts):
-            self._in.iovecs[2 * slot] = self._in.payloads_address + start
-            self._in.iovecs[2 * slot + 1] = MAX_QUERY_SIZE
+        self._starts = list(self._in.starts)
+        # For each datagram of a batch: where its envelope and its size go, and its payload.
+        self._slots = [
+            (n * _ENVELOPE_SIZE, 2 * n + 1, memoryview(self._out.payloads)[start:])
+            for n, start in enumerate(self._starts)
+        ]
         self._sizes = memoryview(self._in.headers).cast("I")[14::16]  # each mmsghdr's msg_len
 
     def read(self) -> list[Datagram]:
@@ -136,20 +142,17 @@ class LinuxDatagrams(Datagrams):
         ]
 
     def write(self, datagrams: list[Datagram]) -> None:
-        vector, count, start = self._out, 0, 0
-        envelopes, payloads, iovecs = vector.envelopes, vector.payloads, vector.iovecs
+        envelopes, iovecs = self._out.envelopes, self._out.iovecs
         pack, family, header = self._pack_envelope, self._family, self._control_header
-        for data, peer, packet_info in datagrams:
-            size = len(data)
-            if count == BATCH or start + size > _PAYLOADS_SIZE:
-                self._send(count)
-                count = start = 0
-            pack(envelopes, count * _ENVELOPE_SIZE, family, peer[1], peer[2], header, packet_info)
-            payloads[start : start + size] = data
-            iovecs[2 * count] = vector.payloads_address + start
-            iovecs[2 * count + 1] = size
-            count, start = count + 1, start + size
-        self._send(count)
+        for (data, peer, info), (envelope, size_at, payload) in zip(datagrams, self._slots):  # noqa: B905
+            pack(envelopes, envelope, family, peer[1], peer[2], header, info)
+            iovecs[size_at] = size = len(data)
+            payload[:size] = data
+        if len(datagrams) <= BATCH:
+            self._send(len(datagrams))
+        else:
+            self._send(BATCH)
+            self.write(datagrams[BATCH:])
 
     def _send(self, count: int) -> None:
         descriptor, sent = self._socket.fileno(), 0

@@ -1,6 +1,5 @@
 """Finished replies, looked up by the bytes of their query."""
 
-from array import array
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -14,13 +13,13 @@ from ..wire.body import Run
 from ..wire.codes import COOKIE, HEADER_SIZE
 from ..wire.response import Response
 
-MAX_BYTES = 24 << 20
+MAX_BYTES = 20 << 20
 MAX_MESSAGE = 4096
 _ENTRY_OVERHEAD = 450
 _HOOK_OVERHEAD = 600
 _READ_OVERHEAD = 64
 _RECORD_OVERHEAD = 48
-_SIGHTINGS = 1 << 16
+_MAX_SIGHTINGS = 32768
 _MAX_SHARED = 4096
 
 T = TypeVar("T")
@@ -70,17 +69,16 @@ class ReplayTable:
         self._tables: dict[int, dict[Any, Any]] = {}
         self._bytes = 0
         self._shared: dict[Any, Any] = {}
-        self._sightings = array("q", bytes(8 * _SIGHTINGS))
+        self._sightings: set[int] = set()
 
     def seen_before(self, key: object) -> bool:
         """A name that does not exist is often a one-off, so it has to come twice."""
-        fingerprint = hash(key)
-        # Of two places, so that two keys which take turns cannot keep each other out.
-        first, second = fingerprint % _SIGHTINGS, (fingerprint >> 16) % _SIGHTINGS
-        sightings = self._sightings
-        if sightings[first] == fingerprint or sightings[second] == fingerprint:
+        sightings, fingerprint = self._sightings, hash(key)
+        if fingerprint in sightings:
             return True
-        sightings[first] = sightings[second] = fingerprint
+        if len(sightings) >= _MAX_SIGHTINGS:
+            sightings.clear()
+        sightings.add(fingerprint)
         return False
 
     def admit(self, table: Replays, request: Request, response: Response, sent: bytes) -> None:

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate
-from random import shuffle
+from random import random
 from struct import Struct
 
 import msgspec
@@ -92,12 +92,16 @@ class Body(msgspec.Struct, frozen=True, gc=False):
         for start, size, count in self.runs:
             end = start + size * count
             records = [data[at : at + size] for at in range(start, end, size)]
-            shuffle(records)
+            records.sort(key=_any_place)  # random.shuffle is three times as slow
             data = data[:start] + b"".join(records) + data[end:]
         return replace(self, data=data)
 
 
 EMPTY = Body()
+
+
+def _any_place(record: bytes) -> float:
+    return random()
 
 
 def address_body(data: bytes, kind: int, count: int, ttl: int) -> Body:

@@ -7,6 +7,8 @@ from .response import Response
 from .writer import pack_body
 
 _RESPONSE_FLAGS = 0x07F0
+_AROUND_NAME = HEADER_SIZE + 4
+_pack_header = HEADER.pack
 _SERVFAIL = RCODES["SERVFAIL"]
 
 
@@ -14,7 +16,20 @@ def fit(query: Query, response: Response, stream: bool) -> bytes:
     """Pack the reply. Records that do not fit are left off, and TC says so."""
     edns, qname, body = query.edns, query.qname, response.body
     rcode = RCODES[response.rcode]
-    front = HEADER_SIZE + len(qname) + 4
+    front = len(qname) + _AROUND_NAME
+    opt = b"" if edns is None else edns.echo
+    # The usual reply is small enough for any client, and has nothing to tell by EDNS.
+    if (
+        response.qname is qname
+        and response.options is None
+        and rcode <= 0xF
+        and not response.udp_size
+        and front + len(rest := body.data + opt) <= MIN_UDP_SIZE
+    ):
+        flags = QR | query.flags & OPCODE | response.flags & _RESPONSE_FLAGS | rcode
+        extras = body.additionals + 1 if opt else body.additionals
+        header = _pack_header(query.id, flags, 1, body.answers, body.authorities, extras)
+        return header + query.data[12:front] + rest
     if edns is None:
         opt, room = b"", (MAX_MESSAGE if stream else MIN_UDP_SIZE) - front
         if rcode > 0xF:
@@ -41,5 +56,5 @@ def fit(query: Query, response: Response, stream: bool) -> bytes:
             data, (answers, authorities, extras) = pack_body(qname, response.records(), room)
         if answers + authorities + extras < len(body.ttl_offsets):
             flags |= TC
-    header = HEADER.pack(query.id, flags, 1, answers, authorities, extras + 1 if opt else extras)
+    header = _pack_header(query.id, flags, 1, answers, authorities, extras + 1 if opt else extras)
     return header + query.data[HEADER_SIZE:front] + data + opt

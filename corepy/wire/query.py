@@ -1,5 +1,6 @@
 """Reading a query: only its header, its question and its OPT record."""
 
+import re
 from struct import Struct
 
 import msgspec
@@ -10,8 +11,16 @@ from .names import MAX_LABEL, MAX_NAME, PLAIN, decode_name, encode_name, read_na
 
 HEADER = Struct("!HHHHHH")
 TYPE_AND_CLASS = Struct("!HH")
+_FIELDS = Struct("!HHHH").unpack
 NOTIFY, UPDATE = 4 << 11, 5 << 11
-_LOWER_OR_HIGH = bytes(byte if byte in PLAIN else 0xFF for byte in range(256)).lower()
+# In a name of plain labels of up to 32 bytes, only the lengths are below "!". So one translation
+# spells it, with a dot for each length.
+_SPELLED = (b"." * 33 + bytes(range(33, 256))).lower()
+_LETTER = b"[%s]" % re.escape(bytes(sorted(PLAIN)))
+_LABEL = b"|".join(b"\\x%02x%s{%d}" % (size, _LETTER, size) for size in range(1, 33))
+# Opcode QUERY, one question, and at most one more record.
+_HEAD = b"..[\0-\7].\0\1\0\0\0\0\0[\0\1]"
+_usual_query = re.compile(_HEAD + b"((?:%s)+\0)(....)" % _LABEL, re.DOTALL).match
 
 
 class Query(msgspec.Struct, frozen=True, gc=False):
@@ -41,6 +50,21 @@ class BadQueryError(WireError):
 
 
 def parse_query(data: bytes) -> Query:
+    match = _usual_query(data)
+    if match is None or len(qname := match[1]) > MAX_NAME:
+        return _parse_unusual(data)
+    edns = None
+    if data[11]:
+        try:
+            edns = _find_opt(data, match.end(), 0, 1)
+        except (IndexError, WireError):
+            raise BadQueryError(data, "FORMERR") from None
+    query_id, flags, qtype, qclass = _FIELDS(data[:4] + match[2])
+    name = qname[1:].translate(_SPELLED).decode()
+    return Query(data, query_id, flags, name, qname, qtype, qclass, edns)
+
+
+def _parse_unusual(data: bytes) -> Query:
     if len(data) < HEADER_SIZE:
         raise BadQueryError(data, None)
     query_id, flags, questions, answers, authorities, additionals = HEADER.unpack_from(data)
@@ -49,16 +73,14 @@ def parse_query(data: bytes) -> Query:
         raise BadQueryError(data, None if flags & QR else "NOTIMP")
     if questions != 1 or answers > 1 or authorities > 1 or additionals > 2:
         raise BadQueryError(data, "FORMERR")
-    # One pass finds the name's end and spells it: each length byte becomes a dot.
-    text = bytearray(data[: HEADER_SIZE + MAX_NAME].translate(_LOWER_OR_HIGH))
     at = HEADER_SIZE
     try:
         while length := data[at]:
             if length > MAX_LABEL:
                 raise WireError("the question has a compressed name")
-            text[at] = 46
             at += length + 1
-        text[at] = 46
+        if at - HEADER_SIZE >= MAX_NAME:
+            raise WireError("the name is too long")
         qtype, qclass = data[at + 1] << 8 | data[at + 2], data[at + 3] << 8 | data[at + 4]
         edns = None
         if answers or authorities or additionals:
@@ -66,11 +88,7 @@ def parse_query(data: bytes) -> Query:
     except (IndexError, WireError):
         raise BadQueryError(data, "FORMERR") from None
     qname = data[HEADER_SIZE : at + 1]
-    try:
-        name = text[HEADER_SIZE + 1 : at + 1].decode("ascii") or "."
-    except UnicodeDecodeError:
-        name = decode_name(qname.lower())
-    return Query(data, query_id, flags, name, qname, qtype, qclass, edns)
+    return Query(data, query_id, flags, decode_name(qname.lower()), qname, qtype, qclass, edns)
 
 
 def is_update(data: bytes) -> bool:

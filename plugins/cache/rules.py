@@ -13,6 +13,16 @@ def has_answer(qtype: int, body: Body) -> bool:
     return qtype in body.answer_types or (qtype == _ANY and body.answers > 0)
 
 
+def is_settled(response: Response, lowest: int, highest: int) -> bool:
+    """Whether it is a plain answer or denial that `judge` would leave as it is."""
+    body = response.body
+    if response.options is not None or not lowest <= body.min_ttl == body.max_ttl <= highest:
+        return False
+    if response.rcode == "NXDOMAIN":
+        return not body.answers
+    return response.rcode == "NOERROR" and _NS not in body.authority_types
+
+
 def judge(settings: Settings, qtype: int, response: Response, body: Body) -> tuple[str | None, int]:
     """The table that a reply belongs on, if any, and the TTL that its records get."""
     rcode = response.rcode

@@ -8,8 +8,9 @@ import msgspec
 
 from corepy import Body, Cell, Read, Response, unchanged
 
-BYTES_PER_ENTRY = 2048
-"""On average: a table full of huge replies holds fewer than its capacity."""
+BYTES_PER_ENTRY = 1024
+"""On average, with what Python adds. A table of large replies holds fewer than its capacity."""
+_ENTRY_OVERHEAD, _RECORD_OVERHEAD = 600, 40
 
 Key = tuple[str, int, int, bool, int]
 """Name, type, class, DO and CD."""
@@ -24,6 +25,7 @@ class Entry(msgspec.Struct, eq=False, gc=False):
     reads: Sequence[Read]
     stored: float
     ttl: int
+    weight: int = 0
     hits: Cell | None = None
     last_hit: float = 0
     refresh: "asyncio.Task[Response | None] | None" = None
@@ -35,7 +37,7 @@ class Table:
 
     def __init__(self, capacity: int) -> None:
         self.entries: OrderedDict[Key, Entry] = OrderedDict()
-        self._capacity, self._bytes = capacity, 0
+        self._capacity, self._free = capacity, capacity * BYTES_PER_ENTRY
 
     def find(self, key: Key, oldest_expiry: float) -> Entry | None:
         entry = self.entries.get(key)
@@ -52,12 +54,15 @@ class Table:
         if key in entries:
             self.remove(key)
         entries[key] = entry
-        self._bytes += len(entry.body.data)
-        while len(entries) > self._capacity or self._bytes > self._capacity * BYTES_PER_ENTRY:
-            self._bytes -= len(entries.popitem(last=False)[1].body.data)
+        body = entry.body
+        weight = len(body.data) + len(body.ttl_offsets) * _RECORD_OVERHEAD + _ENTRY_OVERHEAD
+        entry.weight, free = weight, self._free - weight
+        while free < 0 or len(entries) > self._capacity:
+            free += entries.popitem(False)[1].weight
             evicted += 1
+        self._free = free
         return evicted
 
     def remove(self, key: Key) -> None:
         if entry := self.entries.pop(key, None):
-            self._bytes -= len(entry.body.data)
+            self._free += entry.weight

@@ -1,6 +1,7 @@
 """The coredns_dns_* metrics. A query adds to one tally; a scrape sums the tallies up."""
 
 from bisect import bisect_left
+from time import monotonic
 from typing import Any
 
 import msgspec
@@ -38,33 +39,54 @@ class _Tally(msgspec.Struct, gc=False):
 
 
 _tallies: dict[tuple[Any, ...], _Tally] = {}
+_recent: dict[tuple[Any, ...], _Tally] = {}
+"""The same tallies, by what can be read off a query with the least work."""
+_MAX_RECENT = 4096
+_QUICKEST = _SECONDS[0]
 
 
-def count_query(request: Request, response: Response, reply_size: int) -> None:
-    query, origin, trace, rcode = request.query, request.origin, request.trace, response.rcode
-    query_size = len(query.data)
+def count_query(request: Request, response: Response, sent: bytes) -> None:
+    query, trace = request.query, request.trace
+    query_size, reply_size = len(query.data), len(sent)
     key = (
-        origin.server,
+        request.origin,
         trace.zone,
         trace.view,
-        origin.transport,
-        ":" in origin.address,
-        request.type if request.type in _TYPES else "other",
+        request.type,
         query.edns is not None and query.edns.dnssec_ok,
-        rcode if rcode in RCODES else "other",
+        response.rcode,
         trace.answerer,
-        bisect_left(_SIZES, query_size),
-        bisect_left(_SIZES, reply_size),
+        query_size,
+        reply_size,
     )
-    if (tally := _tallies.get(key)) is None:
-        tally = _tallies[key] = _Tally(Cell(), Cell(), Cell(), [0] * (len(_SECONDS) + 1))
-    request.count(tally.queries)
-    request.count(tally.request_bytes, query_size)
-    request.count(tally.response_bytes, reply_size)
-    seconds = request.elapsed
+    tally = _recent.get(key) or _find_tally(*key)
+    if trace.recording:
+        request.count(tally.queries)
+        request.count(tally.request_bytes, query_size)
+        request.count(tally.response_bytes, reply_size)
+    else:
+        tally.queries.value += 1
+        tally.request_bytes.value += query_size
+        tally.response_bytes.value += reply_size
+    seconds = monotonic() - trace.started
     tally.seconds += seconds
-    if seconds > _SECONDS[0]:
+    if seconds > _QUICKEST:
         tally.slower[bisect_left(_SECONDS, seconds)] += 1
+
+
+def _find_tally(*key: Any) -> _Tally:
+    origin, zone, view, kind, dnssec_ok, rcode, answerer, query_size, reply_size = key
+    labels = (
+        *(origin.server, zone, view, origin.transport, ":" in origin.address),
+        *(kind if kind in _TYPES else "other", dnssec_ok, rcode if rcode in RCODES else "other"),
+        *(answerer, bisect_left(_SIZES, query_size), bisect_left(_SIZES, reply_size)),
+    )
+    if labels not in _tallies:
+        _tallies[labels] = _Tally(Cell(), Cell(), Cell(), [0] * (len(_SECONDS) + 1))
+    if len(_recent) >= _MAX_RECENT:
+        _recent.clear()
+    tally = _recent[key] = _tallies[labels]
+    return tally
 
 
 def _sum_up() -> None:
