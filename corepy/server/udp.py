@@ -3,15 +3,14 @@
 import asyncio
 import socket
 from collections.abc import Iterable
-from contextlib import suppress
 
 from ..plugin.trace import Peer
 from .binding import MAX_LOCAL_ADDRESSES, Binding, LocalAddress
 from .datagrams import BATCH, Datagram, datagrams_for
 from .pipeline import Pipeline
+from .sockets import set_receive_buffer
 
 RECEIVE_BUFFER = 4 << 20
-_SO_RCVBUFFORCE = 33
 
 
 class UdpListener:
@@ -25,9 +24,7 @@ class UdpListener:
         self._local_addresses: dict[bytes, LocalAddress] = {}
         self._outbox: list[Datagram] = []
         self._loop = asyncio.get_running_loop()
-        for option in (socket.SO_RCVBUF, _SO_RCVBUFFORCE):
-            with suppress(OSError):
-                sock.setsockopt(socket.SOL_SOCKET, option, RECEIVE_BUFFER)
+        set_receive_buffer(sock, RECEIVE_BUFFER)
 
     def start(self) -> None:
         self._loop.add_reader(self._socket.fileno(), self._read)

@@ -17,19 +17,6 @@ def fit(query: Query, response: Response, stream: bool) -> bytes:
     edns, qname, body = query.edns, query.qname, response.body
     rcode = RCODES[response.rcode]
     front = len(qname) + _AROUND_NAME
-    opt = b"" if edns is None else edns.echo
-    # The usual reply is small enough for any client, and has nothing to tell by EDNS.
-    if (
-        response.qname is qname
-        and response.options is None
-        and rcode <= 0xF
-        and not response.udp_size
-        and front + len(rest := body.data + opt) <= MIN_UDP_SIZE
-    ):
-        flags = QR | query.flags & OPCODE | response.flags & _RESPONSE_FLAGS | rcode
-        extras = body.additionals + 1 if opt else body.additionals
-        header = _pack_header(query.id, flags, 1, body.answers, body.authorities, extras)
-        return header + query.data[12:front] + rest
     if edns is None:
         opt, room = b"", (MAX_MESSAGE if stream else MIN_UDP_SIZE) - front
         if rcode > 0xF:
