@@ -9,9 +9,9 @@ import msgspec
 import pytest
 
 from corepy import Counter, clock, collect_metrics
+from corepy.kube import model
 from corepy.server.pipeline import Pipeline
 from corepy.testing import ControlClient, Harness
-from corepy_plugins.kubernetes import objects as api_objects
 from corepy_plugins.kubernetes import store as store_module
 from corepy_plugins.log import line
 from tests.lab import objects
@@ -105,7 +105,7 @@ def change_cluster(store, chance):
     if chance.random() < 0.25:
         table.delete("shop", item["metadata"]["name"])
     else:
-        table.put(msgspec.convert(item, getattr(api_objects, item["kind"])))
+        table.put(msgspec.convert(item, getattr(model, item["kind"])))
 
 
 def bend(control, chance):
