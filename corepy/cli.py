@@ -14,7 +14,7 @@ from .plugin.loader import load_configuration
 from .plugin.registry import installed_plugins, origin_of, registered
 from .report.logs import log_to_stdout, printable
 from .report.output import STDOUT
-from .server.process import serve, version_lines
+from .server.process import run, version_lines
 
 DEFAULT_COREFILE = "Corefile"
 _WITHOUT_COREFILE = ". {\n    whoami\n    log\n}\n"
@@ -22,6 +22,7 @@ _WITHOUT_COREFILE = ". {\n    whoami\n    log\n}\n"
 
 def main(arguments: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
+    _fill_closed_descriptors()
     try:
         if arguments and not arguments[0].startswith("-"):
             return _run_command(arguments[0], arguments[1:])
@@ -33,8 +34,7 @@ def main(arguments: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
-        # Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        _discard(1)  # Python would complain again when it flushes at exit
         return 141
     finally:
         STDOUT.flush()
@@ -94,8 +94,6 @@ def _run_server(flags: argparse.Namespace) -> int:
     if flags.plugins:
         _list_plugins(flags.conf)
         return 0
-    import uvloop
-
     path, text = flags.conf or DEFAULT_COREFILE, None
     if flags.conf == "stdin":
         text = sys.stdin.read()
@@ -108,7 +106,35 @@ def _run_server(flags: argparse.Namespace) -> int:
     log_to_stdout()
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # for a plugin's own print()
-    return uvloop.run(serve(load, flags.quiet, flags.pidfile))
+    try:
+        return run(load, flags.quiet, flags.pidfile)
+    finally:
+        _flush_printed()
+
+
+def _flush_printed() -> None:
+    """What a plugin printed and nobody reads must not change the exit code."""
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError:
+        _discard(1)
+
+
+def _discard(descriptor: int) -> None:
+    if (null := os.open(os.devnull, os.O_RDWR)) != descriptor:
+        os.dup2(null, descriptor)
+        os.close(null)
+    os.set_inheritable(descriptor, True)
+
+
+def _fill_closed_descriptors() -> None:
+    """Otherwise a socket would get the number of a standard stream, and with it the log."""
+    for descriptor in range(3):
+        try:
+            os.fstat(descriptor)
+        except OSError:
+            _discard(descriptor)
 
 
 def _list_plugins(conf: str | None) -> None:

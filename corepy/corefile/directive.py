@@ -2,19 +2,22 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from ipaddress import IPv4Network, IPv6Network
-from typing import Any, TypeVar
+from types import EllipsisType
+from typing import Any, TypeVar, overload
 
 from . import values
 from .errors import ConfigError, suggest
 from .zones import Zones
 
 T = TypeVar("T")
+Address = tuple[str, int]
 
 
 class Directive:
     """A name, its arguments, and the options in its braces, which are directives too.
 
-    The helpers take an argument's index. Their errors name this file and line.
+    The helpers take an argument's index. Their errors name this file and line. An argument is
+    required unless a default is given, which may be None.
     """
 
     def __init__(
@@ -36,9 +39,9 @@ class Directive:
     def __repr__(self) -> str:
         return f"<{self.file}:{self.line}: {' '.join([self.name, *self.args])}>"
 
-    def error(self, cause: str, mend: str = "") -> ConfigError:
+    def error(self, cause: str, fix: str = "", *, mend: str = "") -> ConfigError:
         """An error to raise."""
-        return ConfigError(self.file, self.line, f"{self.name}: {cause}", mend)
+        return ConfigError(self.file, self.line, f"{self.name}: {cause}", fix, mend=mend)
 
     @property
     def options(self) -> list["Directive"]:
@@ -77,10 +80,10 @@ class Directive:
             raise self.error(f"the argument {self.args[most]!r} is one too many", fix)
         return self.args
 
-    def value(self, index: int, parse: Callable[[str], T], default: T | None = None) -> T:
+    def value(self, index: int, parse: Callable[[str], T], default: T | EllipsisType = ...) -> T:
         """An argument, read by any function that raises ValueError."""
         if index >= len(self.args):
-            if default is None:
+            if isinstance(default, EllipsisType):
                 raise self.error(f"argument {index + 1} is missing")
             return default
         try:
@@ -88,31 +91,55 @@ class Directive:
         except ValueError as error:
             raise self.error(str(error)) from None
 
-    def text(self, index: int = 0, default: str | None = None) -> str:
+    @overload
+    def text(self, index: int = 0, default: str = ...) -> str: ...
+    @overload
+    def text(self, index: int = 0, default: str | None = ...) -> str | None: ...
+    def text(self, index: int = 0, default: Any = ...) -> Any:
         return self.value(index, str, default)
 
+    @overload
     def integer(
-        self, index: int = 0, default: int | None = None, *, low: int = 0, high: int = 2**63 - 1
-    ) -> int:
+        self, index: int = 0, default: int = ..., *, low: int = ..., high: int = ...
+    ) -> int: ...
+    @overload
+    def integer(
+        self, index: int = 0, default: int | None = ..., *, low: int = ..., high: int = ...
+    ) -> int | None: ...
+    def integer(
+        self, index: int = 0, default: Any = ..., *, low: int = 0, high: int = 2**63 - 1
+    ) -> Any:
         return self.value(index, lambda text: values.parse_integer(text, low, high), default)
 
-    def duration(self, index: int = 0, default: float | None = None) -> float:
+    @overload
+    def duration(self, index: int = 0, default: float = ...) -> float: ...
+    @overload
+    def duration(self, index: int = 0, default: float | None = ...) -> float | None: ...
+    def duration(self, index: int = 0, default: Any = ...) -> Any:
         """Seconds from a Go duration that is not negative."""
         seconds = self.value(index, values.parse_duration, default)
-        if seconds < 0:
+        if index < len(self.args) and seconds < 0:
             raise self.error(f"the duration {self.args[index]} is negative")
         return seconds
 
-    def choice(self, index: int, words: Iterable[str], default: str | None = None) -> str:
+    @overload
+    def choice(self, index: int, words: Iterable[str], default: str = ...) -> str: ...
+    @overload
+    def choice(self, index: int, words: Iterable[str], default: str | None) -> str | None: ...
+    def choice(self, index: int, words: Iterable[str], default: Any = ...) -> Any:
         known = list(words)
-        if index >= len(self.args) and default is None:
+        if index >= len(self.args) and default is ...:
             raise self.error("an argument is missing", f"add one of: {', '.join(known)}")
         word = self.text(index, default)
         if index < len(self.args) and word not in known:
             raise self.error(f"unknown word {word!r}", suggest(word, known))
         return word
 
-    def address(self, index: int = 0, default: tuple[str, int] | None = None) -> tuple[str, int]:
+    @overload
+    def address(self, index: int = 0, default: Address = ...) -> Address: ...
+    @overload
+    def address(self, index: int = 0, default: Address | None = ...) -> Address | None: ...
+    def address(self, index: int = 0, default: Any = ...) -> Any:
         """HOST:PORT."""
         return self.value(index, values.parse_address, default)
 

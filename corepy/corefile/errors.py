@@ -7,10 +7,12 @@ from difflib import get_close_matches
 class ConfigError(Exception):
     """Bad input: where it is, what is wrong, and how to fix it."""
 
-    def __init__(self, file: str, line: int, cause: str, mend: str = "") -> None:
+    def __init__(self, file: str, line: int, cause: str, fix: str = "", *, mend: str = "") -> None:
+        fix = fix or mend  # its name in version 0.1
         place = f"{file}:{line}" if line else file
-        super().__init__(f"{place}: {cause}" + (f"; {mend}" if mend else ""))
-        self.file, self.line, self.cause, self.mend = file, line, cause, mend
+        super().__init__(f"{place}: {cause}" + (f"; {fix}" if fix else ""))
+        self.file, self.line, self.cause = file, line, cause
+        self.fix = self.mend = fix
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:

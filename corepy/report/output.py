@@ -8,7 +8,8 @@ from collections import deque
 
 from .metrics import Counter
 
-MAX_WAITING_LINES = 20_000
+MAX_WAITING_BYTES = 4 << 20
+_LINE_OVERHEAD = 64
 _GATHER_SECONDS = 0.005
 _DROPPED = Counter(
     "corepy_log_lines_dropped_total", "Log lines dropped because standard output was not read."
@@ -23,13 +24,15 @@ class Output:
         self._lines: deque[str] = deque()
         self._wake = threading.Event()
         self._idle = True
+        self._bytes_in = self._bytes_out = 0  # apart, for another thread adds to the second
         self._thread: threading.Thread | None = None
         self._dropped = _DROPPED.labels()
 
     def write_line(self, line: str) -> None:
-        if len(self._lines) >= MAX_WAITING_LINES:
+        if self._bytes_in - self._bytes_out >= MAX_WAITING_BYTES:
             self._dropped.value += 1
             return
+        self._bytes_in += len(line) + _LINE_OVERHEAD
         self._lines.append(line)
         if self._idle:
             self._idle = False
@@ -53,6 +56,7 @@ class Output:
                 time.sleep(_GATHER_SECONDS)
                 batch = [lines.popleft() for _ in range(len(lines))]
                 self._write(("\n".join(batch) + "\n").encode(errors="backslashreplace"))
+                self._bytes_out += sum(map(len, batch)) + len(batch) * _LINE_OVERHEAD
             self._idle = True
             if lines:
                 self._wake.set()

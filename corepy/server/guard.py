@@ -52,7 +52,9 @@ def guarded(plugin: Plugin) -> Serve:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
             return report_exception(name, request, error)
-        except (Exception, SystemExit, KeyboardInterrupt) as error:
+        except BaseException as error:
+            if isinstance(error, GeneratorExit) and not _came_from_below(error):
+                raise  # this coroutine is being closed
             return report_exception(name, request, error)
         if (fault := _fault_of(response)) is None:
             return response
@@ -61,6 +63,10 @@ def guarded(plugin: Plugin) -> Serve:
         return report(name, request, f"serve returned {fault}{place}", str)
 
     return serve_guarded
+
+
+def _came_from_below(error: BaseException) -> bool:
+    return error.__traceback__ is not None and error.__traceback__.tb_next is not None
 
 
 def _fault_of(result: object) -> str | None:

@@ -5,17 +5,19 @@ import gc
 import os
 import platform
 import resource
-import signal
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..corefile.errors import ConfigError
 from ..plugin.base import Configuration, Host
+from ..plugin.tracebacks import trimmed_traceback
+from ..plugin.transport import format_key
 from ..report.logs import log
 from ..report.output import write_line
 from ..version import VERSION
 from .lifecycle import Server
+from .shutdown import Shutdown
 
 MAX_DESCRIPTORS = 65536
 
@@ -25,46 +27,68 @@ def version_lines() -> list[str]:
     return [f"corepy-{VERSION}", f"{system}, python{platform.python_version()}"]
 
 
-async def serve(load: Callable[[Host], Configuration], quiet: bool, pidfile: str | None) -> int:
+def run(load: Callable[[Host], Configuration], quiet: bool, pidfile: str | None) -> int:
     """Answer until told to stop. Return the exit code."""
-    server = Server(load)
-    host = server.host
-    told_to_exit, told_twice = asyncio.Event(), asyncio.Event()
+    import uvloop
 
-    def on_exit_signal(name: str) -> None:
-        if host.exit_wanted or name == "SIGQUIT":
-            told_twice.set()
-        log.info("%s: Shutting down servers then terminating", name)
+    _raise_descriptor_limit()
+    runner = asyncio.Runner(loop_factory=uvloop.new_event_loop)
+    with _pid_file(pidfile):
+        shutdown = Shutdown(loop := runner.get_loop(), pidfile)
+        try:
+            code = _run_to_end(loop.create_task(_serve(load, quiet, shutdown)))
+        except BaseException as error:
+            shutdown.limit_leftovers(1, str(error))
+            raise
+        else:
+            shutdown.limit_leftovers(code)
+            return code
+        finally:
+            runner.close()
+            shutdown.finish()
+
+
+def _run_to_end(serving: asyncio.Task[int]) -> int:
+    """Any task or callback that raises SystemExit stops the loop. Only this one may."""
+    while not serving.done():
+        try:
+            serving.get_loop().run_until_complete(serving)
+        except (SystemExit, KeyboardInterrupt) as error:
+            if not serving.done():
+                entry = "a plugin's task tried to end the process; block.host.request_exit() does"
+                log.error(entry, extra={"details": trimmed_traceback(error)})
+    return serving.result()
+
+
+async def _serve(load: Callable[[Host], Configuration], quiet: bool, shutdown: Shutdown) -> int:
+    server = Server(load)
+    host, told_to_exit = server.host, asyncio.Event()
+
+    def on_exit_signal() -> None:
         told_to_exit.set()
         host.request_exit()
 
-    loop = asyncio.get_running_loop()
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT):
-        loop.add_signal_handler(number, on_exit_signal, number.name)
-    loop.add_signal_handler(signal.SIGUSR1, host.request_reload)
-    loop.add_signal_handler(signal.SIGHUP, lambda: None)
-    _raise_descriptor_limit()
-    with _pid_file(pidfile):
-        try:
-            await _unless(told_to_exit, server.start())
-            if not quiet and not host.exit_wanted:
-                _print_banner(server)
-            # What exists now lives until a reload, and need not be walked by every collection.
-            gc.freeze()
-            gc.set_threshold(20_000, 10, 20)
-            while not host.exit_wanted:
-                await host.woken.wait()
-                host.woken.clear()
-                if host.reload_wanted and not host.exit_wanted:
-                    host.reload_wanted = False
-                    await _unless(told_to_exit, server.reload())
-                    gc.unfreeze()
-                    gc.collect()
-                    gc.freeze()
-            if not host.exit_code:
-                await _unless(told_twice, server.drain())
-        finally:
-            await _unless(told_twice, server.stop())
+    shutdown.take_signals(on_exit_signal, host.request_reload)
+    try:
+        await _unless(told_to_exit, server.start())
+        if not quiet and not host.exit_wanted:
+            _print_banner(server)
+        # What exists now lives until a reload, and need not be walked by every collection.
+        gc.freeze()
+        gc.set_threshold(20_000, 10, 20)
+        while not host.exit_wanted:
+            await host.woken.wait()
+            host.woken.clear()
+            if host.reload_wanted and not host.exit_wanted:
+                host.reload_wanted = False
+                await _unless(told_to_exit, server.reload())
+                gc.unfreeze()
+                gc.collect()
+                gc.freeze()
+        if not host.exit_code:
+            await server.drain()
+    finally:
+        await server.stop()
     return host.exit_code
 
 
@@ -80,7 +104,8 @@ async def _unless(interruption: asyncio.Event, work: Awaitable[object]) -> None:
 def _print_banner(server: Server) -> None:
     for binding in server.bindings.values():
         for zone in binding.router.chains:
-            write_line(f"{zone}:{binding.port}" + (f" on {binding.host}" if binding.host else ""))
+            key = format_key(binding.scheme, zone, binding.port)
+            write_line(key + (f" on {binding.host}" if binding.host else ""))
     for line in version_lines():
         write_line(line)
 

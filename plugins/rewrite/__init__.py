@@ -25,6 +25,7 @@ class Rewrite(Plugin):
     """rewrite [continue|stop] FIELD ..., on one line or spread over a block."""
 
     name = "rewrite"
+    in_diagnosis = "run"
     repeatable = True
     replayable = True
     changes_question = True

@@ -1,41 +1,16 @@
 """Data files that are read in small steps between queries, and again when they change."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Awaitable, Callable, Generator, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from time import monotonic
-from typing import TypeVar
 
+from corepy import Steps as Steps
 from corepy import file_stamp
+from corepy import run_at_once as run_at_once
+from corepy import run_between_queries as run_between_queries
 
-T = TypeVar("T")
-Steps = Generator[None, None, T]
-"""Work that yields wherever it may be paused. A thread would starve queries of the GIL."""
-
-_TURN_SECONDS = 0.002
 _SETTLE_SECONDS = 0.05
-
-
-def run_at_once(steps: Steps[T]) -> T:
-    while True:
-        try:
-            next(steps)
-        except StopIteration as end:
-            result: T = end.value
-            return result
-
-
-async def run_between_queries(steps: Steps[T]) -> T:
-    turn_ends = monotonic() + _TURN_SECONDS
-    while True:
-        try:
-            next(steps)
-        except StopIteration as end:
-            result: T = end.value
-            return result
-        if monotonic() > turn_ends:
-            await asyncio.sleep(0)
-            turn_ends = monotonic() + _TURN_SECONDS
 
 
 def lines_of(text: str) -> Generator[str, None, None]:
@@ -53,20 +28,36 @@ class Stamps:
 
     def __init__(self) -> None:
         self._seen: dict[Path, object] = {}
+        self._failed = self._is_retry = False
 
     def note(self, path: Path) -> None:
         """Call this before reading, so that an edit in between counts as a change."""
         self._seen.setdefault(path, file_stamp(path))
 
+    @contextmanager
+    def reading(self, path: Path) -> Iterator[None]:
+        """Read a file in this. After an OSError it is tried again, though it has not changed."""
+        self.note(path)
+        try:
+            yield
+        except OSError as error:
+            self._failed |= not isinstance(error, FileNotFoundError)  # whose return is a change
+            raise
+
+    @property
+    def failed_again(self) -> bool:
+        """The files are as they were and still cannot be read, which has been logged before."""
+        return self._is_retry and self._failed
+
     async def follow(self, interval: float, reload: Callable[[], Awaitable[None]]) -> None:
-        """Call `reload`, which notes its files anew, once a change has come to rest."""
+        """Call `reload`, which reads its files anew, once a change has come to rest."""
         while True:
             await asyncio.sleep(interval)
-            if (changed := self._now()) == self._seen:
+            if (stamps := self._now()) == self._seen and not self._failed:
                 continue
             await asyncio.sleep(_SETTLE_SECONDS)
-            if self._now() == changed:
-                self._seen = {}
+            if self._now() == stamps:
+                self._is_retry, self._failed, self._seen = stamps == self._seen, False, {}
                 await reload()
 
     def _now(self) -> dict[Path, object]:

@@ -35,6 +35,7 @@ class Template(Plugin):
     """template CLASS TYPE [ZONES...] { ... }"""
 
     name = "template"
+    in_diagnosis = "run"
     repeatable = True
     replayable = True
 

@@ -2,7 +2,7 @@ import codecs
 
 import pytest
 
-from corepy import ConfigError, Zones, load_configuration, parse_corefile, parse_duration
+from corepy import ConfigError, Directive, Zones, load_configuration, parse_corefile, parse_duration
 
 CLEAN = '# é\n(base) {\n    log\n}\na.test:54, b.test {\n    import base\n    hosts "x y" {\n        ttl 5\n    }\n}\n'  # noqa: E501
 
@@ -82,7 +82,7 @@ def test_snippets_that_multiply_are_refused():
     ("text", "line", "words"),
     [
         (". {\n cahce\n}", 2, "unknown directive 'cahce'; did you mean 'cache'?"),
-        (". {\n\n etcd\n}", 3, "'etcd' is a CoreDNS plugin that corepy does not support"),
+        (". {\n\n nomad\n}", 3, "'nomad' is a CoreDNS plugin that corepy does not support"),
         (". {\n proxy . x\n}", 2, "retired the 'proxy' plugin; write forward"),
         (". {\n cache {\n  sucess 1\n }\n}", 3, "no option 'sucess'; did you mean 'success'?"),
         (". {\n whoami {\n  x\n }\n}", 3, "whoami has no option 'x'"),
@@ -95,7 +95,7 @@ def test_snippets_that_multiply_are_refused():
         (". {\n cache\n {\n }\n}", 3, "move it to the line above"),
         (".:53{\n log\n", 1, "put spaces around braces"),
         (".:99999 {\n}", 1, "bad port"),
-        ("tls://. {\n}", 1, "does not support serving DNS over TLS"),
+        ("https3://. {\n}", 1, "HTTP/3"),
         ("10.0.0.0/33 {\n}", 1, "not a CIDR"),
         ("a {\n}\nA.:53 {\n}", 3, "is served by Corefile:1 too"),
         ("(base) {\n}\n. {\n import bsae\n}", 4, "did you mean the snippet 'base'?"),
@@ -136,3 +136,26 @@ def test_the_longest_zone_matches_at_label_bounds():
 def test_go_durations():
     texts = ["1h2m3.5s", "500ms", "0", ".5m", "-1s", "10us"]
     assert [*map(parse_duration, texts)] == pytest.approx([3723.5, 0.5, 0, 30, -1, 1e-5])
+
+
+@pytest.mark.parametrize(
+    ("helper", "more", "word", "value"),
+    [
+        ("value", [int], "5", 5),
+        ("text", [], "a", "a"),
+        ("integer", [], "5", 5),
+        ("duration", [], "5s", 5),
+        ("choice", [["a"]], "a", "a"),
+        ("address", [], "127.0.0.1:5", ("127.0.0.1", 5)),
+    ],
+)
+def test_an_argument_with_the_default_none_is_optional(helper, more, word, value):
+    read = getattr(Directive("x", [word]), helper)
+    assert (read(0, *more, None), read(1, *more, None)) == (value, None)
+    with pytest.raises(ConfigError, match="is missing"):
+        read(1, *more)
+
+
+def test_the_fix_of_an_error_still_has_its_first_name():
+    for error in ConfigError("f", 1, "x: a", mend="b"), Directive("x").error("a", mend="b"):
+        assert (error.mend, error.fix, str(error)[-7:]) == ("b", "b", "x: a; b")

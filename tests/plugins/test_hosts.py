@@ -6,6 +6,7 @@ import pytest
 from corepy import Plugin, collect_metrics, load_configuration
 from corepy.testing import Harness
 from tests.support.compare import assert_same_replies
+from tests.support.descriptors import no_descriptors
 from tests.support.editing import SAVINGS, refusal_of, until_answered, until_logged, warnings_of
 from tests.support.needs import needs
 
@@ -198,3 +199,15 @@ def test_refusals(option, cause):
     refusal = refusal_of(f". {{\nhosts hosts {{\n{option}\n}}\n}}")
     assert refusal.startswith("Corefile:3: ")
     assert cause in refusal
+
+
+async def test_a_file_that_could_not_be_read_is_read_again_without_an_edit(tmp_path, caplog):
+    (path := tmp_path / "hosts").write_text("192.0.2.1 a.test\n")
+    async with Harness(f". {{\n hosts {path} {{\n reload 10ms\n }}\n}}") as server:
+        path.write_text("192.0.2.22 a.test\n")
+        with no_descriptors():
+            await until_logged(caplog, "Too many open files")
+            await asyncio.sleep(0.2)
+        assert (await server.ask("a.test")).values == ["192.0.2.1"]
+        await until_answered(server, "a.test", ["192.0.2.22"])
+    assert caplog.text.count("Too many open files") == 1

@@ -20,6 +20,8 @@ class Bad(Plugin):
         match request.name.split(".")[0]:
             case "raises": helper()
             case "exits": sys.exit(1)
+            case "base": raise BaseException("odd")
+            case "closes": raise GeneratorExit
             case "cancels": raise asyncio.CancelledError
             case "recurses": return await self.serve(request, next)
             case "hangs": await asyncio.Event().wait()
@@ -80,6 +82,8 @@ def entry(server, text):
     [
         ("raises", "KeyError: 'key'"),
         ("exits", "SystemExit"),
+        ("base", "BaseException: odd"),
+        ("closes", "GeneratorExit"),
         ("cancels", "CancelledError"),
         ("recurses", "RecursionError"),
         ("hangs", "await asyncio.Event().wait()"),
@@ -130,6 +134,7 @@ def test_a_plugin_that_blocks_the_loop_is_named(server):
         ("def __init__(self, directive): directive.args[0]", "IndexError"),
         ("def link(self): self.block.plugin('gone').store", "AttributeError"),
         ("async def start(self): open('/no/such/file')", "FileNotFoundError"),
+        ("async def warm_up(self): sys.exit(3)", "RuntimeError: it raised SystemExit(3)"),
     ],
 )
 def test_a_fault_in_setting_up_aborts_the_reload(server, method, words):
