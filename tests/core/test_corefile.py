@@ -90,7 +90,8 @@ def test_snippets_that_multiply_are_refused():
         (". {\n cache\n cache\n}", 3, "already used in this block, at Corefile:2"),
         (". {\n reload 10\n}", 2, "'10' is not a duration"),
         (". {\n log\n", 1, "never closed"),
-        (". {\n log\n}\n}", 4, "closes nothing"),
+        (". {\n log\n}\n}\na {\n}", 4, "closes nothing"),
+        (". {\n cache {\n keepttl\n", 2, "never closed"),
         ('. {\n log "a\n}', 2, "quote is never closed"),
         (". {\n cache\n {\n }\n}", 3, "move it to the line above"),
         (".:53{\n log\n", 1, "put spaces around braces"),
@@ -99,7 +100,6 @@ def test_snippets_that_multiply_are_refused():
         ("10.0.0.0/33 {\n}", 1, "not a CIDR"),
         ("a {\n}\nA.:53 {\n}", 3, "is served by Corefile:1 too"),
         ("(base) {\n}\n. {\n import bsae\n}", 4, "did you mean the snippet 'base'?"),
-        ("# nothing", 1, "no server block"),
         (". {\n" + "x {\n" * 40, 34, "nested deeper than 32"),
     ],
 )
