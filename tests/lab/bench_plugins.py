@@ -10,6 +10,7 @@ class PassThrough(Plugin):
     name = "pass_through"
 
     async def serve(self, request, next):
+        self.last = request.client
         return await next(request)
 
 

@@ -12,9 +12,15 @@ WORKLOADS = {
     "fresh": "cluster names that nobody has asked before",
     "forward": "outside names that nobody has asked before",
     "churn": "repeat, while 100 endpoint changes a second arrive",
-    "plugin": "repeat, with a pass-through plugin in corepy's chain, so nothing is replayed",
+    "plugin": "repeat, with a plugin in corepy's chain that sees every query and reads the client",
+    "control": "repeat, with control's journal on in corepy",
+    "up": "repeat, with ingress, control's objects and a fault in one namespace of twenty",
+    "big": "A and SRV of one headless Service with 1,000 endpoints",
 }
-DENIED = {"fresh": 1.0, "forward": 0.0}  # elsewhere 0.3 x 6 of every 0.3 x 8 + 0.7 x 2 questions
+# Elsewhere 0.3 x 6 of every 0.3 x 8 + 0.7 x 2 questions.
+DENIED = {"fresh": 1.0, "forward": 0.0, "big": 0.0}
+CLIENT = "127.0.54.2"
+"""In `up`, the queries come from this pod, in the namespace ns1."""
 
 
 def cluster_objects(count: int, start: int = 0) -> Iterator[objects.Object]:
@@ -35,7 +41,38 @@ def endpoints_of(n: int, generation: int = 0) -> objects.Object:
     return objects.endpoint_slice(f"ns{n % 20}/app{n}", "http:80", pods)
 
 
+def big_service(endpoints: int = 1000) -> Iterator[objects.Object]:
+    yield objects.service("ns0/big", "None", "http:80")
+    for part in range(endpoints // 100):
+        pods = [objects.endpoint(f"10.200.{part}.{n + 1}", f"big-{part}-{n}") for n in range(100)]
+        item = objects.endpoint_slice("ns0/big", "http:80", pods)
+        item["metadata"]["name"] = f"big-{part}"
+        yield item
+
+
+def dev_cluster(faulty_names: str) -> Iterator[objects.Object]:
+    """A pod and an Ingress in each namespace, and a fault for the pods of ns0."""
+    for n in range(20):
+        yield objects.pod(f"ns{n}/client", f"127.0.54.{n + 1}")
+        backend = {"service": {"name": f"app{n}", "port": {"number": 80}}}
+        yield {
+            "apiVersion": "networking.k8s.io/v1",
+            "kind": "Ingress",
+            "metadata": objects.meta(f"ns{n}/web"),
+            "spec": {"defaultBackend": backend, "rules": [{"host": f"web{n}.localtest.me"}]},
+        }
+    yield {
+        "apiVersion": "corepy.test/v1",
+        "kind": "DNSFault",
+        "metadata": objects.meta("ns0/outage"),
+        "spec": {"name": faulty_names, "rcode": "SERVFAIL"},
+    }
+
+
 def questions(workload: str, services: int, chance: random.Random) -> Iterator[str]:
+    if workload == "big":
+        yield from (f"big.ns0.svc.cluster.local {kind}" for kind in ("A", "SRV"))
+        return
     if workload in ("fresh", "forward"):
         suffix = "ns1.svc.cluster.local" if workload == "fresh" else "example.com"
         yield from (f"h{chance.getrandbits(48):x}.{suffix} A" for _ in range(1_500_000))
