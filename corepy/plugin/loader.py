@@ -1,6 +1,7 @@
 """A Corefile to blocks of plugins. Nothing is opened or started here."""
 
 import inspect
+from asyncio import CancelledError
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,12 +10,13 @@ from ..corefile.directive import Directive
 from ..corefile.errors import ConfigError, nearest, suggest
 from ..corefile.files import Sources
 from ..corefile.parser import Corefile, parse_corefile
+from ..corefile.slips import argument_slips
 from ..corefile.zones import Zones
 from ..report.logs import plugin_logger
 from .addresses import check_addresses
 from .base import Block, Configuration, Host, Plugin, overrides
 from .order import COREDNS_ORDER, RETIRED, OrderError, in_running_order
-from .registry import installed_plugins, load_installed, origin_of
+from .registry import BUILT_IN, installed_plugins, load_installed, origin_of
 from .tracebacks import raised_at, summary
 
 _HOOKS = [name for name, member in vars(Plugin).items() if inspect.isfunction(member)]
@@ -51,7 +53,10 @@ def build_configuration(
     host = host or Host()
     host.sources = corefile.sources
     if not corefile.blocks:
-        raise ConfigError(str(path), 1, "there is no server block", "add one, as in .:53 { ... }")
+        empty = ConfigError(str(path), 1, "there is no server block", "add one, as in .:53 { ... }")
+        if host.configuration and host.configuration.blocks:
+            raise empty  # at a reload, it is more likely a file that is being written
+        corefile.warnings.append(str(empty))
     configuration = Configuration(Path(path), host, checking, corefile.sources, corefile.warnings)
     extra = list(plugins)
     for source in corefile.blocks:
@@ -72,9 +77,9 @@ def blaming(directive: Directive, plugin: type[Plugin] | None = None) -> Iterato
     """Turn whatever a plugin raises into an error at its directive."""
     try:
         yield
-    except ConfigError:
+    except (ConfigError, KeyboardInterrupt, CancelledError, GeneratorExit):
         raise
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
         code = getattr(plugin and plugin.__init__, "__code__", None)
         place = raised_at(error, code.co_filename if code else None)
         raise directive.error(summary(error) + (f" (at {place})" if place else "")) from error
@@ -119,6 +124,9 @@ def _make(cls: type[Plugin], directives: list[Directive], block: Block) -> Plugi
         cause = f"it is already used in this block, at {first.file}:{first.line}"
         raise directives[1].error(cause, "merge the two")
     first.occurrences = directives
+    if block.origins[cls.name] == BUILT_IN:
+        for place, warning in [slip for use in directives for slip in argument_slips(use)]:
+            block.warn(place, warning)
     with blaming(first, cls):
         plugin = cls.__new__(cls)
         plugin.block, plugin.directive, plugin.log = block, first, plugin_logger(cls.name)

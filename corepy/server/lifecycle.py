@@ -14,7 +14,7 @@ from ..report.metrics import Counter
 from .binding import Binding
 from .connections import ConnectionGroup, Connections
 from .guard import forget_rate_limits
-from .hooks import attempt, log_fault, start_plugins, stop_plugins
+from .hooks import activate_plugins, drain_plugins, start_plugins, stop_plugins
 from .listener import Listener, listener_class
 from .pipeline import Pipeline
 from .router import build_routers
@@ -83,11 +83,7 @@ class Server:
             for (scheme, host, port), listener in self._listeners.items()
             if scheme == PLAIN
         }
-        for plugin in new.plugins:
-            try:
-                plugin.activate()
-            except Exception as error:
-                log_fault(plugin, "activate", error)
+        activate_plugins(new)
         self._watch([p for p in new.plugins if p.block.origins[p.name] != BUILT_IN])
         try:
             for listener in self._listeners.values():
@@ -133,7 +129,7 @@ class Server:
         """Let plugins say goodbye, as with a lameduck time, while queries are still answered."""
         self.host.draining = True
         plugins = self.host.configuration.plugins if self.host.configuration else []
-        await asyncio.gather(*(attempt(plugin, "drain", None) for plugin in plugins))
+        await drain_plugins(plugins)
 
     async def stop(self) -> None:
         async with self._changing:
