@@ -35,6 +35,8 @@ from .source import check_source, open_feed
 from .store import Store, pod_key
 
 if TYPE_CHECKING:
+    from kubernetes_asyncio.client import ApiClient
+
     from corepy.kube.client import Client
 
 RELOAD_SECONDS = 30
@@ -174,6 +176,13 @@ class Kubernetes(Plugin):
         watch = Watch(api_version, kind, self.log, index, labels, fields, on_change, resource)
         self.watches = [*self.watches, watch]
         return watch
+
+    async def api_client(self) -> "ApiClient":
+        """kubernetes-asyncio's client, logged in as this plugin is. Ask from `warm_up` on."""
+        if self.client is None:
+            cause = "it has not started yet" if self.live else "it reads manifests"
+            raise RuntimeError(f"the kubernetes plugin has no API client: {cause}")
+        return await self.client.api_client()
 
     def need_rights(self, group: str, resources: Iterable[str], verbs: Iterable[str]) -> None:
         """Ask for what requests through `client` need. Call it in `link`."""

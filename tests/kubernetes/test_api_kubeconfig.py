@@ -1,13 +1,14 @@
 """Reading credentials: kubeconfig files, and what `corepy check` says of them."""
 
+import json
 import os
+import signal
 import subprocess
-import sys
 
 import pytest
 
 from corepy import ConfigError
-from corepy.kube import Source
+from corepy.kube import ApiError, Source
 from corepy.kube.client.credentials import Credentials
 from tests.support.server import COREPY
 
@@ -88,16 +89,19 @@ async def test_edits_are_followed_but_not_a_broken_one_nor_another_context(path)
         ("current-context: one", "", "no current-context"),
         ("name: local", "name: other", "no cluster named 'local'"),
         ("https://127.0.0.1:1/", "https://127.0.0.1:port", "not a server's URL"),
-        ("token: secret", "token: [secret", "kubeconfig:8: this is not YAML"),
-        ("token: secret", "token: [secret]", r"not a kubeconfig.*users\[0\].user.token"),
+        ("token: secret", "token: [secret", "kubeconfig:8: invalid YAML"),
+        ("token: secret", "token: [secret]", "kubeconfig:8: token must be text"),
         ("token: secret", 'token: "secret\\nX: y"', "not one line"),
         ("token: secret", "tokenFile: absent", "absent: there is no such file"),
         ("token: secret", "client-key-data: c2VjcmV0", "not a matching pair"),
         ("token: secret", "auth-provider: {name: azure}", "'azure' is not supported"),
         ("{server", "{certificate-authority-data: A, server", "not PEM text in base64"),
         ("{server", "{certificate-authority: kubeconfig, server", "not a PEM certificate"),
-        ("{server", "{proxy-url: 'socks5://127.0.0.1:1', server", "not an http or https URL"),
-        (KUBECONFIG, "[" * 5000, "not a kubeconfig"),
+        ("{server", "{proxy-url: 'ftp://127.0.0.1:1', server", "not an http, https or socks5"),
+        (KUBECONFIG, "[" * 5000, "kubeconfig:1: .*nest"),
+        (KUBECONFIG, "- a", "not a kubeconfig"),
+        ("token: secret", "exec: {command: x}", "kubeconfig:8: exec has no apiVersion"),
+        ("token: secret", "auth-provider: 7", "its user is malformed"),
     ],
     ids=lambda text: text[:20],
 )
@@ -127,14 +131,76 @@ def test_check_and_start(path, tmp_path, command, option, code, words):
     assert words in done.stdout + done.stderr
 
 
-def test_logging_in_leaves_the_generated_client_unloaded_but_importable():
-    script = """if True:
-        import asyncio, sys
-        from corepy.kube.client.login import log_in
-        login = asyncio.run(log_in({"username": "ann", "password": "pw"}))
-        assert login.authorization == "Basic YW5uOnB3"
-        assert "urllib3" not in sys.modules
-        from kubernetes_asyncio import client, config
-        assert client.CoreV1Api and config.kube_config.ApiClient is client.ApiClient
-    """
-    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+@pytest.mark.parametrize(
+    "unused",
+    [
+        "clusters:\n- {name: unused, cluster: {server: null}}",
+        "clusters:\n- {name: unused, cluster: null}",
+        "users:\n- {name: unused, user: {exec: {command: x}}}",
+        "users:\n- {name: unused, user: {exec: {command: x, env: [{name: A}], args: null}}}",
+        "users:\n- {name: 2024-01-01, user: {auth-provider: {name: azure}}}",
+        "contexts:\n- {name: unused}",
+    ],
+)
+async def test_an_unused_entry_does_no_harm(path, unused):
+    path.write_text(KUBECONFIG.replace(unused.partition("\n")[0], unused))
+    assert await authorization(read(path)) == "Bearer secret"
+
+
+async def test_a_user_that_is_not_listed_is_anonymous(path):
+    path.write_text(KUBECONFIG.replace("name: ann", "name: bob"))
+    assert await authorization(read(path)) is None
+
+
+def with_plugin(path, script, cluster="", **config):
+    """A kubeconfig whose user runs this shell script, and then prints a token."""
+    version = "client.authentication.k8s.io/v1"
+    reply = json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": {"token": "t"}})
+    (plugin := path.with_name("plugin")).write_text(
+        f"#!/bin/sh\ncd {path.parent}\n{script}\necho '{reply}'\n"
+    )
+    plugin.chmod(0o755)
+    config = {"apiVersion": version, "command": "./plugin", "env": [{"name": "EMPTY"}]} | config
+    text = KUBECONFIG.replace("token: secret", f"exec: {json.dumps(config)}")
+    path.write_text(text.replace("{server", "{" + cluster + "server"))
+    return read(path)
+
+
+@pytest.mark.parametrize("provided", [True, False])
+async def test_provide_cluster_info(path, provided):
+    extension = "extensions: [{name: client.authentication.k8s.io/exec, extension: {a: b}}], "
+    script = 'printf %s "$KUBERNETES_EXEC_INFO" > info'
+    credentials = with_plugin(path, script, extension, provideClusterInfo=provided)
+    assert await authorization(credentials) == "Bearer t"
+    cluster = {"server": "https://127.0.0.1:1/", "config": {"a": "b"}}
+    spec = json.loads(path.with_name("info").read_text())["spec"]
+    assert spec.get("cluster") == (cluster if provided else None)
+
+
+async def test_an_exec_plugin_whose_child_keeps_stderr_open(path):
+    script = "yes | head -c 200000 >&2\nsleep 600 >/dev/null &\necho $! > child"
+    try:
+        assert await authorization(with_plugin(path, script)) == "Bearer t"
+    finally:
+        os.kill(int(path.with_name("child").read_text()), signal.SIGTERM)
+
+
+@pytest.mark.parametrize(
+    ("script", "config", "words"),
+    [
+        ("", {"command": "absent-cli", "installHint": "Run:\n  brew it"}, "Run: brew it"),
+        ("echo log in first >&2; exit 3", {}, "status 3. log in first"),
+        ("echo secret", {}, "did not print an ExecCredential"),
+        ("", {"apiVersion": "client.authentication.k8s.io/v1beta1"}, "and not in"),
+    ],
+)
+async def test_an_exec_plugins_failure_is_explained(path, script, config, words):
+    with pytest.raises(ApiError, match=words):
+        await authorization(with_plugin(path, script, **config))
+
+
+async def test_the_oidc_provider(path):
+    token = "e30.eyJleHAiOjk5OTk5OTk5OTl9.c2ln"  # It expires in the year 2286.
+    provider = f"auth-provider: {{name: oidc, config: {{id-token: {token}}}}}"
+    path.write_text(KUBECONFIG.replace("token: secret", provider))
+    assert await authorization(read(path)) == f"Bearer {token}"

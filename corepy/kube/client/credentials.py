@@ -3,15 +3,18 @@
 import asyncio
 import contextlib
 import ssl
+import time
 from dataclasses import replace
 
 from corepy import ConfigError
 
 from ..errors import ApiError, MissingFile
 from ..source import Source
-from .login import Login, log_in
-from .profile import Files, Profile, of_endpoint, of_pod
+from .profile import Files, Login, Profile, default_kubeconfigs, of_endpoint, of_pod
 from .tls import tls_context
+
+LOGIN_TIMEOUT = 120
+"""Seconds. An exec plugin may be waiting for a person at a browser."""
 
 
 class Credentials:
@@ -35,7 +38,7 @@ class Credentials:
             if self._files.changed():
                 with contextlib.suppress(ConfigError):  # Half written: keep what worked.
                     self._load()
-            if self._login is None or self._login.expired:
+            if self._login is None or time.time() >= self._login.expires:
                 self._login = await self._log_in()
             headers = list(self.profile.impersonation)
             if self._login.authorization:
@@ -60,9 +63,9 @@ class Credentials:
                 return of_endpoint(files, source.endpoint, source.tls)
             if self._in_cluster:
                 return of_pod(files)
-        from . import kubeconfig  # A pod need not pay for importing YAML.
+        if paths := [source.kubeconfig] if source.kubeconfig else default_kubeconfigs():
+            from . import kubeconfig  # A pod need not pay for importing the library.
 
-        if paths := [source.kubeconfig] if source.kubeconfig else kubeconfig.default_paths():
             return kubeconfig.load(files, paths, source.context)
         if not source.context:
             with contextlib.suppress(MissingFile):
@@ -72,9 +75,14 @@ class Credentials:
 
     async def _log_in(self) -> Login:
         profile = self.profile
-        if profile.token or not profile.user:
+        if profile.token or not profile.log_in:
             return Login(profile.token and f"Bearer {profile.token}")
-        login = await log_in(profile.user)
+        try:
+            async with asyncio.timeout(LOGIN_TIMEOUT):
+                login = await profile.log_in()
+        except Exception as error:  # The library lets whatever it meets through.
+            cause = str(error) or type(error).__name__
+            raise ApiError(0, f"cannot get credentials from {profile.issuer}: {cause}") from error
         if login.certificate:
             issued = replace(profile, certificate=login.certificate, key=login.key)
             try:

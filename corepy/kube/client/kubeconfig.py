@@ -1,187 +1,184 @@
-"""Reading and merging kubeconfig files, by kubectl's rules."""
+"""Kubeconfig files, through kubernetes-asyncio's loader.
+
+Each function here stands in for a part of the library that differs from kubectl, and says how.
+"""
 
 import base64
+import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
+from urllib.parse import quote
 
-import msgspec
-import yaml
+from kubernetes_asyncio.config import ConfigException
+from kubernetes_asyncio.config.kube_config import ConfigNode, KubeConfigLoader
 
 from corepy import ConfigError, suggest
 
-from .profile import Files, Profile, checked_token, is_http_url, read_token, server_url
+from ..manifests.parse import parse
+from ..model.tree import Fields, Items, Malformed
+from . import exec_plugin
+from .profile import Files, Login, Profile, checked_token, read_token, server_url
+from .proxy import checked_proxy
 
-T = TypeVar("T")
-
-
-class _Struct(msgspec.Struct, rename="kebab"):
-    pass
-
-
-class _Cluster(_Struct):
-    server: str = ""
-    certificate_authority: str | None = None
-    certificate_authority_data: str | None = None
-    insecure_skip_tls_verify: bool | None = None
-    tls_server_name: str | None = None
-    proxy_url: str | None = None
+_FOR_EXEC = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url")
+_EXEC_EXTENSION = "client.authentication.k8s.io/exec"
 
 
-class _Variable(_Struct):
-    name: str
-    value: str
+def load(files: Files, paths: Sequence[Path], context: str | None) -> Profile:
+    """The profile of a context, or of the current one. Raises ConfigError."""
+    origin, config = os.pathsep.join(map(str, paths)), _merged(files, paths)
 
+    def find(kind: str, name: str) -> ConfigNode:
+        items = {item["name"]: item for item in config[f"{kind}s"]}
+        if name not in items:
+            fix = suggest(name, items) if items else "add it"
+            raise ConfigError(origin, 0, f"there is no {kind} named {name!r}", fix)
+        node: ConfigNode = items[name][kind]
+        return node
 
-class _Exec(msgspec.Struct, rename="camel"):
-    command: str
-    api_version: str
-    args: list[str] | None = None
-    env: list[_Variable] | None = None
-
-
-class _AuthProvider(_Struct):
-    name: str
-    config: dict[str, Any] | None = None
-
-
-class _User(_Struct):
-    client_certificate: str | None = None
-    client_certificate_data: str | None = None
-    client_key: str | None = None
-    client_key_data: str | None = None
-    token: str | None = None
-    token_file: str | None = msgspec.field(default=None, name="tokenFile")
-    username: str | None = None
-    password: str | None = None
-    exec: _Exec | None = None
-    auth_provider: _AuthProvider | None = None
-    as_user: str | None = msgspec.field(default=None, name="as")
-    as_uid: str | None = None
-    as_groups: list[str] | None = None
-
-
-class _Context(_Struct):
-    cluster: str = ""
-    user: str | None = None
-    namespace: str | None = None
-
-
-class _Named(_Struct):
-    """An item of `clusters`, `contexts` or `users`."""
-
-    name: str
-    cluster: _Cluster | None = None
-    context: _Context | None = None
-    user: _User | None = None
-
-
-class _File(_Struct):
-    current_context: str | None = None
-    clusters: list[_Named] | None = None
-    contexts: list[_Named] | None = None
-    users: list[_Named] | None = None
-
-
-def default_paths() -> list[Path]:
-    """The user's kubeconfig files that exist."""
-    listed = os.environ.get("KUBECONFIG") or "~/.kube/config"
-    paths = (os.path.expanduser(name) for name in listed.split(os.pathsep))  # noqa: PTH111
-    return [Path(path) for path in paths if path and Path(path).exists()]
-
-
-def load(files: Files, paths: Sequence[Path], context_name: str | None) -> Profile:
-    """The profile of a context, or of the current one. The first file to set a thing wins."""
-    parsed = {path: _parse(files, path) for path in paths}
-    origin = os.pathsep.join(map(str, paths))
-
-    def find(kind: str, name: str) -> tuple[Path, _Named]:
-        items = [(path, x) for path in parsed for x in getattr(parsed[path], f"{kind}s") or ()]
-        if found := _first(pair for pair in items if pair[1].name == name):
-            return found
-        fix = suggest(name, [item.name for _, item in items]) if items else "add it"
-        raise ConfigError(origin, 0, f"there is no {kind} named {name!r}", fix)
-
-    name = context_name or _first(file.current_context for file in parsed.values())
-    if not name:
+    if not (context := context or config.get("current-context")):
         raise ConfigError(origin, 0, "there is no current-context", "name a context")
-    context = find("context", name)[1].context or _Context()
-    cluster_file, named = find("cluster", context.cluster)
-    cluster = named.cluster or _Cluster()
-    user_file, named = find("user", context.user) if context.user else (paths[0], _Named(""))
-    user = named.user or _User()
-
-    if cluster.proxy_url and not is_http_url(cluster.proxy_url):
-        raise ConfigError(str(cluster_file), 0, "proxy-url is not an http or https URL")
-    authority = _pem(files, cluster_file, cluster, "certificate_authority")
-    certificate = _pem(files, user_file, user, "client_certificate")
-    secure = bool(authority or certificate or cluster.insecure_skip_tls_verify)
-    return Profile(
-        origin,
-        server_url(str(cluster_file), cluster.server, secure=secure),
-        context=name,
-        namespace=context.namespace or "default",
-        authority=authority,
-        certificate=certificate,
-        key=_pem(files, user_file, user, "client_key"),
-        verify=not cluster.insecure_skip_tls_verify,
-        server_name=cluster.tls_server_name or None,
-        proxy=cluster.proxy_url,
-        token=_token(files, user_file, user),
-        user=_other_logins(user_file, user),
-        impersonation=_impersonation(user),
-    )
-
-
-def _first(values: Iterable[T | None]) -> T | None:
-    return next(filter(None, values), None)
-
-
-def _parse(files: Files, path: Path) -> _File:
+    chosen = find("context", context)
+    find("cluster", _field(chosen, "cluster") or "")
     try:
-        return msgspec.convert(yaml.safe_load(files.read(path)) or {}, _File)
-    except yaml.MarkedYAMLError as error:
-        # Not the error's own text: that quotes the line, which may hold a secret.
-        line = error.problem_mark.line + 1 if error.problem_mark else 0
-        raise ConfigError(str(path), line, f"this is not YAML: {error.problem}") from None
-    except (msgspec.ValidationError, yaml.YAMLError, ValueError, RecursionError) as error:
-        cause = str(error).partition("\n")[0]
-        raise ConfigError(str(path), 0, f"this is not a kubeconfig: {cause}") from None
+        loader = _Loader(config, context)
+    except (ConfigException, TypeError):
+        raise ConfigError(origin, 0, f"the context {context!r} or its user is malformed") from None
+    return loader.profile(files, origin, context, _field(chosen, "namespace"))
 
 
-def _pem(files: Files, file: Path, section: _Cluster | _User, field: str) -> str | None:
-    """The text of FIELD-data, or else of the file that FIELD names."""
-    if data := getattr(section, f"{field}_data"):
+def _merged(files: Files, paths: Sequence[Path]) -> dict[str, Any]:
+    """The library lets the last current-context win, and fails on an empty file or a BOM."""
+    config: dict[str, Any] = {}
+    sections: dict[str, dict[str, ConfigNode]] = {"cluster": {}, "context": {}, "user": {}}
+    for path in paths:
+        try:
+            document = next((x[0] for x in parse(files.read(path)) if x), None) or Fields(1)
+        except Malformed as error:
+            raise ConfigError(str(path), error.line, error.message) from None
+        if not isinstance(document, Fields):
+            raise ConfigError(str(path), 1, "this is not a kubeconfig")
+        file = ConfigNode("kubeconfig", document, str(path))
+        if current := _field(file, "current-context"):
+            config.setdefault("current-context", current)
+        for kind, named in sections.items():
+            for item in _field(file, f"{kind}s", Items) or ():
+                if isinstance(item, Fields):
+                    node = ConfigNode(kind, item, str(path))
+                    item[kind] = _field(node, kind, Fields) or Fields(item.line)
+                    named.setdefault(item.setdefault("name", _field(node, "name") or ""), node)
+    return config | {f"{kind}s": list(named.values()) for kind, named in sections.items()}
+
+
+def _field(node: ConfigNode, name: str, wanted: type = str) -> Any:
+    """The library checks no types, and its errors quote whole entries, with their secrets."""
+    value = node.safe_get(name)
+    if value is not None and not isinstance(value, wanted):
+        words = {str: "text", bool: "true or false", Items: "a list", Fields: "a mapping"}[wanted]
+        raise ConfigError(node.path or "", node.value.lines[name], f"{name} must be {words}")
+    return value
+
+
+def _pem(files: Files, node: ConfigNode, name: str) -> str | None:
+    """NAME-data, or else the file NAME. The library would write a key to a temporary file."""
+    if data := _field(node, f"{name}-data"):
         try:
             return base64.b64decode(data).decode()
         except ValueError:
-            cause = f"{field.replace('_', '-')}-data is not PEM text in base64"
-            raise ConfigError(str(file), 0, cause) from None
-    name = getattr(section, field)
-    return files.read(file.parent / name) if name else None
+            raise ConfigError(
+                node.path or "", 0, f"{name}-data is not PEM text in base64"
+            ) from None
+    return files.read(_beside(node, file)) if (file := _field(node, name)) else None
 
 
-def _token(files: Files, file: Path, user: _User) -> str | None:
-    if user.token_file:
-        return read_token(files, file.parent / user.token_file)
-    return checked_token(str(file), user.token) if user.token else None
+def _beside(node: ConfigNode, name: str) -> Path:
+    return Path(node.path or "").parent / name
 
 
-def _other_logins(file: Path, user: _User) -> dict[str, Any]:
-    if user.exec:
-        if os.sep in user.exec.command:
-            user.exec.command = str(file.parent.absolute() / user.exec.command)
-        return {"exec": msgspec.to_builtins(user.exec)}
-    if provider := user.auth_provider:
-        if provider.name not in ("gcp", "oidc"):
-            cause = f"the auth-provider {provider.name!r} is not supported"
-            raise ConfigError(str(file), 0, cause, "use an exec plugin")
-        return {"auth-provider": {"name": provider.name, "config": provider.config or {}}}
-    return {"username": user.username, "password": user.password} if user.password else {}
+def _token(files: Files, user: ConfigNode) -> str | None:
+    """The library prefers `token` to `tokenFile`, and keeps a file's last newline."""
+    if file := _field(user, "tokenFile"):
+        return read_token(files, _beside(user, file))
+    return checked_token(user.path or "", token) if (token := _field(user, "token")) else None
 
 
-def _impersonation(user: _User) -> tuple[tuple[str, str], ...]:
-    headers = [("Impersonate-User", user.as_user), ("Impersonate-Uid", user.as_uid)]
-    headers += [("Impersonate-Group", group) for group in user.as_groups or ()]
-    return tuple((header, value) for header, value in headers if value)
+def _impersonation(user: ConfigNode) -> tuple[tuple[str, str], ...]:
+    """The library ignores it, and so would act with the user's own rights."""
+    headers = [("User", _field(user, "as")), ("Uid", _field(user, "as-uid"))]
+    headers += [("Group", group) for group in _field(user, "as-groups", Items) or ()]
+    for key, values in (_field(user, "as-user-extra", Fields) or {}).items():
+        listed = values if isinstance(values, list) else [values]
+        headers += [(f"Extra-{quote(key, safe='')}", value) for value in listed]
+    return tuple((f"Impersonate-{name}", str(value)) for name, value in headers if value)
+
+
+class _Loader(KubeConfigLoader):
+    """It picks the context's cluster and user, and logs in by password or auth provider."""
+
+    _exec: dict[str, Any] | None
+    _for_exec: dict[str, Any]
+
+    def profile(self, files: Files, origin: str, context: str, namespace: str | None) -> Profile:
+        cluster, user = self._cluster, self._user or ConfigNode("user", Fields(0))
+        assert isinstance(cluster, ConfigNode)
+        if self.provider not in (None, "gcp", "oidc"):
+            cause = f"the auth-provider {self.provider!r} is not supported"
+            raise ConfigError(user.path or "", 0, cause, "use an exec plugin")
+        authority = _pem(files, cluster, "certificate-authority")
+        certificate = _pem(files, user, "client-certificate")
+        insecure = _field(cluster, "insecure-skip-tls-verify", bool)
+        secure = bool(authority or certificate or insecure)
+        self._for_exec = _cluster_for_exec(cluster, authority)
+        # As in kubectl, an exec plugin is not run for a user who has a certificate.
+        self._exec = None if certificate else _exec_config(user)
+        user.value.pop("exec", None)
+        return Profile(
+            origin,
+            server_url(cluster.path or "", _field(cluster, "server") or "", secure=secure),
+            context=context,
+            namespace=namespace or "default",
+            authority=authority,
+            certificate=certificate,
+            key=_pem(files, user, "client-key"),
+            verify=not insecure,
+            server_name=_field(cluster, "tls-server-name") or None,
+            proxy=checked_proxy(cluster.path or "", _field(cluster, "proxy-url")),
+            token=_token(files, user),
+            log_in=self._log_in,
+            issuer=self._exec["command"] if self._exec else "the kubeconfig's user",
+            impersonation=_impersonation(user),
+        )
+
+    async def _log_in(self) -> Login:
+        if self._exec:
+            return await exec_plugin.log_in(self._exec, self._for_exec)
+        await self._load_authentication()
+        # Only the loader knows when a provider's token expires, so it is asked each time.
+        return Login(getattr(self, "token", None), expires=0 if self.provider else math.inf)
+
+
+def _exec_config(user: ConfigNode) -> dict[str, Any] | None:
+    """The library takes a relative command from the working folder, not from the file's."""
+    if (config := _field(user, "exec", Fields)) is None:
+        return None
+    node = ConfigNode("exec", config, user.path)
+    for name in ("command", "apiVersion"):
+        if not _field(node, name):
+            raise ConfigError(user.path or "", config.line, f"exec has no {name}", "add it")
+    command = config["command"]
+    found = {"command": str(_beside(user, command).absolute()) if os.sep in command else command}
+    # The library fails on a variable with no value.
+    variables = [{"value": ""} | x for x in _field(node, "env", Items) or () if isinstance(x, dict)]
+    return {**config, **found, "env": variables}
+
+
+def _cluster_for_exec(cluster: ConfigNode, authority: str | None) -> dict[str, Any]:
+    found = {name: cluster.value[name] for name in _FOR_EXEC if name in cluster}
+    if authority:
+        found["certificate-authority-data"] = base64.b64encode(authority.encode()).decode()
+    for item in _field(cluster, "extensions", Items) or ():
+        if isinstance(item, dict) and item.get("name") == _EXEC_EXTENSION:
+            found["config"] = item.get("extension")
+    return found

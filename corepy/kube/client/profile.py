@@ -1,9 +1,10 @@
 """Where an API server is and how to log in, as read from the files that say so."""
 
+import math
 import os
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
 from corepy import ConfigError, file_stamp, read_text
@@ -35,6 +36,14 @@ class Files:
         return any(file_stamp(path) != stamp for path, stamp in self._stamps.items())
 
 
+@dataclass(frozen=True, repr=False)
+class Login:
+    authorization: str | None = None
+    certificate: str | None = None
+    key: str | None = None
+    expires: float = math.inf
+
+
 @dataclass(frozen=True)
 class Profile:
     origin: str
@@ -50,13 +59,16 @@ class Profile:
     server_name: str | None = None
     proxy: str | None = None
     token: str | None = field(default=None, repr=False)
-    user: dict[str, Any] = field(default_factory=dict, repr=False)
+    log_in: Callable[[], Awaitable[Login]] | None = None
     """A kubeconfig's other ways to log in: `exec`, `auth-provider`, or a name and password."""
+    issuer: str = ""
+    """What error messages call that way."""
     impersonation: tuple[tuple[str, str], ...] = ()
     """HTTP headers."""
 
 
 def of_pod(files: Files) -> Profile:
+    """Not the library's loader: importing it takes 40 MiB and half a second."""
     host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}") for part in ("HOST", "PORT"))
     if not host or not port:
         cause = "KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT are not set"
@@ -71,6 +83,13 @@ def of_pod(files: Files) -> Profile:
         authority=files.read(SERVICE_ACCOUNT / "ca.crt"),
         token=read_token(files, SERVICE_ACCOUNT / "token"),
     )
+
+
+def default_kubeconfigs() -> list[Path]:
+    """The user's kubeconfig files that exist."""
+    listed = os.environ.get("KUBECONFIG") or "~/.kube/config"
+    paths = (os.path.expanduser(name) for name in listed.split(os.pathsep))  # noqa: PTH111
+    return [Path(path) for path in paths if path and Path(path).exists()]
 
 
 def of_endpoint(files: Files, endpoint: str, tls: tuple[Path, Path, Path] | None) -> Profile:
@@ -95,15 +114,15 @@ def checked_token(origin: str, text: str) -> str:
 def server_url(origin: str, text: str, *, secure: bool) -> str:
     """A URL with no last slash. `secure` chooses the scheme if `text` has none."""
     url = text if "://" in text else f"{'https' if secure else 'http'}://{text}"
-    if not is_http_url(url) or any(char in url for char in "@?#"):
+    if not is_url(url) or any(char in url for char in "@?#"):
         raise ConfigError(origin, 0, f"{text!r} is not a server's URL", "write https://HOST:PORT")
     return url.rstrip("/")
 
 
-def is_http_url(url: str) -> bool:
+def is_url(url: str, *schemes: str) -> bool:
     try:
         parts = urlsplit(url)
-        well_formed = parts.scheme in ("http", "https") and parts.port != 0
+        well_formed = parts.scheme in ("http", "https", *schemes) and parts.port != 0
     except ValueError:
         return False
     return well_formed and bool(parts.hostname) and url.isprintable() and " " not in url

@@ -5,6 +5,22 @@ from collections.abc import Mapping
 from ipaddress import ip_address, ip_network
 from urllib.parse import urlsplit
 
+from corepy import ConfigError
+
+from .profile import is_url
+
+_SOCKS = ("socks5", "socks5h")
+
+
+def is_socks(proxy: str | None) -> bool:
+    return proxy is not None and proxy.partition(":")[0] in _SOCKS
+
+
+def checked_proxy(origin: str, proxy: str | None) -> str | None:
+    if proxy and not is_url(proxy, *_SOCKS):
+        raise ConfigError(origin, 0, "the proxy's URL is not an http, https or socks5 one")
+    return proxy or None
+
 
 def proxy_for(url: str, environment: Mapping[str, str] = os.environ) -> str | None:
     def setting(name: str) -> str:

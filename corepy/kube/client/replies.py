@@ -12,6 +12,8 @@ from ..errors import ApiError
 
 UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 """What decoding JSON can raise."""
+BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+"""What a connection can raise."""
 MAX_RETRY_AFTER = 300
 _MAX_REFUSAL = 1 << 16
 

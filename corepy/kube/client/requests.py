@@ -3,24 +3,19 @@
 import asyncio
 import contextlib
 import itertools
-import time
 from collections.abc import AsyncIterator, Mapping
-from typing import Any, TypeVar
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import aiohttp
 import msgspec
 
-from corepy import VERSION
-
 from ..errors import ApiError
 from ..kinds import ANY_VERSION, Location, root_of
-from ..source import Source
-from . import metrics
-from .credentials import Credentials
-from .proxy import proxy_for
-from .replies import UNREADABLE, Discovery, Page, explain_failure, read_refusal
-from .throttle import Throttle
+from .replies import BROKEN, UNREADABLE, Discovery, Page, explain_failure, read_refusal
+from .transport import Transport
+
+if TYPE_CHECKING:
+    from kubernetes_asyncio.client import ApiClient
 
 T = TypeVar("T")
 Params = Mapping[str, str | int]
@@ -32,57 +27,39 @@ ATTEMPTS = 5
 PAGE_BYTES = 1 << 20
 """Pages are sized to about this, so that one is quick to split and small to hold."""
 FIRST_PAGE, LARGEST_PAGE = 100, 1000
-_BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
-
-
-@contextlib.asynccontextmanager
-async def connect(
-    source: Source, *, in_cluster: bool = False, connect_timeout: float = 15
-) -> AsyncIterator["Client"]:
-    """A client for the source: see `Credentials`. Nothing is sent until the first request."""
-    credentials = Credentials(source, in_cluster=in_cluster)
-    async with aiohttp.ClientSession(
-        # aiohttp would choose aiodns, which has its own idea of where to ask, and a cache.
-        connector=aiohttp.TCPConnector(resolver=aiohttp.ThreadedResolver(), use_dns_cache=False),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        headers={
-            "Accept": "application/json, */*",
-            "Accept-Encoding": "identity",
-            "User-Agent": f"corepy/{VERSION}",
-        },
-    ) as session:
-        yield Client(session, credentials, Throttle(source), connect_timeout)
 
 
 class Client:
     """Every failure is an ApiError."""
 
-    def __init__(
-        self,
-        session: aiohttp.ClientSession,
-        credentials: Credentials,
-        throttle: Throttle,
-        connect_timeout: float,
-    ) -> None:
-        self._session, self._credentials, self._throttle = session, credentials, throttle
-        self._connect_timeout = connect_timeout
+    def __init__(self, transport: Transport, connect_timeout: float, *, lean: bool) -> None:
+        """A `lean` one makes its requests without kubernetes-asyncio."""
+        self._transport, self._connect_timeout, self._lean = transport, connect_timeout, lean
+        self._api: ApiClient | None = None
 
     @property
     def context(self) -> str:
-        return self._credentials.profile.context
+        return self._transport.credentials.profile.context
 
     @property
     def server(self) -> str:
-        return self._credentials.profile.server
+        return self._transport.server
 
     @property
     def host(self) -> str:
-        return urlsplit(self.server).netloc
+        return self._transport.host
 
     @property
     def namespace(self) -> str:
         """The context's default namespace."""
-        return self._credentials.profile.namespace
+        return self._transport.credentials.profile.namespace
+
+    async def api_client(self) -> "ApiClient":
+        """kubernetes-asyncio's client, with the same credentials. Loading it takes 40 MiB."""
+        from .library import api_client
+
+        self._api = self._api or await api_client(self._transport)
+        return self._api
 
     async def request(
         self,
@@ -94,8 +71,7 @@ class Client:
         content_type: str | None = None,
     ) -> Any:
         """Send `body` as JSON. Return the decoded reply, or its text if it is a pod's log."""
-        data = None if body is None else msgspec.json.encode(body)
-        reply, media_type = await self._fetch(method, path, params, data, content_type)
+        reply, media_type = await self._fetch(method, path, params, body, content_type)
         if media_type == "text/plain":
             return reply.decode(errors="replace")
         return self._decode(reply, object) if reply else None
@@ -151,63 +127,47 @@ class Client:
         method: str,
         path: str,
         params: Params | None = None,
-        data: bytes | None = None,
+        body: object = None,
         content_type: str | None = None,
         silence: float = READ_TIMEOUT,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """One attempt at a request, whose reply is read as it comes."""
-        delay = self._throttle.reserve(time.monotonic())
-        metrics.THROTTLE_DURATION.labels(method, self.host).observe(delay)
-        await asyncio.sleep(delay)
-        headers, tls = await self._credentials.current()
-        if data is not None:
-            headers.append(("Content-Type", content_type or "application/json"))
+        headers = {} if body is None else {"Content-Type": content_type or "application/json"}
         timeout = aiohttp.ClientTimeout(sock_connect=self._connect_timeout, sock_read=silence)
-        async with self._throttle.slot:
-            response = await self._send(
-                method, path, params=params, data=data, headers=headers, ssl=tls, timeout=timeout
+        if self._lean:
+            data = None if body is None else msgspec.json.encode(body)
+            details = {"params": params, "data": data, "timeout": timeout}
+            response = await self._transport.send(method, path, headers, **details)
+        else:
+            response = await (await self.api_client()).call_api(
+                path,
+                method,
+                query_params=list((params or {}).items()),
+                header_params=headers,
+                body=msgspec.to_builtins(body),
+                _preload_content=False,  # The library's models are slow, and lack custom kinds.
+                _request_timeout=timeout,
             )
         try:
             async with response:
-                if response.status == 401:
-                    self._credentials.rejected()
                 if response.status >= 300:
                     raise await read_refusal(response)
                 yield response
-        except _BROKEN as error:
+        except BROKEN as error:
             raise explain_failure(self.server, error) from error
-
-    async def _send(self, method: str, path: str, **details: Any) -> aiohttp.ClientResponse:
-        profile, began, code = self._credentials.profile, time.monotonic(), "<error>"
-        try:
-            response = await self._session.request(
-                method,
-                profile.server + path,
-                server_hostname=profile.server_name,
-                proxy=profile.proxy or proxy_for(profile.server),
-                allow_redirects=False,
-                **details,
-            )
-            code = str(response.status)
-            return response
-        except (*_BROKEN, ValueError) as error:
-            raise explain_failure(profile.server, error) from error
-        finally:
-            metrics.REQUESTS.labels(code, method, self.host).inc()
-            metrics.REQUEST_DURATION.labels(method, self.host).observe(time.monotonic() - began)
 
     async def _fetch(
         self,
         method: str,
         path: str,
         params: Params | None,
-        data: bytes | None = None,
+        body: object = None,
         content_type: str | None = None,
     ) -> tuple[bytes, str]:
         attempts = itertools.count(1)
         while True:
             try:
-                async with self.open(method, path, params, data, content_type) as response:
+                async with self.open(method, path, params, body, content_type) as response:
                     return await response.read(), response.content_type
             except ApiError as error:
                 # These two statuses say that nothing was done, so even a write may be repeated.
