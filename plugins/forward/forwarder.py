@@ -8,6 +8,7 @@ from time import monotonic
 
 from corepy import TC, Counter, Gauge, Request, Response
 
+from ..shared.outside import leave
 from ..shared.policies import POLICIES
 from .channel import Failure, Outcome
 from .replies import HEADER_SIZE
@@ -66,6 +67,8 @@ class Forwarder:
         return is_nodata and self.settings.next_on_nodata
 
     async def forward(self, request: Request) -> Response:
+        if stopped := leave(request):
+            return stopped
         limit = self.settings.max_concurrent
         if self._waiting >= limit or _WAITING.value >= MAX_CONCURRENT:
             _REJECTED.value += 1

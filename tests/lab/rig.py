@@ -15,6 +15,8 @@ import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
 
+import dns.message
+import dns.query
 import objects
 import sandbox
 import workloads
@@ -32,7 +34,11 @@ UNBOUND = f"""server:
     local-data: ". 300 A 192.0.2.1"
 """
 PLUGINS = Path(__file__).with_name("bench_plugins.py").resolve()
-EXTRA_LINES = {"logged": "log", "plugin": f"python {PLUGINS}\n    pass_through"}
+COREPY_LINES = {
+    "plugin": f"python {PLUGINS}\n    pass_through",
+    "control": "control",
+    "up": "ingress\n    control {\n        objects\n    }",
+}
 CHANGES_PER_SECOND = 100
 STEADY_RATE = 5000
 SERVER_CORE, CLIENT_CORE = sorted(os.sched_getaffinity(0))[:2]
@@ -62,13 +68,35 @@ def is_coredns(server: str) -> bool:
 class Rig:
     def __init__(self, work: Path, plane: sandbox.ControlPlane, seconds: int, seed: int) -> None:
         self.work, self.plane, self.seconds, self.seed = work, plane, seconds, seed
-        self.services = 0
+        self.services, self.faulty_names = 0, "*.ns0.svc.cluster.local"
+        self._prepared: set[str] = set()
         self._generations = itertools.count(1)
 
     def grow(self, services: int) -> None:
         for item in workloads.cluster_objects(services, self.services):
             self.plane.api.create(item)
         self.services = services
+
+    def prepare(self, workload: str) -> None:
+        """Add the objects that only this workload needs."""
+        if workload in self._prepared:
+            return
+        self._prepared.add(workload)
+        api = self.plane.api
+        if workload == "big":
+            for item in workloads.big_service():
+                api.create(item)
+        if workload == "up":
+            from corepy_plugins.control.crds import definitions
+
+            for item in definitions():
+                api.create(item)
+            for item in definitions():
+                sandbox.wait_for(lambda item=item: is_established(api.get(item)), "a CRD", 30)
+            role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/system:coredns"
+            api.call("PATCH", role, {"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]})
+            for item in workloads.dev_cluster(self.faulty_names):
+                api.create(item)
 
     def dnsperf(self, workload: str, seconds: int, *flags: str) -> list[str]:
         names = self.work / f"{workload}-{self.services}.txt"
@@ -77,6 +105,7 @@ class Rig:
             names.write_text("\n".join(lines) + "\n")
         mode = "tcp" if workload == "tcp" else "udp"
         load = f"dnsperf -s 127.0.0.1 -d {names} -c 20 -q 100 -t 2 -m {mode} -l {seconds}"
+        load += {"big": " -c 10 -q 10", "up": f" -a {workloads.CLIENT}"}.get(workload, "")
         return [*load.split(), *flags]
 
     @contextlib.contextmanager
@@ -85,7 +114,7 @@ class Rig:
         text = COREFILE
         if is_coredns(server):
             text = re.sub(r"cache 30 \{.*?\}", "cache 30", text, flags=re.S)  # see performance.md
-            extra = "" if extra.startswith("python") else extra
+            extra = extra if extra == "log" else ""
         corefile = self.work / "Corefile"
         corefile.write_text(text.replace("errors", f"errors\n    {extra}"))
         began = time.monotonic()
@@ -98,8 +127,12 @@ class Rig:
 
     def throughput(self, server: str, workload: str) -> Figures:
         load = self.dnsperf(workload, self.seconds)
-        with self.running(server, EXTRA_LINES.get(workload, "")) as (pid, ready):
-            if workload not in workloads.DENIED:
+        self.prepare(workload)
+        extra = "log" if workload == "logged" else COREPY_LINES.get(workload, "")
+        with self.running(server, extra) as (pid, ready):
+            if workload == "up" and not is_coredns(server):
+                check_fault()
+            if workload not in ("fresh", "forward"):
                 subprocess.run(self.dnsperf(workload, 1), capture_output=True, check=True)
             counted = scrape("coredns_dns_requests_total")
             with self._churn() if workload == "churn" else contextlib.nullcontext([]) as changes:
@@ -180,6 +213,18 @@ class Rig:
                     sys.exit(f"{server} did not list the cluster again")
             pause = sandbox.lookup("stopwatch.test", "TXT").answer[0][0].strings[0]
             return {"pause_ms": 1000 * float(pause), "peak_mib": usage(pid)[1]}
+
+
+def is_established(definition: objects.Object) -> bool:
+    conditions = definition["status"].get("conditions") or ()
+    return any(x["type"] == "Established" and x["status"] == "True" for x in conditions)
+
+
+def check_fault() -> None:
+    query = dns.message.make_query("app0.ns0.svc.cluster.local", "A")
+    for source, rcode in (("127.0.54.1", "SERVFAIL"), (workloads.CLIENT, "NOERROR")):
+        if dns.query.udp(query, "127.0.0.1", 3, source=source).rcode().name != rcode:
+            sys.exit(f"the pod at {source} does not get {rcode}")
 
 
 def scrape(metric: str) -> float:

@@ -149,7 +149,8 @@ def collection(item: Object) -> str:
     version, namespace = item["apiVersion"], item["metadata"].get("namespace")
     root = f"/apis/{version}" if "/" in version else f"/api/{version}"
     scope = f"/namespaces/{namespace}" if namespace else ""
-    return f"{root}{scope}/{item['kind'].lower()}s"
+    kind = item["kind"].lower()
+    return f"{root}{scope}/{kind}{'es' if kind.endswith('ss') else 's'}"
 
 
 def location(item: Object) -> str:

@@ -5,13 +5,16 @@ from pathlib import Path
 from rig import Figures, Rig, medians
 
 RATIOS = {
-    "repeat": 2.4,
-    "logged": 1.8,
-    "tcp": 2.0,
-    "fresh": 1.3,
-    "forward": 1.35,
+    "repeat": 3.0,
+    "logged": 3.0,
+    "tcp": 2.5,
+    "control": 3.0,
+    "plugin": 1.6,
+    "fresh": 2.6,
+    "forward": 2.1,
     "churn": 1.5,
-    "plugin": 0.7,
+    "up": 2.0,
+    "big": 20,
 }
 RATE = "per_cpu_second"
 
