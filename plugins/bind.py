@@ -2,7 +2,7 @@
 
 import ipaddress
 
-from corepy import Directive, Plugin, suggest
+from corepy import Block, Directive, Plugin, suggest
 
 
 class Bind(Plugin):
@@ -16,6 +16,28 @@ class Bind(Plugin):
             self.block.addresses += [a for a in self._read(use) if a not in excepted]
         if not self.block.addresses and not self.block.checking:
             raise directive.error("no address is left to listen on", "except fewer of them")
+
+    def link(self) -> None:
+        """Warn of a stub zone that the clients of this block's addresses never reach."""
+        for port in {port for _, port in self.block.keys}:
+            blocks = [b for b in self.block.configuration.blocks if _zones_on(b, port)]
+            bound = [block for block in blocks if block.plugin(self.name)]
+            unbound = [block for block in blocks if block not in bound]
+            if self.block is not bound[0] or any("." in _zones_on(b, port) for b in unbound):
+                continue
+            served = {zone for block in bound for zone in _zones_on(block, port)}
+            for block in unbound:
+                if served.isdisjoint(_zones_on(block, port)):
+                    self._warn_of_unbound(block)
+
+    def _warn_of_unbound(self, block: Block) -> None:
+        source, ours = block.source, self.directive
+        addresses = " ".join(word for use in ours.occurrences for word in use.args)
+        block.warn(
+            Directive(source.keys[0], file=source.file, line=source.line),
+            f"this block lacks the bind of {ours.file}:{ours.line}, so queries to those addresses "
+            f"never reach it; add: bind {addresses}",
+        )
 
     def _read(self, directive: Directive) -> list[str]:
         addresses = []
@@ -40,3 +62,7 @@ class Bind(Plugin):
         return [
             f"{address}%{name}" if address.startswith("fe80:") else address for address in found
         ]
+
+
+def _zones_on(block: Block, port: int) -> set[str]:
+    return {zone for zone, its_port in block.keys if its_port == port}

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from corepy import Directive, Handler, Plugin, Request, Response
 
+from .backends import warn_without_backend
 from .edns import EdnsRule
 from .names import NameRule
 from .responses import CnameRule, RcodeRule, TtlRule
@@ -43,6 +44,10 @@ class Rewrite(Plugin):
                 words.warn("this rule takes every query and hides those below; add continue")
             self._rules.append((rule, stops))
         self._endings = tuple({rule.ending for rule, _ in self._rules})
+
+    def link(self) -> None:
+        if any(isinstance(rule, NameRule) for rule, _ in self._rules):
+            warn_without_backend(self)
 
     async def serve(self, request: Request, next: Handler) -> Response:
         if not request.name.endswith(self._endings):

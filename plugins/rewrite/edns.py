@@ -45,6 +45,8 @@ class EdnsRule(Rule):
             self._code = _NSID if kind == "nsid" else _SUBNET
         if self._action != "unset" and kind == "local":
             self.takes_every_query &= "/" not in words.peek()  # a label may have no value
+            if not (words.peek().startswith("{") and words.peek().endswith("}")):
+                words.warn_of_placeholder(words.peek(), "a variable must be the whole data")
             self._source = words.value("option's data", _parse_data)
         elif self._action != "unset" and kind == "subnet":
             v4_bits = words.value("IPv4 prefix length", partial(_parse_number, limit=32))

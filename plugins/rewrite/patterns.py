@@ -14,6 +14,7 @@ Substitution = Callable[[str], str | None]
 MATCH_TYPES = ("exact", "prefix", "suffix", "substring", "regex")
 _REGEX_HABIT = re.compile(r"\\[.1-9](?![0-9]{2})|\$")
 _GROUP = re.compile(r"\{(0|[1-9][0-9]{0,3})\}")
+_ONLY_GROUPS = "only the groups of a regex rule are, as {1}, and environment variables, as {$NAME}"
 
 
 class Pattern(NamedTuple):
@@ -55,6 +56,8 @@ def read_pattern(
             words.warn(
                 f"{written} is a name, not a pattern; write plain dots, and a group as {{1}}"
             )
+        else:
+            words.warn_of_placeholder(_GROUP.sub("", written), _ONLY_GROUPS)
         new = spell(written)
         if missing := [number for number in _GROUP.findall(new) if int(number) > regex.groups]:
             cause = f"{new!r} uses the group {{{missing[0]}}}, which {regex.pattern!r} lacks"
@@ -63,9 +66,12 @@ def read_pattern(
     written = words.take("name to match")
     if not written:
         raise words.error("the name to match is empty")
+    replacement = words.take("replacement") if replaces else ""
     if any(mark in written for mark in "*^$("):
         words.warn(f"{written!r} is matched letter for letter; a pattern needs regex or suffix")
-    old, new = spell(written), spell(words.take("replacement")) if replaces else ""
+    else:
+        words.warn_of_placeholder(f"{written} {replacement}", _ONLY_GROUPS)
+    old, new = spell(written), spell(replacement) if replaces else ""
     return Pattern(kind, old, new, by_text(kind, old, new))
 
 

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from corepy import Block, ConfigError, Directive, suggest
+from corepy import Block, ConfigError, Directive, find_placeholder, suggest
 
 T = TypeVar("T")
 
@@ -57,6 +57,10 @@ class Words:
     def error(self, cause: str, fix: str = "") -> ConfigError:
         """An error at the line of the word last taken."""
         return ConfigError(self._line.file, self._line.line, f"rewrite: {cause}", fix)
+
+    def warn_of_placeholder(self, text: str, fix: str) -> None:
+        if found := find_placeholder(text):
+            self.warn(f"{found} is not expanded here, and stays as it is; {fix}")
 
     def warn(self, message: str) -> None:
         self.block.warn(self._directive, message)

@@ -15,7 +15,8 @@ from corepy import (
 
 from ..shared.expression import EvaluationError
 from .fields import Facts
-from .rule import SECTIONS, Rule, read_record
+from .records import read_record
+from .rule import SECTIONS, Rule
 
 _LABELS = ("server", "zone", "view", "class", "type")
 _MATCHES = Counter("coredns_template_matches_total", "Queries that a template took.", _LABELS)

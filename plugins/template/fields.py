@@ -21,7 +21,9 @@ class Facts(Scope):
     qtype: int = 0
     """For a query of type or class ANY, the template's own."""
     locals: dict[object, Any] = field(default_factory=dict)
-    """The values of $variables, by their declaration."""
+    """The values of $variables, by their declaration, and of the dot, by its `with` or `range`."""
+    jump: str = ""
+    """A `break` or `continue` that is on its way out to its `range`."""
 
 
 Getter = Callable[[Facts], Any]
@@ -50,5 +52,6 @@ FIELDS: dict[str, Getter] = {
     ".Message.AuthenticatedData": _flag(AD),
     ".Message.CheckingDisabled": _flag(CD),
 }
+STRUCTS = ("", ".Question", ".Message")
 MAPS = (".Group", ".Var")
 """The fields whose keys can follow them, as in `.Group.id`."""

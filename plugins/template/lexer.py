@@ -12,10 +12,10 @@ _IN_ACTION = re.compile(
     |(?P<skip>\s)
     |(?P<string>"(?:[^"\\\n]|\\.)*+"|`[^`]*`)
     |(?P<number>[+-]?[0-9][\w.]*)
-    |(?P<field>\$?(?:\.[A-Za-z_]\w*)+)
-    |(?P<variable>\$\w+(?![\w.]))
+    |(?P<field>\$?(?:\.[A-Za-z_]\w*)+|[.$](?![\w.]))
+    |(?P<variable>\$\w+(?:\.[A-Za-z_]\w*)*(?![\w.]))
     |(?P<name>[A-Za-z_]\w*)
-    |(?P<symbol>:=|[=|(]|\)(?!\.))""",
+    |(?P<symbol>:=|[=|(,]|\)(?!\.))""",
     re.VERBOSE | re.ASCII,
 )
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..shared.expression.source import Token
-from ..shared.expression.values import EvaluationError, parse_unsigned
+from ..shared.expression.values import EvaluationError, parse_unsigned, show
 from .fields import FIELDS, MAPS, Facts, Getter
 from .functions import FUNCTIONS, MAX_ARGUMENTS
 
@@ -28,8 +28,22 @@ def integer(token: Token) -> int:
     return -number if token.text[0] == "-" else number
 
 
-def field(token: Token) -> Getter:
-    path = token.text.removeprefix("$")
+def local(declaration: Token, keys: Sequence[str]) -> Getter:
+    def read(facts: Facts) -> Any:
+        value = facts.locals[declaration]
+        for key in keys:
+            if not isinstance(value, dict):
+                fix = f"for the query's own, write $.{key}"
+                raise EvaluationError(f"{show(value)!r:.100} has no field {key}; {fix}")
+            value = value.get(key)
+        return value
+
+    return read
+
+
+def field(token: Token, path: str) -> Getter:
+    if not path:
+        raise token.error("this form is not supported; name a field, as in .Name")
     owner, _, key = path.rpartition(".")
     if owner in MAPS:
         items = FIELDS[owner]

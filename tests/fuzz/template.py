@@ -5,7 +5,7 @@ import contextlib
 from corepy_plugins.shared.expression import EvaluationError, SourceError
 from corepy_plugins.template.fields import Facts
 from corepy_plugins.template.parser import compile_template
-from corepy_plugins.template.rule import read_record
+from corepy_plugins.template.records import read_record
 from tests.fuzz.inputs import AWKWARD, awkward_request
 
 SEEDS = [

@@ -70,7 +70,7 @@ def test_sources(lines, fields):
         ("tll 5", "ttl"),
         ("ttl", "missing"),
         ("ttl 3601", "from 0 to 3600"),
-        ("ttl 5 6", "one too many"),
+        ("pods insecure verified", "one too many"),
         ("pods verifed", "verified"),
         ("pods", "disabled, insecure, verified"),
         ("ignore empty", "empty_service"),

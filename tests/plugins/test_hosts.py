@@ -192,7 +192,7 @@ def test_warnings(lines, warning):
         ("ttl 0", "from 1 to 65535"),
         ("reload 5", "not a duration"),
         ("fallthrough_unsupported", "it needs fallthrough"),
-        ("no_reverse please", "one too many"),
+        ("reload 1s 2s", "one too many"),
     ],
 )
 def test_refusals(option, cause):

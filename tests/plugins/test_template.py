@@ -26,6 +26,22 @@ FORMS = {
     "{{ slice .Name 1 3 }} {{ print 1 2 `a` 3 }} {{ .Match }}": "eb 1 2a3 [web-1f.test. web 1f ]",
     "a  {{- /* nothing */ -}}  b {{- 0x10 -}} c": "ab16c",
     "[{{ .Meta `no/label` }}]": "[]",
+    "{{ range .Match }}<{{ . }}>{{ end }}": "<web-1f.test.><web><1f><>",
+    "{{ range $i, $m := slice .Match 1 3 }}{{ $i }}={{ $m }}/{{ $.Type }} {{ end }}": (
+        "0=web/TXT 1=1f/TXT "
+    ),
+    "{{ range $k, $v := .Group }}{{ if eq $v `web` }}{{ $k }},{{ end }}{{ end }}": "1,word,",
+    "{{ range $m := slice .Match 0 0 }}a{{ else }}{{ .Type }}{{ end }}": "TXT",
+    "{{ range .Group.x }}a{{ else }}b{{ end }}": "b",
+    "{{ $l := 0 }}{{ range .Match }}{{ range $.Match }}{{ $l = len . }}{{ end }}{{ len . }}"
+    "{{ end }}-{{ $l }}": "12320-0",
+    "{{ with .Group.word }}{{ . }}{{ len . }}{{ end }}{{ .Type }}": "web3TXT",
+    "{{ with $a := .Group.absent }}a{{ else }}{{ .Zone }}{{ $a }}{{ end }}": "test.",
+    "{{ with .Group }}{{ .word }}{{ with .n }}{{ . }}{{ end }}{{ .word }}{{ end }}": "web1fweb",
+    "{{ with $g := .Group }}{{ $g.n }}{{ end }}": "1f",
+    "{{ with .Question }}{{ .Name }}{{ with $ }}{{ .Name }}{{ end }}{{ end }}": (
+        "Web-1f.test.web-1f.test."
+    ),
 }
 
 
@@ -39,6 +55,14 @@ def text_template(form, options=MATCH):
         *FORMS.items(),
         ("{{ parseInt .Group.n 16 8 }} {{ parseInt `0o17` 0 64 | printf `%b` }}", "31 1111"),
         ("{{ .Remote }} {{ .Message.Id }}", "127.0.0.1 4660"),
+        # These came to Go after CoreDNS 1.8.4.
+        ("{{ range 3 }}{{ . }}{{ end }}", "012"),
+        ("{{ with .Group.x }}a{{ else with .Group.n }}{{ . }}{{ end }}", "1f"),
+        (
+            "{{ range 9 }}{{ if eq . 1 }}c{{ continue }}{{ end }}{{ . }}"
+            "{{ range 2 }}-{{ break }}x{{ end }}{{ if eq . 2 }}{{ break }}{{ end }},{{ end }}.",
+            "0-,c2-.",
+        ),
     ],
 )
 async def test_forms(form, printed):
@@ -209,8 +233,11 @@ def test_metrics_and_logged_failures(serve):
 @pytest.mark.parametrize(
     ("option", "said"),
     [
-        ('answer "a {{ range .Match }}{{ end }}"', "character 6 ('range .Match }}{{ end }}'): ran"),
-        ('answer "{{ with .Name }}{{ end }}"', "with is not supported"),
+        ('answer "a {{ range .Match }}"', "character 6 ('range .Match }}'): this range has no"),
+        ('answer "{{ with .Name }}{{ break }}{{ end }}"', "not inside a range"),
+        ('answer "{{ with $a, $b := .Match }}{{ end }}"', "expected ="),
+        ('answer "{{ range $a := .Match }}{{ end }}{{ $a }}"', "$a is not defined"),
+        ('answer "{{ with .Question }}{{ .Zone }}{{ end }}"', ".Question.Zone is unknown"),
         ('answer "{{ .Name | html }}"', "html is not supported"),
         ('answer "{{ . }}"', "character 4 ('. }}'): this form is not supported"),
         ('answer "{{ .name }}"', "did you mean '.Name'"),
@@ -240,6 +267,27 @@ def test_metrics_and_logged_failures(serve):
 def test_mistakes_are_refused_with_their_position(option, said):
     refusal = refusal_of(f"template IN A {{\n{option}\n}}")
     assert refusal.startswith("Corefile:3: ") and said in refusal
+
+
+@pytest.mark.parametrize(
+    ("form", "said"),
+    [
+        ("{{ range .Name }}{{ end }}", "range cannot go through 'web-1f.test.'"),
+        ("{{ range .Match }}{{ .Name }}{{ end }}", "write $.Name"),
+        ("{{ range 9999999999 }}{{ end }}", "limit of 100000 steps"),
+        ("{{ range 9999999999 }}abc{{ end }}", "limit of 8192"),
+    ],
+)
+async def test_a_range_that_cannot_run_gives_servfail(form, said, caplog):
+    async with serving(f"errors\n{text_template(form)}") as server:
+        assert (await server.ask("web-1f.test", "TXT")).rcode == "SERVFAIL"
+    assert said in caplog.text
+
+
+async def test_the_dot_holds_a_querys_text_escaped():
+    form = "{{ range .Match }}{{ with . }}{{ . }}{{ end }}{{ end }}"
+    async with serving(text_template(form, "")) as server:
+        assert (await server.ask(r"a\034\032b.test", "TXT")).values == [r'"a\" b.test."']
 
 
 HOSTS = "hosts FILE {\n10.0.0.1 db.apps.test\nfallthrough\n}\n"
