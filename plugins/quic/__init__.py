@@ -1,0 +1,61 @@
+"""quic: the limits of DNS over QUIC. Also serves quic://."""
+
+import socket
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from corepy import Block, Client, Listener, LocalAddress, Peer
+
+from ..shared.extras import require_extra
+from ..shared.listeners import ListenerLimits, scheme_directive, shared_plugin
+
+if TYPE_CHECKING:
+    from .endpoint import Endpoint
+
+
+class Quic(ListenerLimits):
+    name = scheme = "quic"
+    defaults = {"max_streams": 256, "worker_pool_size": 1024}  # noqa: RUF012
+    lowest = 1
+
+
+class QuicListener(Listener):
+    scheme = "quic"
+    default_port = 853
+    socket_kinds = (socket.SOCK_DGRAM,)
+    _endpoint: "Endpoint | None" = None
+
+    @classmethod
+    def check(cls, blocks: Sequence[Block]) -> None:
+        key = scheme_directive(cls.scheme, blocks[0])
+        require_extra(key, "quic", "aioquic")
+        shared_plugin(blocks, Quic.name)
+        if (tls := shared_plugin(blocks, "tls")) is None:
+            raise key.error("QUIC is always encrypted", "add: tls CERT KEY")
+        if tls.client_auth != "nocert":
+            cause = "corepy does not support client certificates on quic://"
+            fix = "serve quic:// from a block without client_auth"
+            raise tls.directive.option("client_auth").error(cause, fix)
+        from .endpoint import certificate_of
+
+        certificate_of(tls)
+
+    def configure(self) -> None:
+        from .endpoint import Endpoint
+
+        self._endpoint = self._endpoint or Endpoint(self.connections)
+        self._endpoint.configure(self.plugin("tls"), **Quic.of(self))
+
+    def receive(self, data: bytes, peer: Peer, local: LocalAddress, client: Client) -> None:
+        if self._endpoint:
+            self._endpoint.receive(data, peer, local, client)
+
+    def stop_reading(self) -> None:
+        """The socket is still read, for the connections that are open need it."""
+        if self._endpoint:
+            self._endpoint.accepting = False
+
+    def close(self) -> None:
+        for connection in list(self.connections.open):
+            connection.abort("shutdown")
+        super().close()
