@@ -1,10 +1,12 @@
 """ready: an HTTP endpoint for readiness probes."""
 
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 from corepy import Directive, Plugin
 
 from .shared.http import serve_http, text_response
+from .shared.selftest import SelfTest
 
 if TYPE_CHECKING:
     from aiohttp import web
@@ -24,7 +26,18 @@ class Ready(Plugin):
         self._were_ready: list[Plugin] = []
 
     async def start(self) -> None:
+        self._self_test = await self.block.share(SelfTest, lambda: nullcontext(SelfTest()))
         await serve_http(self, self._address, {"/ready": self._answer})
+
+    def activate(self) -> None:
+        configuration = self.block.configuration
+        plugins = configuration.plugins
+        if not self._self_test.passed and self is next(p for p in plugins if isinstance(p, Ready)):
+            self.block.spawn(
+                self._self_test.run(
+                    configuration, lambda: all(map(self._is_ready, plugins)), self.log
+                )
+            )
 
     async def _answer(self, request: "web.BaseRequest") -> "web.Response":
         host = self.block.host
@@ -40,6 +53,8 @@ class Ready(Plugin):
             names = ",".join(sorted(waiting))
             self.log.info('Plugins not ready: "%s"', names)
             return text_response(names, 503)
+        if not self._self_test.passed:
+            return text_response("self-test", 503)
         return text_response("OK") if host.configuration else text_response("Starting", 503)
 
     def _unready(self) -> list[str]:

@@ -1,7 +1,7 @@
-"""Reads that corepy needs, and that CoreDNS's service account may lack."""
+"""Rights that corepy needs, and that CoreDNS's service account may lack."""
 
 from corepy import Configuration
-from corepy.kube import Source
+from corepy.kube import rbac_rules
 from corepy.kube.client import ApiError
 
 from .cluster import RBAC, Cluster, Object, Ref
@@ -9,51 +9,47 @@ from .target import Target
 
 ROLE = Ref("ClusterRole", name="corepy-install")
 BINDING = Ref("ClusterRoleBinding", name=ROLE.name)
-_VERBS = ["list", "watch"]
-_GROUPS = {"endpointslices": "discovery.k8s.io", "namespaces": "", "pods": "", "services": ""}
 
 
-def watched(configuration: Configuration) -> set[str]:
-    """The resources that this configuration reads with the pod's own account."""
-    resources: set[str] = set()
-    for block in configuration.blocks:
-        if (kubernetes := block.plugin("kubernetes")) and _is_own(kubernetes.options.source):
-            resources |= {"namespaces", "services"}
-            resources |= {"endpointslices"} if kubernetes.options.endpoints else set()
-            resources |= {"pods"} if kubernetes.needs_pods else set()
-    return resources
+def account_of(target: Target) -> str:
+    return str(target.pod.get("serviceAccountName", "default"))
 
 
-def _is_own(source: Source) -> bool:
-    return not (source.manifests or source.kubeconfig or source.endpoint)
+def role_and_binding(name: str, target: Target, rules: list[Object]) -> dict[Ref, Object]:
+    subject = {"kind": "ServiceAccount", "name": account_of(target), "namespace": target.namespace}
+    role = {"apiGroup": RBAC, "kind": ROLE.kind, "name": name}
+    return {
+        ROLE._replace(name=name): {"rules": rules},
+        BINDING._replace(name=name): {"subjects": [subject], "roleRef": role},
+    }
 
 
 async def grants(
-    cluster: Cluster, target: Target, resources: set[str], earlier: Object | None
+    cluster: Cluster, target: Target, configuration: Configuration, earlier: Object | None
 ) -> dict[Ref, Object]:
     """A role and its binding for what is missing. `earlier` is the role of an earlier install."""
-    account = target.pod.get("serviceAccountName", "default")
     granted = {name for rule in (earlier or {}).get("rules") or [] for name in rule["resources"]}
     rules = [
-        {"verbs": _VERBS, "apiGroups": [_GROUPS[resource]], "resources": [resource]}
-        for resource in sorted(resources)
-        if resource in granted or not await _may_watch(cluster, target.namespace, account, resource)
+        {"verbs": rule["verbs"], "apiGroups": [group], "resources": [resource]}
+        for rule in rbac_rules(configuration)
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+        if resource in granted or not await _may(cluster, target, group, resource, rule["verbs"])
     ]
-    subject = {"kind": "ServiceAccount", "name": account, "namespace": target.namespace}
-    role = {"apiGroup": RBAC, "kind": ROLE.kind, "name": ROLE.name}
-    return (
-        {ROLE: {"rules": rules}, BINDING: {"subjects": [subject], "roleRef": role}} if rules else {}
-    )
+    return role_and_binding(ROLE.name, target, rules) if rules else {}
 
 
-async def _may_watch(cluster: Cluster, namespace: str, account: str, resource: str) -> bool:
+async def _may(
+    cluster: Cluster, target: Target, group: str, resource: str, verbs: list[str]
+) -> bool:
     accounts = "system:serviceaccounts"
     who = {
-        "user": f"system:serviceaccount:{namespace}:{account}",
-        "groups": [accounts, f"{accounts}:{namespace}", "system:authenticated"],
+        "user": f"system:serviceaccount:{target.namespace}:{account_of(target)}",
+        "groups": [accounts, f"{accounts}:{target.namespace}", "system:authenticated"],
     }
-    for verb in _VERBS:
-        action = {"group": _GROUPS[resource], "resource": resource, "verb": verb}
+    resource, _, part = resource.partition("/")
+    for verb in verbs:
+        action = {"group": group, "resource": resource, "subresource": part, "verb": verb}
         body = {"spec": {**who, "resourceAttributes": action}}
         try:
             review = await cluster.request("POST", Ref("SubjectAccessReview").collection, body=body)

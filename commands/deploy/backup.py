@@ -1,14 +1,16 @@
 """What the cluster had before the first install. docs/install.md describes the stored form."""
 
 import json
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from .cluster import Cluster, Object, Ref
-from .errors import SwapError
+from .errors import DeployError
 from .settings import ORIGINALS
 from .target import SYSTEM
+
+T = TypeVar("T")
 
 VERSION = 1
 BACKUP = Ref("ConfigMap", SYSTEM, "corepy-backup")
@@ -34,26 +36,29 @@ class Backup(_Header, rename="camel"):
 
 
 async def load_backup(cluster: Cluster) -> Backup | None:
-    stored = await cluster.get(BACKUP)
-    if stored is None:
-        return None
-    text = stored.get("data", {}).get(_KEY, "")
-    try:
-        version = msgspec.json.decode(text, type=_Header).version
-        if version > VERSION:
-            raise SwapError(
-                f"{BACKUP} has format version {version}, and this corepy reads up to {VERSION}; "
-                "use the newer corepy that wrote it"
-            )
-        backup = msgspec.json.decode(text, type=Backup)
-    except msgspec.DecodeError as error:
-        raise _damaged(str(error)) from None
-    if backup.settings.keys() != ORIGINALS.keys():
-        raise _damaged(f"its settings must be {', '.join(ORIGINALS)}")
+    fix = "put CoreDNS back with kubectl, then delete it"
+    backup = await read_versioned(cluster, BACKUP, _KEY, Backup, VERSION, fix)
+    if backup and backup.settings.keys() != ORIGINALS.keys():
+        cause = f"its settings must be {', '.join(ORIGINALS)}"
+        raise DeployError(f"{BACKUP} has no usable {_KEY}: {cause}; {fix}")
     return backup
 
 
-def _damaged(cause: str) -> SwapError:
-    return SwapError(
-        f"{BACKUP} has no usable {_KEY}: {cause}; put CoreDNS back with kubectl, then delete it"
-    )
+async def read_versioned(
+    cluster: Cluster, ref: Ref, key: str, shape: type[T], newest: int, fix: str
+) -> T | None:
+    """The JSON under a ConfigMap's key. `fix` is for a damaged one."""
+    stored = await cluster.get(ref)
+    if stored is None:
+        return None
+    text = stored.get("data", {}).get(key, "")
+    try:
+        version = msgspec.json.decode(text, type=_Header).version
+        if version > newest:
+            raise DeployError(
+                f"{ref} has format version {version}, and this corepy reads up to {newest}; "
+                "use the newer corepy that wrote it"
+            )
+        return msgspec.json.decode(text, type=shape)
+    except msgspec.DecodeError as error:
+        raise DeployError(f"{ref} has no usable {key}: {error}; {fix}") from None

@@ -4,12 +4,12 @@ import os
 import posixpath
 import re
 
-from corepy import ConfigError, Configuration, Corefile, load_configuration, parse_corefile
+from corepy import ConfigError, Configuration, Corefile, build_configuration
 
-from .errors import SwapError
+from .errors import DeployError
 from .mounts import Mounts
+from .podfiles import PodFiles
 from .settings import PLUGINS_FOLDER
-from .stage import Stage
 from .target import Target
 
 _PROBED = {"/health": ("health", 8080), "/ready": ("ready", 8181)}
@@ -19,21 +19,25 @@ _MISSING_FILE = re.compile(r"(\S+):(\d+): (?:\S+: )?(.+) does not exist here;.*"
 def check_command_line(target: Target) -> None:
     program = target.container.get("command", ["coredns"])[0]
     if posixpath.basename(program) not in ("coredns", "corepy"):
-        raise SwapError(f"{target.ref} starts CoreDNS through {program}; make it start it directly")
+        raise DeployError(
+            f"{target.ref} starts CoreDNS through {program}; make it start it directly"
+        )
     flags = target.flags()
     if flags.unknown:
-        raise SwapError(f"corepy has no flag {flags.unknown[0]}; remove it from {target.ref}")
+        raise DeployError(f"corepy has no flag {flags.unknown[0]}; remove it from {target.ref}")
     if not flags.port.isdecimal():
-        raise SwapError(f"{target.ref} gives -dns.port {flags.port}; write a number there")
+        raise DeployError(f"{target.ref} gives -dns.port {flags.port}; write a number there")
 
 
-def check_corefile(target: Target, mounts: Mounts, stage: Stage, text: str) -> Configuration:
-    """Errors and warnings name files by their paths on the stage."""
-    _refuse_foreign_code(parse_corefile(stage.corefile, text, checking=True), stage)
+def check_corefile(
+    target: Target, mounts: Mounts, pod: PodFiles, corefile: Corefile
+) -> Configuration:
+    """Errors and warnings name files by their paths on this machine."""
+    _refuse_foreign_code(corefile, pod)
     port = int(target.flags().port)
-    configuration = load_configuration(stage.corefile, text, port=port, checking=True)
+    configuration = build_configuration(corefile, pod.corefile, port=port, checking=True)
     for missing in filter(None, map(_MISSING_FILE.fullmatch, configuration.warnings)):
-        path = target.absolute(stage.as_in_pod(missing[3]))
+        path = target.absolute(pod.as_in_pod(missing[3]))
         if fix := _fix_for_missing(mounts, path):
             raise ConfigError(missing[1], int(missing[2]), f"the pod has no file {path}", fix)
     _check_probes(target, configuration)
@@ -50,13 +54,13 @@ def _fix_for_missing(mounts: Mounts, path: str) -> str | None:
     return None
 
 
-def _refuse_foreign_code(corefile: Corefile, stage: Stage) -> None:
+def _refuse_foreign_code(corefile: Corefile, pod: PodFiles) -> None:
     """A check runs plugin files on this machine, so it takes only those that the user named."""
     for use in (d for block in corefile.blocks for d in block.directives if d.name == "python"):
         for pattern in use.args:
-            path = os.path.normpath(posixpath.join(posixpath.dirname(stage.corefile), pattern))
-            if posixpath.dirname(path) != stage.root + PLUGINS_FOLDER:
-                raise use.error(f"install does not ship {pattern}", "give it with --plugin")
+            path = os.path.normpath(posixpath.join(posixpath.dirname(pod.corefile), pattern))
+            if posixpath.dirname(path) != pod.root + PLUGINS_FOLDER:
+                raise use.error(f"{pattern} is not shipped", "give it with --plugin")
 
 
 def _check_probes(target: Target, configuration: Configuration) -> None:

@@ -1,5 +1,6 @@
-"""The few kinds of object that a swap reads and writes."""
+"""The few kinds of object that these commands read and write."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 from corepy.kube.client import ApiError, Client
@@ -11,8 +12,13 @@ API_VERSIONS = {
     "ClusterRole": f"{RBAC}/v1",
     "ClusterRoleBinding": f"{RBAC}/v1",
     "ConfigMap": "v1",
+    "CustomResourceDefinition": "apiextensions.k8s.io/v1",
+    "DNSFault": "corepy.test/v1",
+    "DNSRecord": "corepy.test/v1",
     "Deployment": "apps/v1",
     "HorizontalPodAutoscaler": "autoscaling/v1",
+    "Lease": "coordination.k8s.io/v1",
+    "Node": "v1",
     "Pod": "v1",
     "SubjectAccessReview": "authorization.k8s.io/v1",
 }
@@ -41,6 +47,7 @@ class Cluster:
     def __init__(self, client: Client) -> None:
         self.request = client.request
         self.context, self.server = client.context, client.server
+        self.before_write: Callable[[], Awaitable[None]] | None = None
 
     async def get(self, ref: Ref) -> Object | None:
         try:
@@ -63,13 +70,21 @@ class Cluster:
             raise
 
     async def write(
-        self, ref: Ref, old: Object | None, new: Object | None, *, rehearse: bool = False
+        self, ref: Ref, old: Object | None, new: Object | None, *, dry_run: bool = False
     ) -> None:
         """Turn `old` into `new`; None is no object. If `old` is out of date, the status is 409."""
-        params = {"dryRun": "All"} if rehearse else {}
+        params = {"dryRun": "All"} if dry_run else {}
+        if self.before_write:
+            await self.before_write()
         if new is None:
-            await self.request("DELETE", ref.path, params=params)
+            assert old
+            await self.delete(ref, old, dry_run=dry_run)
         elif old is None:
             await self.request("POST", ref.collection, params=params, body=new)
         else:
             await self.request("PUT", ref.path, params=params, body=new)
+
+    async def delete(self, ref: Ref, old: Object, *, dry_run: bool = False) -> None:
+        read = {key: old["metadata"][key] for key in ("uid", "resourceVersion")}
+        options = {"preconditions": read, "dryRun": ["All"] if dry_run else []}
+        await self.request("DELETE", ref.path, body=options)

@@ -5,14 +5,37 @@ import posixpath
 import re
 from collections.abc import Collection, Iterator
 
-from corepy import ConfigError, ServerBlock, parse_corefile
+from corepy import ConfigError, Directive, ServerBlock, parse_corefile
 
 MARK = " # added by corepy install"
+_WORD = re.compile(r'#.*|"(?:[^"\\]|\\.)*"|[^\s#]+')
 _ADDED = re.compile(rf"^.*{MARK}\r?(\n|\Z)", re.MULTILINE)
 
 
 def without_added_lines(text: str) -> str:
     return _ADDED.sub("", text)
+
+
+def without_directives(text: str, directives: list[Directive]) -> str:
+    """Each goes with its options. Braces of the enclosing block that share its lines stay."""
+    lines = text.split("\n")
+    places = {(use.line, use.last_line, use.name) for use in directives}  # a snippet's only once
+    for first, last, name in sorted(places, reverse=True):
+        span = "\n".join(lines[first - 1 : last])
+        words = [word for word in _WORD.finditer(span) if not word[0].startswith("#")]
+        starts = (at for at, word in enumerate(words) if word[0].strip('"') == name)
+        if (start := next(starts, None)) is None:
+            cause = f"{name} is written as a variable"
+            raise ConfigError(directives[0].file, first, cause)
+        depth, end = 0, len(span)
+        for word in words[start:]:
+            depth += (word[0] == "{") - (word[0] == "}")
+            if depth < 0:
+                end = word.start()
+                break
+        rest = span[: words[start].start()] + span[end:]
+        lines[first - 1 : last] = [rest] if rest.strip() else []
+    return "\n".join(lines)
 
 
 def renumbered(message: str, path: str, text: str) -> str:

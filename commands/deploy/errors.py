@@ -1,5 +1,5 @@
-"""Why a swap stops."""
+"""Why a command stops."""
 
 
-class SwapError(Exception):
+class DeployError(Exception):
     """A cause and its fix, ready to print."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from .cluster import Cluster, Object, Ref
-from .errors import SwapError
+from .errors import DeployError
 from .settings import PLUGINS
 from .target import Target
 
@@ -29,7 +29,7 @@ class Mounts:
     def corefile_origin(self, target: Target) -> tuple[str, str]:
         path = target.flags().conf
         if path not in self.origins:
-            raise SwapError(
+            raise DeployError(
                 f"{target.ref} reads {path}, which comes from no ConfigMap; mount it from one"
             )
         return self.origins[path]

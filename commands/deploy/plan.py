@@ -1,19 +1,20 @@
-"""A change to a cluster, worked out and not yet made."""
+"""An install or uninstall, worked out and not yet made."""
 
-import difflib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import yaml
-
-from .backup import BACKUP
-from .cluster import Cluster, Object
+from .backup import Backup
+from .cluster import Cluster
+from .errors import DeployError
+from .record import RECORD
 from .settings import with_settings
-from .state import State, Step, transition
+from .state import State, edited_meanwhile, read_state, saved_target, transition
+from .steps import Step
 from .target import Target
 
 
 @dataclass
 class Plan:
+    backup: Backup
     target: Target | None
     """The Deployment as it will be. None if it has been deleted."""
     before: State
@@ -24,38 +25,24 @@ class Plan:
     def steps(self) -> list[Step]:
         return transition(self.target, self.before, self.after)
 
-    def undone(self) -> "Plan":
-        target = self.target and with_settings(self.target, self.before.settings)
-        return Plan(target, self.after, self.before, [])
+    def between(self, before: State, after: State) -> "Plan":
+        target = self.target and with_settings(self.target, after.settings)
+        return replace(self, target=target, before=before, after=after)
 
-    async def rehearse(self, cluster: Cluster) -> None:
-        """Have the API server try each step, so that it refuses none half way."""
+    async def verify(self, cluster: Cluster) -> None:
+        """Refuse unless all is as it was read, and the API server would accept every step."""
+        await refuse_beside_up(cluster)
+        now = await read_state(cluster, self.backup, await saved_target(cluster, self.backup))
+        if now != self.before:
+            raise edited_meanwhile("nothing was changed: the cluster's DNS")
         for step in self.steps:
-            await step.take(cluster, rehearse=True)
+            await step.take(cluster, dry_run=True)
 
     async def carry_out(self, cluster: Cluster) -> None:
         for step in self.steps:
             await step.take(cluster)
 
-    async def describe(self, cluster: Cluster) -> list[str]:
-        lines = []
-        for step in self.steps:
-            old = await cluster.get(step.ref)
-            new = step.edit(old)
-            lines.append(f"{'delete' if not new else 'change' if old else 'create'} {step.ref}")
-            if new and step.ref != BACKUP:
-                changes = list(difflib.unified_diff(_lines(old), _lines(new), n=2, lineterm=""))
-                lines += ["  ..." if line[0] == "@" else f"  {line}" for line in changes[3:]]
-        return lines
 
-
-def _lines(item: Object | None) -> list[str]:
-    """YAML, but for a ConfigMap's files, which are shown as they are."""
-    shown = dict(item or {})
-    for noise in ("apiVersion", "kind", "metadata", "status"):
-        shown.pop(noise, None)
-    files = shown.pop("data", {})
-    lines = yaml.safe_dump(shown).splitlines() if shown else []
-    for name, text in sorted(files.items()):
-        lines += [f"{name}: |", *(f"  {line}" for line in text.splitlines())]
-    return lines
+async def refuse_beside_up(cluster: Cluster) -> None:
+    if await cluster.get(RECORD):
+        raise DeployError("corepy up runs in this cluster; run that again, or corepy down first")

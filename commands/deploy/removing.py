@@ -2,34 +2,18 @@
 
 from corepy import COREDNS_ORDER, ConfigError, Directive, parse_corefile
 
-from .access import BINDING, ROLE
-from .backup import BACKUP, Backup
-from .cluster import Cluster, Ref
-from .corefile import without_added_lines
+from .backup import Backup
+from .cluster import Cluster
+from .corefile import without_added_lines, without_directives
 from .mounts import read_mounts
 from .plan import Plan
-from .settings import PLUGINS, read_settings, restored, with_settings
-from .stage import staged
-from .state import State, Text, read_added, read_corefile
+from .podfiles import pod_files
+from .settings import restored, with_settings
+from .state import State, Text, read_state, saved_target
 from .target import Target
 
-_OWN_OPTIONS = {"kubernetes": ("explain", "manifests")}
+_OWN_OPTIONS = {"kubernetes": ("explain", "manifests", "manifests_namespace")}
 """What corepy has added to CoreDNS's plugins."""
-
-
-async def saved_target(cluster: Cluster, backup: Backup) -> Target | None:
-    deployment = await cluster.get(Ref("Deployment", backup.namespace, backup.deployment))
-    return Target(deployment, backup.container) if deployment else None
-
-
-async def read_state(cluster: Cluster, backup: Backup, target: Target | None) -> State:
-    corefile = Ref("ConfigMap", backup.namespace, backup.config_map)
-    plugins = Ref("ConfigMap", backup.namespace, PLUGINS)
-    return State(
-        read_settings(target) if target else {},
-        await read_corefile(cluster, corefile, backup.key),
-        await read_added(cluster, BACKUP, plugins, ROLE, BINDING),
-    )
 
 
 async def plan_uninstall(cluster: Cluster, backup: Backup) -> Plan:
@@ -47,7 +31,7 @@ async def plan_uninstall(cluster: Cluster, backup: Backup) -> Plan:
         warnings += notes
     else:
         warnings.append(f"the Corefile in {backup.config_map} is gone. It was:\n{backup.corefile}")
-    return Plan(target, before, State(settings, corefile), warnings)
+    return Plan(backup, target, before, State(settings, corefile), warnings)
 
 
 async def _for_coredns(
@@ -57,34 +41,38 @@ async def _for_coredns(
     text = original if current.replaced else without_added_lines(current.text)
     if target is None:
         return text, []
-    with staged(target, await read_mounts(cluster, target)) as stage:
+    with pod_files(target, await read_mounts(cluster, target)) as pod:
 
-        def faults(candidate: str) -> list[ConfigError]:
-            return _faults(stage.corefile, stage.moved(candidate))
+        def unknown(candidate: str) -> list[Directive]:
+            blocks = parse_corefile(pod.corefile, pod.moved(candidate), checking=True).blocks
+            uses = (use for block in blocks for use in block.directives)
+            return [directive for use in uses for directive in _unknown_to_coredns(use)]
 
         warnings = []
-        own = [fault for fault in faults(text) if fault.file == stage.corefile]
-        if own and text != original:
-            text = original
-            warnings.append(
-                f"the Corefile was edited since install, and CoreDNS cannot run it ({own[0].cause})"
-                "; the saved one takes its place. The edits are in the change shown above"
-            )
-        warnings += [str(fault) for fault in faults(text) if fault.file != stage.corefile]
-        return text, [stage.as_in_pod(warning) for warning in warnings]
-
-
-def _faults(path: str, text: str) -> list[ConfigError]:
-    try:
-        blocks = parse_corefile(path, text, checking=True).blocks
-    except ConfigError as error:
-        return [error]
-    return [
-        directive.error("CoreDNS does not have this", "remove it")
-        for block in blocks
-        for use in block.directives
-        for directive in _unknown_to_coredns(use)
-    ]
+        try:
+            own = [directive for directive in unknown(text) if directive.file == pod.corefile]
+            if own and text != original:
+                text = without_directives(text, own)
+                warnings += [
+                    f"CoreDNS does not have {use.name}, so this line of the Corefile is taken out: "
+                    + " ".join([use.name, *use.args])
+                    for use in own
+                ]
+            imported = [use for use in unknown(text) if use.file != pod.corefile]
+            warnings += [
+                str(use.error("CoreDNS does not have this", "remove it")) for use in imported
+            ]
+        except ConfigError as error:
+            if error.file != pod.corefile:
+                warnings.append(str(error))
+            elif text != original:
+                text = original
+                warnings = [
+                    f"the Corefile was edited since install, and CoreDNS cannot run it "
+                    f"({error.cause}); the saved one takes its place. The edits are in the change "
+                    "shown above"
+                ]
+        return text, [pod.as_in_pod(warning) for warning in warnings]
 
 
 def _unknown_to_coredns(use: Directive) -> list[Directive]:

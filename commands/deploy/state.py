@@ -1,25 +1,25 @@
-"""All that a swap controls, and the steps from one such state to another.
+"""All that `install` controls, and the steps from one such state to another.
 
-Install, rollback and uninstall are each one transition. A step only says how things should be, so
-a transition that was cut short can be made again, or undone, from wherever it stopped.
+Install, rollback and uninstall are each one transition. A step accepts its object as it was read or
+as it should become, so a transition that was cut short can be made again, or undone, from wherever
+it stopped. It refuses an object that someone else has changed.
 """
 
-from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from corepy.kube.client import ApiError
 
+from .access import BINDING, ROLE
+from .backup import BACKUP, Backup
 from .cluster import API_VERSIONS, Cluster, Object, Ref
-from .errors import SwapError
-from .settings import Settings, with_settings
+from .errors import DeployError
+from .settings import PLUGINS, Settings, read_settings, with_settings
+from .steps import FRAME, OURS, Step, is_ours
 from .target import Target
 
-_OURS = {"app.kubernetes.io/managed-by": "corepy"}
 _REPLACED = "corepy/replaced"
-_FRAME = ("apiVersion", "kind", "metadata")
-_ATTEMPTS = 10
 
 
 class Text(NamedTuple):
@@ -40,21 +40,19 @@ class State:
     """Install's own objects, less their metadata, in the order in which they are made."""
 
 
-class Step(NamedTuple):
-    ref: Ref
-    edit: Callable[[Object | None], Object | None]
+async def saved_target(cluster: Cluster, backup: Backup) -> Target | None:
+    deployment = await cluster.get(Ref("Deployment", backup.namespace, backup.deployment))
+    return Target(deployment, backup.container) if deployment else None
 
-    async def take(self, cluster: Cluster, *, rehearse: bool = False) -> None:
-        for _ in range(_ATTEMPTS):
-            old = await cluster.get(self.ref)
-            try:
-                if (new := self.edit(old)) != old:
-                    await cluster.write(self.ref, old, new, rehearse=rehearse)
-                return
-            except ApiError as error:
-                if error.status != 409:
-                    raise SwapError(f"cannot change {self.ref}: {error}") from None
-        raise SwapError(f"something else keeps changing {self.ref}; try again")
+
+async def read_state(cluster: Cluster, backup: Backup, target: Target | None) -> State:
+    corefile = Ref("ConfigMap", backup.namespace, backup.config_map)
+    plugins = Ref("ConfigMap", backup.namespace, PLUGINS)
+    return State(
+        read_settings(target) if target else {},
+        await read_corefile(cluster, corefile, backup.key),
+        await _read_added(cluster, BACKUP, plugins, ROLE, BINDING),
+    )
 
 
 async def read_corefile(cluster: Cluster, ref: Ref, key: str) -> Text | None:
@@ -65,7 +63,7 @@ async def read_corefile(cluster: Cluster, ref: Ref, key: str) -> Text | None:
     return Text(ref, key, stored["data"][key], replaced)
 
 
-async def read_added(cluster: Cluster, *refs: Ref) -> dict[Ref, Object]:
+async def _read_added(cluster: Cluster, *refs: Ref) -> dict[Ref, Object]:
     added = {}
     for ref in refs:
         try:
@@ -74,45 +72,53 @@ async def read_added(cluster: Cluster, *refs: Ref) -> dict[Ref, Object]:
             if error.status == 403 and not ref.namespace:  # few installs need a role
                 continue
             raise
-        if stored and _is_ours(stored):
-            added[ref] = {key: value for key, value in stored.items() if key not in _FRAME}
+        if stored and is_ours(stored):
+            added[ref] = _body(stored)
     return added
 
 
 def transition(target: Target | None, before: State, after: State) -> list[Step]:
     """What a pod needs is there before the Deployment starts it, and goes only afterwards."""
-    added = after.added.items()
-    steps = [_put(ref, body) for ref, body in added if body != before.added.get(ref)]
+    steps = [
+        _replace(ref, before.added.get(ref), body)
+        for ref, body in after.added.items()
+        if body != before.added.get(ref)
+    ]
     if before.corefile and after.corefile and before.corefile != after.corefile:
         steps.append(_rewrite(before.corefile, after.corefile))
-    changes = {key: value for key, value in after.settings.items() if value != before.settings[key]}
-    if target and changes:
-        steps.append(_configure(target, changes))
-    return steps + [_remove(ref) for ref in reversed(before.added) if ref not in after.added]
+    if target and before.settings != after.settings:
+        steps.append(_configure(target, before.settings, after.settings))
+    gone = [ref for ref in reversed(before.added) if ref not in after.added]
+    return steps + [_replace(ref, before.added[ref], None) for ref in gone]
 
 
-def _is_ours(stored: Object) -> bool:
-    return bool(_OURS.items() <= stored["metadata"].get("labels", {}).items())
+def edited_meanwhile(what: object) -> DeployError:
+    return DeployError(f"{what} was edited meanwhile; run this command again")
 
 
-def _put(ref: Ref, body: Object) -> Step:
-    def edit(old: Object | None) -> Object:
-        if old and not _is_ours(old):
-            raise SwapError(f"{ref} exists, and install did not make it; rename or delete it")
-        metadata = old["metadata"] if old else {"name": ref.name, "labels": _OURS}
-        return {"apiVersion": API_VERSIONS[ref.kind], "kind": ref.kind, "metadata": metadata} | body
-
-    return Step(ref, edit)
+def _body(stored: Object) -> Object:
+    return {key: value for key, value in stored.items() if key not in FRAME}
 
 
-def _remove(ref: Ref) -> Step:
-    return Step(ref, lambda old: old if old and not _is_ours(old) else None)
+def _replace(ref: Ref, before: Object | None, after: Object | None) -> Step:
+    def edit(old: Object | None) -> Object | None:
+        if old and not is_ours(old):
+            if after is None:
+                return old
+            raise DeployError(f"{ref} exists, and install did not make it; rename or delete it")
+        if (old and _body(old)) not in (before, after):
+            raise edited_meanwhile(ref)
+        metadata = old["metadata"] if old else {"name": ref.name, "labels": OURS}
+        frame = {"apiVersion": API_VERSIONS[ref.kind], "kind": ref.kind, "metadata": metadata}
+        return None if after is None else frame | after
+
+    return Step(ref, edit, quiet=ref == BACKUP)
 
 
 def _rewrite(before: Text, after: Text) -> Step:
     def edit(old: Object | None) -> Object:
         if not old or old.get("data", {}).get(after.key) not in (before.text, after.text):
-            raise SwapError(f"the Corefile in {after.ref} was edited meanwhile; try again")
+            raise edited_meanwhile(f"the Corefile in {after.ref}")
         new = deepcopy(old)
         new["data"][after.key] = after.text
         if after.replaced:
@@ -124,10 +130,18 @@ def _rewrite(before: Text, after: Text) -> Step:
     return Step(after.ref, edit)
 
 
-def _configure(target: Target, changes: Settings) -> Step:
+def _configure(target: Target, before: Settings, after: Settings) -> Step:
+    changes = {name: value for name, value in after.items() if value != before[name]}
+
     def edit(old: Object | None) -> Object:
         if old is None:
-            raise SwapError(f"{target.ref} was deleted meanwhile")
-        return with_settings(Target(old, target.container_name), changes).deployment
+            raise DeployError(f"{target.ref} was deleted meanwhile")
+        current = Target(old, target.container_name)
+        now = read_settings(current)
+        # An autoscaler's change to the replicas must not stop a rollback.
+        guarded = changes.keys() - {"replicas"}
+        if any(now[name] not in (before[name], after[name]) for name in guarded):
+            raise edited_meanwhile(target.ref)
+        return with_settings(current, changes).deployment
 
     return Step(target.ref, edit)

@@ -61,7 +61,7 @@ def _add(layer: ServerBlock, blocks: list[ServerBlock]) -> None:
 
 
 def _stands_beside(added: Directive, use: Directive) -> bool:
-    """Whether these are two uses of a plugin that takes several. A line with no arguments is not."""
+    """Whether these are two uses, each with arguments, of a plugin that takes several."""
     if not (added.args and use.args):
         return False
     if added.name not in installed_plugins():

@@ -17,7 +17,7 @@ def with_line(corefile, line):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("etcd", "coredns/Corefile:21: 'etcd' is a CoreDNS plugin"),
+        ("nomad", "coredns/Corefile:21: 'nomad' is a CoreDNS plugin"),
         ("control {\n token_file /etc/coredns/token\n}", "the pod has no file /etc/coredns/token"),
         ("import /etc/coredns/more", "the pod has no file /etc/coredns/more"),
         ("python other.py", "give it with --plugin"),
@@ -46,7 +46,7 @@ def test_a_glob_for_the_shipped_files_is_commented_out(site):
 
 def test_a_file_outside_the_mounts_may_be_in_the_image(site, tmp_path):
     here = tmp_path / "more"
-    here.write_text("etcd\n")
+    here.write_text("nomad\n")
     site.corefile = with_line(site.corefile, f"import {here}")
     assert f"{here} does not exist here" in site.install()
 
@@ -59,9 +59,9 @@ def test_a_key_that_the_volume_does_not_project_is_not_in_the_pod(site):
 
 def test_what_k3s_imports_is_checked(bare):
     objects = k3s()
-    objects["custom"]["data"]["corp.server"] = "corp.test {\n    etcd\n}\n"
+    objects["custom"]["data"]["corp.server"] = "corp.test {\n    nomad\n}\n"
     bare.deploy(objects)
-    assert " /etc/coredns/custom/corp.server:2: 'etcd'" in bare.refusal()
+    assert " /etc/coredns/custom/corp.server:2: 'nomad'" in bare.refusal()
     bare.api.delete(objects["custom"])
     assert "NodeHosts" not in bare.install()
 
@@ -73,7 +73,7 @@ def test_code_from_the_cluster_is_not_run_here(bare, tmp_path):
         "a.py": f"open({str(proof)!r}, 'w')\n",
     }
     bare.deploy(objects)
-    assert "install does not ship custom/a.py" in bare.refusal()
+    assert "custom/a.py is not shipped" in bare.refusal()
     assert not proof.exists()
 
 

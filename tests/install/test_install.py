@@ -3,6 +3,7 @@ import io
 
 import pytest
 
+from corepy_commands.deploy.settings import SELF_TEST
 from tests.install.distributions import config_map, container_of, helm, k3s, kubeadm, pod_of
 from tests.install.kubelet import project_volumes
 from tests.install.site import EVERYTHING, HELLO, IMAGE
@@ -13,9 +14,11 @@ BACKUP = ("configmaps", "kube-system", "corepy-backup")
 ROLE = ("clusterroles", None, "corepy-install")
 
 
-def test_a_plain_install_changes_only_the_image(site):
+def test_a_plain_install_changes_only_the_image_and_how_it_rolls_out(site):
     expected = site.deployment["spec"]
-    expected["template"]["spec"]["containers"][0]["image"] = IMAGE
+    expected["template"]["spec"]["containers"][0].update(image=IMAGE, env=[SELF_TEST])
+    expected["template"]["metadata"]["labels"]["corepy.test/server"] = "install"
+    expected["strategy"]["rollingUpdate"]["maxUnavailable"] = 0
     corefile = site.corefile
     assert "Context test" in site.install()
     assert site.deployment["spec"] == expected

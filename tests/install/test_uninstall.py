@@ -20,10 +20,10 @@ def survives(writes, action):
     """Run ACTION, but kill it when it is about to make one write more than WRITES."""
     write, made = Cluster.write, itertools.count()
 
-    async def counted(*arguments, rehearse):
-        if not rehearse and next(made) == writes:
+    async def counted(*arguments, dry_run):
+        if not dry_run and next(made) == writes:
             raise Killed
-        await write(*arguments, rehearse=rehearse)
+        await write(*arguments, dry_run=dry_run)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Cluster, "write", counted)

@@ -19,13 +19,13 @@ _ABSOLUTE_PATH = re.compile(r'(?<![^\s"])(?=/[\w.*])')
 
 
 @dataclass(frozen=True)
-class Stage:
+class PodFiles:
     root: str
     corefile: str
     """Where the Corefile is on this machine."""
 
     def moved(self, text: str) -> str:
-        """A Corefile's text, with its absolute paths leading into the stage."""
+        """A Corefile's text, with its absolute paths leading into the scratch folder."""
         return _ABSOLUTE_PATH.sub(self.root, text)
 
     def as_in_pod(self, text: str) -> str:
@@ -33,23 +33,23 @@ class Stage:
 
 
 @contextmanager
-def staged(target: Target, mounts: Mounts) -> Iterator[Stage]:
+def pod_files(target: Target, mounts: Mounts) -> Iterator[PodFiles]:
     """While this lasts, the process has the container's working directory and environment."""
     with tempfile.TemporaryDirectory() as folder:
         root = os.path.realpath(folder)
-        stage = Stage(root, root + target.flags().conf)
+        pod = PodFiles(root, root + target.flags().conf)
         for name, data in (_FROM_THE_KUBELET | mounts.files).items():
             if name in mounts.origins:  # it may be imported, and name further files
-                text = stage.moved(data.decode(errors="surrogateescape"))
+                text = pod.moved(data.decode(errors="surrogateescape"))
                 data = text.encode(errors="surrogateescape")
             path = Path(root + name)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(data)
         working = Path(root + target.absolute("."))
         working.mkdir(parents=True, exist_ok=True)
-        variables = {name: stage.moved(value) for name, value in mounts.environment.items()}
+        variables = {name: pod.moved(value) for name, value in mounts.environment.items()}
         with chdir(working), _environment(variables):
-            yield stage
+            yield pod
 
 
 @contextmanager
