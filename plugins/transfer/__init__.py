@@ -1,21 +1,28 @@
 """transfer: hand out the zones of the block's other plugins, by AXFR and IXFR."""
 
+from asyncio import Semaphore
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from corepy import Directive, Handler, Plugin, Record, Request, Response, Zones, format_address
 
+from ..shared.zone.data import serial_of
+from ..shared.zone.peers import Address
 from .notify import send_notify
 from .rule import Rule
 
 MESSAGE_SIZE = 16_000
 """Bytes of records. Other queries get a turn between messages."""
+MAX_NOTIFYING = 32
+"""Zones that one secondary is told of at once."""
 
 
 class Transfer(Plugin):
     name = "transfer"
     repeatable = True
     replayable = True
+    in_diagnosis = "skip"
 
     def __init__(self, directive: Directive) -> None:
         self._rules: dict[str, Rule] = {}
@@ -24,11 +31,14 @@ class Transfer(Plugin):
             for zone in rule.zones:
                 self._rules.setdefault(zone, rule)
         self._zones = Zones(self._rules)
+        self._notifying: dict[tuple[str, Address], bool] = {}
+        """The NOTIFY messages that are under way, and whether another is due after each."""
+        self._turns: dict[Address, Semaphore] = defaultdict(lambda: Semaphore(MAX_NOTIFYING))
 
     def link(self) -> None:
         self._transfers = [p.transfer for p in self.block.plugins if hasattr(p, "transfer")]
         if not self._transfers:
-            fix = "put it in the block that has file or kubernetes"
+            fix = "put it in the block that has the zone"
             self.block.warn(self.directive, f"no plugin here has a zone to transfer; {fix}")
 
     def _rule_for(self, name: str) -> Rule | None:
@@ -39,12 +49,20 @@ class Transfer(Plugin):
         """Tell the zone's secondaries, in the background, that it has changed."""
         if rule := self._rule_for(zone):
             for secondary in rule.secondaries:
-                self.block.spawn(self._notify(zone, secondary, rule.source))
+                if (zone, secondary) not in self._notifying:
+                    self.block.spawn(self._notify(zone, secondary, rule.source))
+                self._notifying[zone, secondary] = True
 
-    async def _notify(self, zone: str, secondary: tuple[str, int], source: str | None) -> None:
-        if trouble := await send_notify(zone, secondary, source):
-            entry = 'notify for zone "%s" was not accepted by %s: %s'
-            self.log.warning(entry, zone, format_address(*secondary), trouble)
+    async def _notify(self, zone: str, secondary: Address, source: str | None) -> None:
+        """One at a time, so that a burst of updates does not use up the sockets."""
+        while self._notifying[zone, secondary]:
+            self._notifying[zone, secondary] = False
+            async with self._turns[secondary]:
+                trouble = await send_notify(zone, secondary, source)
+            if trouble:
+                entry = 'notify for zone "%s" was not accepted by %s: %s'
+                self.log.warning(entry, zone, format_address(*secondary), trouble)
+        del self._notifying[zone, secondary]
 
     async def serve(self, request: Request, next: Handler) -> Response:
         if request.type not in ("AXFR", "IXFR"):
@@ -62,7 +80,7 @@ class Transfer(Plugin):
 
     def _respond(self, request: Request, records: Iterator[Record]) -> Response:
         soa = next(records)
-        serial = int.from_bytes(soa.rdata[-20:-16])
+        serial = serial_of(soa)
         if request.type == "IXFR" and _is_up_to_date(request, serial):
             entry = 'Outgoing noop, incremental transfer for up to date zone "%s" to %s'
             self.log.info(entry + " for %d SOA serial", request.name, request.client, serial)
@@ -103,7 +121,7 @@ def _is_up_to_date(request: Request, serial: int) -> bool:
     import dns.rdatatype
 
     try:
-        authority = dns.message.from_wire(request.query.data).authority
+        authority = dns.message.from_wire(request.query.data, keyring=False).authority
     except dns.exception.DNSException:
         return False
     return any(r.rdtype == dns.rdatatype.SOA and r[0].serial == serial for r in authority if r)

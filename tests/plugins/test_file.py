@@ -4,6 +4,7 @@ import pytest
 from corepy import ConfigError
 from corepy.testing import Harness
 from tests.support.compare import assert_same_replies
+from tests.support.descriptors import no_descriptors
 from tests.support.editing import SAVINGS, refusal_of, until_answered, until_logged, warnings_of
 from tests.support.needs import needs
 
@@ -104,6 +105,34 @@ async def test_loops_through_wildcards_and_dnames_end(db):
         assert (await server.ask("a.w.z.test")).rcode == "SERVFAIL"
         assert (await server.ask("a.self.z.test")).rcode == "SERVFAIL"
         assert (await server.ask(f"{long}.long.z.test")).rcode == "YXDOMAIN"
+
+
+@pytest.mark.parametrize("kind", ["A", "TXT"])
+@pytest.mark.parametrize("name", ["x.w", "again.w", "x.v", "back", "to"])
+async def test_a_wildcard_cname_that_leads_back_under_itself_fails(db, name, kind):
+    db.write_text(HEAD + "*.w CNAME again.w\n*.v CNAME back\nback CNAME x.v\nto CNAME x.w\n")
+    async with running() as server:
+        reply = await server.ask(f"{name}.z.test", kind)
+        assert reply.rcode == "SERVFAIL"
+        assert len(set(reply.answer)) == len(reply.answer) > 0
+        assert (await server.ask(f"{name}.z.test", "CNAME")).rcode == "NOERROR"
+
+
+async def test_a_zone_with_only_an_apex_still_has_it(db):
+    db.write_text("@ SOA ns.example. admin 1 2h 1h 2w 5m\n@ NS ns.example.\n")
+    async with running() as server:
+        reply = await server.ask("z.test")
+    assert (reply.rcode, reply.answer, len(reply.authority)) == ("NOERROR", [], 1)
+
+
+async def test_a_file_that_could_not_be_opened_is_tried_again(db, tmp_path, caplog):
+    db.write_text(HEAD + "$INCLUDE part\n")
+    (part := tmp_path / "part").write_text("www A 10.0.0.1\n")
+    async with running("reload 10ms", "reload_by_mtime") as server:
+        part.write_text("www A 10.0.0.2\n")
+        with no_descriptors():
+            await until_logged(caplog, "Too many open files")
+        await until_answered(server, "www.z.test", ["10.0.0.2"])
 
 
 async def test_service_bindings_bring_addresses(db):

@@ -2,7 +2,7 @@
 
 from corepy import TYPE_NAMES, Record, Request, Response, encode_name
 
-from .zone import Zone
+from .data import Zone
 
 MAX_CHAIN = 16
 _WANT_ADDRESSES = ("MX", "SRV", "SVCB", "HTTPS")
@@ -90,12 +90,16 @@ class Lookup:
                     return self._negative("NOERROR")
                 break
             alias = aliases[0]
-        return self._positive()
+        response = self._positive()
+        if _target(alias) == self._request.name and not zone.nodes.get(self._request.name):
+            # The circle goes through a wildcard or a DNAME, so no record in the zone ends it.
+            response.rcode, response.error = "SERVFAIL", f"the CNAME at {alias.name} loops"
+        return response
 
     async def _ask_server(self, name: str) -> Response:
         reply = await self._request.lookup(name, self._type)
         answer, authority, _ = reply.records()
-        self._answer += answer
+        self._answer = list(dict.fromkeys(self._answer + answer))
         if self._signed and self._zone.holds(name):
             self._proofs += (record for record in authority if _is_proof(record))
         if reply.rcode == "NXDOMAIN" or (reply.rcode == "NOERROR" and not answer):

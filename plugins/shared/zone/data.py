@@ -1,7 +1,8 @@
-"""A zone's records, by name and type. Once it is finished it never changes."""
+"""A zone's records, by name and type."""
 
 from bisect import bisect_right
 from collections.abc import Iterator
+from copy import copy
 
 from corepy import TYPES, Record, Zones, encode_name
 
@@ -9,6 +10,8 @@ MAX_RECORDS = 1_000_000
 MAX_SET = 4096
 """Records of one name and type: more than a message can hold."""
 MAX_DATA = 256 << 20
+RECORD_OVERHEAD, NODE_OVERHEAD = 300, 400
+"""Bytes of memory for a record apart from its data, and for a name."""
 
 Node = dict[str, list[Record]]
 """A name's records by type. A name that only has names below it has an empty one."""
@@ -20,6 +23,7 @@ class Zone:
         self.holds = Zones([origin]).covers
         self.nodes: dict[str, Node] = {origin: {}}
         self.soa: list[Record] = []
+        self._children: dict[str, int] = {}
         self._records = self._data = 0
         self._nsec_owners: list[tuple[list[bytes], str]] = []
 
@@ -33,10 +37,7 @@ class Zone:
         if record.type == "SOA":
             self.soa = self.nodes[self.origin]["SOA"] = [record]
             return
-        name = record.name
-        while name not in self.nodes:
-            self.nodes[name] = {}
-            name = parent_of(name)
+        self._make_node(record.name)
         records = self.nodes[record.name].setdefault(record.type, [])
         if len(records) >= MAX_SET:
             raise ValueError(f"{record.name} has more than {MAX_SET} {record.type} records")
@@ -47,9 +48,41 @@ class Zone:
     def finish(self) -> None:
         self._nsec_owners.sort()
 
+    def _make_node(self, name: str) -> None:
+        while name not in self.nodes:
+            self.nodes[name] = {}
+            name = parent_of(name)
+            self._children[name] = self._children.get(name, 0) + 1
+
+    def copy(self) -> "Zone":
+        """A zone for `put` to change. It shares the nodes, which `put` only ever replaces."""
+        other = copy(self)
+        other.nodes, other._children = dict(self.nodes), dict(self._children)
+        return other
+
+    def put(self, name: str, type: str, records: list[Record]) -> None:
+        """Replace the records of one name and type. A name that is left with nothing goes."""
+        self._make_node(name)
+        node = self.nodes[name] = {**self.nodes[name], type: records}
+        if type == "SOA":
+            self.soa = records
+        if not records:
+            del node[type]
+        while not self.nodes[name] and name not in self._children and name != self.origin:
+            del self.nodes[name]
+            name = parent_of(name)
+            self._children[name] -= 1
+            if not self._children[name]:
+                del self._children[name]
+
     @property
     def serial(self) -> int:
-        return int.from_bytes(self.soa[0].rdata[-20:-16])
+        return serial_of(self.soa[0])
+
+    @property
+    def size(self) -> int:
+        """About the bytes of memory that `add` has used."""
+        return self._data + self._records * RECORD_OVERHEAD + len(self.nodes) * NODE_OVERHEAD
 
     def find(self, name: str, type: str, signed: bool = False) -> list[Record]:
         """A new list of these records; if `signed`, with their signatures."""
@@ -77,12 +110,21 @@ class Zone:
         return [record for owner in found for record in self.find(owner, "NSEC", True)]
 
     def __iter__(self) -> Iterator[Record]:
-        """Every record within the zone, the SOA first."""
-        for name, node in self.nodes.items():
-            if name == self.origin:
-                yield from self.soa
+        """Every record within the zone, the SOA first. A later `put` does not show in it."""
+        soa, nodes = self.soa, dict(self.nodes)
+        yield from soa
+        for name, node in nodes.items():
             if self.holds(name):
                 yield from (r for kind, records in node.items() if kind != "SOA" for r in records)
+
+
+def serial_of(soa: Record) -> int:
+    return int.from_bytes(soa.rdata[-20:-16])
+
+
+def is_newer(serial: int, other: int) -> bool:
+    """Serials wrap around (RFC 1982)."""
+    return 0 < (serial - other) % 2**32 < 2**31
 
 
 def parent_of(name: str) -> str:

@@ -1,6 +1,5 @@
 """Reading a zone from its file and the files that it includes."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,12 +7,12 @@ import dns.exception
 import dns.name
 import dns.ttl
 
-from corepy import ConfigError, Record, parse_record, read_text, suggest
+from corepy import ConfigError, Record, Steps, parse_record, suggest
 
-from ..shared.datafile import Steps
+from ..datafile import Stamps
+from .data import Zone
 from .generate import fill_in, read_range
-from .lexer import Entry, read_entries
-from .zone import Zone
+from .lexer import Entry, read_entries, read_zone_text, unquote
 
 MAX_TEXT = 64 << 20
 MAX_INCLUDES = 1000
@@ -41,8 +40,8 @@ class _Context:
 
 
 class ZoneReader:
-    def __init__(self, origin: str, before_reading: Callable[[Path], None]) -> None:
-        self._zone, self._before_reading = Zone(origin), before_reading
+    def __init__(self, origin: str, stamps: Stamps) -> None:
+        self._zone, self._stamps = Zone(origin), stamps
         self._text = self._includes = self._generated = 0
 
     def read(self, path: Path) -> Steps[Zone]:
@@ -56,8 +55,8 @@ class ZoneReader:
 
     def _read_file(self, context: _Context) -> Steps[None]:
         path = context.files[-1]
-        self._before_reading(path)
-        text = read_text(path, MAX_TEXT)
+        with self._stamps.reading(path):
+            text = read_zone_text(path, MAX_TEXT)
         self._text += len(text)
         if self._text > MAX_TEXT:
             raise ValueError(f"the zone's files are larger than {MAX_TEXT >> 20} MiB in all")
@@ -75,6 +74,8 @@ class ZoneReader:
         if entry.indented and not context.owner:
             raise ValueError("the first record has no name; start its line with a name or @")
         words = [context.owner, *entry.words] if entry.indented else entry.words
+        if len(words[0]) > 2 and words[0][0] == words[0][-1] == '"':
+            words[0] = words[0][1:-1].replace(" ", "\\032")
         record = _read_record(words, context)
         self._zone.add(record)
         context.owner = record.name
@@ -102,7 +103,7 @@ class ZoneReader:
             yield from self._generate(read_range(args[0]), args[1:], context)
 
     def _include(self, args: list[str], context: _Context) -> Steps[None]:
-        path = context.files[-1].parent / args[0].strip('"')
+        path = context.files[-1].parent / unquote(args[0])
         self._includes += 1
         try:
             if any(map(path.samefile, context.files)):
@@ -115,7 +116,7 @@ class ZoneReader:
                 replace(context, files=(*context.files, path), origin=origin)
             )
         except OSError as error:
-            self._before_reading(path)
+            self._stamps.note(path)
             raise ValueError(f"cannot include {path}: {error.strerror}") from None
 
     def _generate(self, numbers: range, words: list[str], context: _Context) -> Steps[None]:
