@@ -41,6 +41,7 @@ class Acl(Plugin):
     in_diagnosis = "run"
     repeatable = True
     replayable = True
+    sees_dns_updates = True
 
     def __init__(self, directive: Directive) -> None:
         self._lists = [
