@@ -49,7 +49,7 @@ class FaultInjector(Plugin):
 
     async def start(self) -> None:
         self.held = await self.block.share(HeldQueries, lambda: nullcontext(HeldQueries(self.log)))
-        if self.pod_at and not self.kubernetes.options.source.manifests and not self.block.checking:
+        if self.pod_at and self.kubernetes.live and not self.block.checking:
             self._arrivals = Arrivals(self.pod_at, self.held)
 
     # The client
@@ -68,9 +68,9 @@ class FaultInjector(Plugin):
 
     def _covering(self, faults: list[Fault], request: Request, wait: bool) -> list[Fault] | None:
         """Those that act on this client, or None if that depends on a pod that may yet appear."""
-        pod, client, found = self.pod_of(request), request.client, []
+        pod, found = self.pod_of(request), []
         for fault in faults:
-            if fault.takes_address(client):
+            if fault.takes_address(request):
                 if fault.scope.covers(pod):
                     found.append(fault)
                 elif wait and pod is None and self.may_be_new(request):
@@ -150,5 +150,5 @@ class FaultInjector(Plugin):
     def diagnosis_note(self, request: Request) -> str | None:
         faults = concerning(self.faults.plain, request) + concerning(self.faults.outside, request)
         pod = self.pod_of(request)
-        acting = [f for f in faults if f.scope.covers(pod) and f.takes_address(request.client)]
+        acting = [f for f in faults if f.scope.covers(pod) and f.takes_address(request)]
         return "; ".join(fault.effect() for fault in acting) or None

@@ -49,8 +49,7 @@ class Clients(dict[str, Client]):
     def _name(self, client: Client) -> bool:
         pod = self.pod_at and self.pod_at(client.address)
         if pod:
-            client.pod, client.namespace = pod.name, pod.namespace
-            client.workload = getattr(pod, "workload", None)
+            client.pod, client.namespace, client.workload = pod.name, pod.namespace, pod.workload
         return bool(pod)
 
     def _forget(self) -> None:

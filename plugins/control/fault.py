@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from corepy import AA, RA, TC, Request, Response, format_duration, now
 
+from .access import is_loopback
 from .fields import EFFECTS, FIELDS
 from .pattern import NamePattern, PatternIndex
 from .scope import EVERYONE, Scope
@@ -38,6 +39,8 @@ class Fault:
 
     source: str = field(default="a fault", init=False)
     """What to call it in the log."""
+    spares_server: bool = field(default=False, init=False)
+    """A new replica asks itself before it counts as started. An object must not prevent that."""
     hits: int = field(default=0, init=False)
     began: float = field(default_factory=now, init=False)
     serial: int = field(default_factory=lambda: next(_serials), init=False)
@@ -83,7 +86,10 @@ class Fault:
             return False
         return not (self.exceptions and any(spared.matches(name) for spared in self.exceptions))
 
-    def takes_address(self, client: str) -> bool:
+    def takes_address(self, request: Request) -> bool:
+        client = request.client
+        if self.spares_server and client == request.origin.address and not is_loopback(client):
+            return False
         return self.client is None or ip_address(client) in self.client
 
     def strikes(self) -> bool:

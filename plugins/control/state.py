@@ -1,7 +1,7 @@
 """What `control` was told and what it saw. There is one for the process, across reloads."""
 
 from collections.abc import Iterator
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from corepy import Version
 
@@ -9,6 +9,9 @@ from .fault import Fault, FaultSet
 from .held import HeldQueries
 from .journal import Journal
 from .records import Override, RecordIndex
+
+if TYPE_CHECKING:
+    from .objects import Objects
 
 MAX_RECORDS = 10_000
 MAX_FAULTS = 1000
@@ -139,3 +142,4 @@ class State:
         self.records = RecordTable(self.version)
         self.faults = FaultTable(self.version, held)
         self.journal = Journal()
+        self.objects: Objects | None = None

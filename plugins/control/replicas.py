@@ -1,0 +1,76 @@
+"""The servers that act on a cluster's objects. Each keeps a DNSReplica object fresh."""
+
+import os
+import re
+import secrets
+import socket
+from contextlib import suppress
+from datetime import UTC, datetime
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+from corepy.kube import ApiError, Watch
+
+from .crds import API_VERSION
+
+if TYPE_CHECKING:
+    from corepy.kube.client import Client
+
+RENEW_SECONDS = 5
+ALIVE_SECONDS = 15
+"""A replica that has been silent for longer is taken to be gone."""
+_DELETE_SECONDS = 60
+_PATH = f"/apis/{API_VERSION}/dnsreplicas"
+MERGE_PATCH = "application/merge-patch+json"
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+def _own_name() -> str:
+    """A pod's name, so that its restarted container takes the place of the one before."""
+    name = os.environ.get("POD_NAME") or f"{socket.gethostname()}-{secrets.token_hex(3)}"
+    return re.sub(r"[^a-z0-9]+", "-", name.lower())[-200:].strip("-")
+
+
+class Replicas:
+    def __init__(self, client: "Client") -> None:
+        self.own_name, self._client = _own_name(), client
+        self._seen: dict[str, tuple[Any, float]] = {}
+        """Each one's last renewal, and when that was seen here: clocks need not agree."""
+
+    def read(self, watch: Watch) -> None:
+        before, self._seen = self._seen, {}
+        for replica in watch.all():
+            name, renewal = replica["metadata"]["name"], replica.get("spec")
+            same = name in before and before[name][0] == renewal
+            self._seen[name] = before[name] if same else (renewal, monotonic())
+
+    def alive(self) -> set[str]:
+        return self._seen_within(ALIVE_SECONDS)
+
+    def _seen_within(self, seconds: float) -> set[str]:
+        return {name for name, (_, seen) in self._seen.items() if monotonic() - seen < seconds}
+
+    async def renew(self) -> None:
+        change = {"spec": {"renewTime": timestamp()}}
+        try:
+            path = f"{_PATH}/{self.own_name}"
+            await self._client.request("PATCH", path, body=change, content_type=MERGE_PATCH)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            head = {"apiVersion": API_VERSION, "kind": "DNSReplica"}
+            body = head | {"metadata": {"name": self.own_name}} | change
+            await self._client.request("POST", _PATH, body=body)
+
+    async def delete_dead(self) -> None:
+        # If this one's own renewals are not seen, it is the watch that is dead.
+        if self.own_name in self.alive():
+            for name in self._seen.keys() - self._seen_within(_DELETE_SECONDS):
+                await self.delete(name)
+
+    async def delete(self, name: str) -> None:
+        with suppress(ApiError):
+            await self._client.request("DELETE", f"{_PATH}/{name}")

@@ -1,0 +1,217 @@
+"""The objects on a real API server: their schema, their status, and pods that come late."""
+
+import asyncio
+import http.client
+import subprocess
+from contextlib import AsyncExitStack
+
+import pytest
+
+from corepy import load_configuration
+from corepy.kube import rbac_rules
+from corepy.testing import Harness
+from corepy_plugins.control.crds import definitions
+from tests.lab import objects, sandbox
+from tests.support.cluster import start_cluster
+from tests.support.dns_objects import dns_fault, dns_record
+from tests.support.needs import needs
+from tests.support.watching import until
+
+COREFILE = """. {
+    control 127.0.0.1:0 {
+        objects
+    }
+    cache
+    hosts {
+        192.0.2.1 api.test db.test
+        fallthrough
+    }
+    kubernetes cluster.local {
+        kubeconfig KUBECONFIG
+    }
+}"""
+REAL, REPLICAS = ["192.0.2.1"], "/apis/corepy.test/v1/dnsreplicas"
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """With the definitions, and a Corefile whose account has just the rights that it asks for."""
+    with start_cluster(tmp_path_factory.mktemp("cluster")) as own:
+        for definition in definitions():
+            own.api.create(definition)
+        checked = load_configuration("Corefile", COREFILE, checking=True)
+        token = own.token(sandbox.COREDNS_READS, "corepy")
+        head = {"apiVersion": f"{sandbox.RBAC}/v1", "metadata": {"name": "objects"}}
+        own.api.create(head | {"kind": "ClusterRole", "rules": rbac_rules(checked)})
+        account = {"kind": "ServiceAccount", "namespace": "kube-system", "name": "corepy"}
+        binding = {"roleRef": {"kind": "ClusterRole", "name": "objects"}, "subjects": [account]}
+        own.api.create(head | {"kind": "ClusterRoleBinding"} | binding)
+        own.wait_until_allowed(
+            "system:serviceaccount:kube-system:corepy", "corepy.test", "dnsfaults"
+        )
+        for plural in ("dnsrecords", "dnsfaults", "dnsreplicas"):
+            path = f"/apis/corepy.test/v1/{plural}"
+            sandbox.wait_for(lambda path=path: own.api.call("GET", path), plural)
+        own.corefile = COREFILE.replace("KUBECONFIG", str(own.kubeconfig({"token": token})))
+        yield own
+
+
+@pytest.fixture
+async def replica(cluster):
+    async with AsyncExitStack() as servers:
+        yield lambda: servers.enter_async_context(Harness(cluster.corefile))
+
+
+async def condition(api, item, reason):
+    """The Active condition, once it has this reason for the object's present generation."""
+
+    def current():
+        stored = api.get(item)
+        wanted = reason, stored["metadata"]["generation"]
+        conditions = stored.get("status", {}).get("conditions", [])
+        return next(
+            (c for c in conditions if (c["reason"], c["observedGeneration"]) == wanted), None
+        )
+
+    return await until(current)
+
+
+async def test_active_means_that_every_replica_acts(cluster, api, namespace, replica):
+    api.create(objects.pod(f"{namespace}/web", "10.244.1.1"))
+    servers = [await replica(), await replica()]
+    api.create(record := dns_record(f"{namespace}/x", "api.test A 10.0.0.1"))
+    for address in ("10.0.0.1", "10.0.0.2"):
+        api.patch(record, {"spec": {"records": [f"api.test A {address}"]}})
+        assert (await condition(api, record, "Applied"))["status"] == "True"
+        assert len(api.get(record)["status"]["replicas"]) == 2
+        for server in servers:
+            assert (await server.ask("api.test", client="10.244.1.1")).values == [address]
+    version = api.get(record)["metadata"]["resourceVersion"]
+    async with Harness(cluster.corefile) as late:
+        assert (await late.ask("api.test", client="10.244.1.1")).values == ["10.0.0.2"]
+        assert await late.reload()
+        assert len(api.call("GET", REPLICAS)["items"]) == 3
+    assert len(api.call("GET", REPLICAS)["items"]) == 2
+    assert api.get(record)["metadata"]["resourceVersion"] == version
+    api.delete(record)
+    for server in servers:
+
+        async def is_real(server=server):
+            return (await server.ask("api.test", client="10.244.1.1")).values == REAL
+
+        await until(is_real)
+
+
+async def test_a_silent_replica_is_waited_for_until_it_counts_as_gone(
+    api, namespace, replica, monkeypatch
+):
+    monkeypatch.setattr("corepy_plugins.control.status.RENEW_SECONDS", 0.1)
+    silent = {"apiVersion": "corepy.test/v1", "kind": "DNSReplica", "metadata": {"name": "silent"}}
+    api.create(silent | {"spec": {"renewTime": "2020-01-01T00:00:00Z"}})
+    await replica()
+    api.create(fault := dns_fault(f"{namespace}/x", name="db.*", drop=True))
+    pending = await condition(api, fault, "Pending")
+    assert (pending["status"], pending["message"]) == ("False", "waiting for the replicas silent")
+    for limit in ("ALIVE_SECONDS", "_DELETE_SECONDS"):
+        monkeypatch.setattr(f"corepy_plugins.control.replicas.{limit}", 1)
+    await condition(api, fault, "Applied")
+    await until(lambda: len(api.call("GET", REPLICAS)["items"]) == 1)
+
+
+async def test_a_bad_object_says_why_and_the_one_that_acts_stays(api, namespace, replica):
+    api.create(objects.pod(f"{namespace}/web", "10.244.2.1"))
+    servers = [await replica(), await replica()]
+    api.create(good := dns_record(f"{namespace}/z", "api.test A 10.0.0.1"))
+    await condition(api, good, "Applied")
+    api.create(bad := dns_record(f"{namespace}/a", "api.test A 10.0.0"))
+    assert "'10.0.0' is not an IP address" in (await condition(api, bad, "Invalid"))["message"]
+    api.patch(bad, {"spec": {"records": ["api.test CNAME db.test"]}})
+    assert f"DNSRecord {namespace}/z" in (await condition(api, bad, "Conflict"))["message"]
+    for server in (*servers, await replica()):
+        assert (await server.ask("api.test", client="10.244.2.1")).values == ["10.0.0.1"]
+    api.delete(good)
+    await condition(api, bad, "Applied")
+
+
+async def test_a_restart_does_not_revive_a_fault_that_has_ended(api, namespace, replica):
+    api.create(objects.pod(f"{namespace}/web", "10.244.3.1"))
+    await replica()
+    api.create(fault := dns_fault(f"{namespace}/x", name="db.*", rcode=2, duration="1s"))
+    await condition(api, fault, "Expired")
+    assert (await (await replica()).ask("db.test", client="10.244.3.1")).values == REAL
+
+
+@pytest.mark.parametrize(
+    ("item", "cause"),
+    [
+        (dns_record("default/x"), "at least 1 items"),
+        (dns_fault("default/x", name="a"), "exactly one of"),
+        (dns_fault("default/x", name="a", drop=True, delay=1), "exactly one of"),
+        (dns_fault("default/x", drop=True), "the name is missing"),
+        (dns_fault("default/x", name="a", delay="soon"), "spec.delay"),
+        (dns_fault("default/x", name="a", drop=True, probability=2), "spec.probability"),
+        (dns_fault("default/x", name="a", drop=True, seed=1), "without a probability"),
+    ],
+)
+def test_the_schema_refuses(api, item, cause):
+    with pytest.raises(http.client.HTTPException, match=cause):
+        api.create(item)
+
+
+@needs("kubectl")
+async def test_kubectl_waits_and_lists(cluster, api, namespace, replica):
+    def kubectl(words):
+        command = ["kubectl", "--kubeconfig", cluster.admin_kubeconfig, "-n", namespace]
+        cache = f"--cache-dir={cluster.work}/kubectl"
+        return asyncio.to_thread(
+            subprocess.check_output, [*command, cache, *words.split()], text=True
+        )
+
+    await replica()
+    api.create(dns_fault(f"{namespace}/slow", name="db.*", delay="2s"))
+    api.create(dns_fault(f"{namespace}/sealed", outside=True, rcode=3, **{"except": ["a.test"]}))
+    api.create(dns_record(f"{namespace}/pay", "api.test A 10.0.0.1"))
+    await kubectl("wait --for condition=Active --timeout 60s dnsfaults,dnsrecords --all")
+    rows = [
+        " ".join(row.split()) for row in (await kubectl("get dnsfaults,dnsrecords")).splitlines()
+    ]
+    for start in (
+        "slow True Applied db.* 2s",
+        "sealed True Applied 3 true",
+        'pay True Applied ["api',
+    ):
+        assert any(f"/{start}" in row for row in rows), rows
+
+
+@pytest.mark.parametrize(
+    ("rule", "rcode", "values"),
+    [
+        (lambda key: dns_record(key, "api.test A 10.0.0.1"), "NOERROR", ["10.0.0.1"]),
+        (lambda key: dns_fault(key, name="api.test", rcode="REFUSED"), "REFUSED", []),
+    ],
+)
+async def test_a_new_pods_first_query_waits_for_its_address(
+    api, namespace, replica, monkeypatch, rule, rcode, values
+):
+    monkeypatch.setattr("corepy_plugins.control.arrivals.MAX_WAIT", 60)
+    server, address = await replica(), f"10.244.4.{len(values) + 1}"
+    api.create(item := rule(f"{namespace}/x"))
+    await condition(api, item, "Applied")
+    first = asyncio.create_task(server.ask("api.test", client=address))
+    assert (await server.ask("other.svc.cluster.local", client=address)).rcode == "NXDOMAIN"
+    await asyncio.sleep(0.1)
+    assert not first.done()
+    api.create(objects.pod(f"{namespace}/job", address))
+    assert ((await first).rcode, (await first).values) == (rcode, values)
+    entries = server.plugin("control")._state.journal.entries()
+    assert [entry.client.pod for entry in entries] == ["job", "job"]
+
+
+async def test_a_client_that_is_no_pod_waits_only_once(api, namespace, replica, monkeypatch):
+    server = await replica()
+    api.create(item := dns_fault(f"{namespace}/x", name="api.test", drop=True))
+    await condition(api, item, "Applied")
+    for seconds in (0.1, 600):
+        monkeypatch.setattr("corepy_plugins.control.arrivals.MAX_WAIT", seconds)
+        reply = await asyncio.wait_for(server.ask("api.test", client="172.18.0.2"), 30)
+        assert reply.values == REAL
