@@ -1,0 +1,120 @@
+"""What is known of ingress controllers: how their classes and their Services are marked."""
+
+import re
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+from corepy.kube.hosts import host
+
+from .documents import Json, mapping, place, text, texts, values
+
+NAME, INSTANCE = "app.kubernetes.io/name", "app.kubernetes.io/instance"
+Label = tuple[str, str]
+
+
+class Product(NamedTuple):
+    usual_class: str
+    """It counts where no IngressClass or GatewayClass has this name."""
+    controllers: tuple[str, ...]
+    """Beginnings of the controller names in its classes."""
+    labels: tuple[Label, ...]
+    """Its one Service has one of these, or selects pods by it."""
+
+
+def _named(*names: str) -> tuple[Label, ...]:
+    return tuple((key, name) for name in names for key in (NAME, "app"))
+
+
+PRODUCTS = (
+    Product("nginx", ("k8s.io/ingress-nginx",), _named("ingress-nginx", "rke2-ingress-nginx")),
+    Product("nginx", ("nginx.org/ingress-controller",), _named("nginx-ingress")),
+    Product("traefik", ("traefik.io/",), _named("traefik", "rke2-traefik")),
+    Product("contour", ("projectcontour.io/",), (*_named("contour"), ("app", "envoy"))),
+    Product(
+        "istio",
+        ("istio.io/ingress-controller",),
+        (("istio", "ingressgateway"), ("istio", "ingress")),
+    ),
+    Product(
+        "kong",
+        ("ingress-controllers.konghq.com/", "konghq.com/kic-"),
+        _named("kong", "ingress-kong", "proxy-kong"),
+    ),
+    Product(
+        "haproxy",
+        ("haproxy.org/", "haproxy-ingress.github.io/"),
+        _named("kubernetes-ingress", "haproxy-ingress"),
+    ),
+    Product("cilium", ("cilium.io/ingress-controller",), (("cilium.io/ingress", "true"),)),
+)
+CLASSES_WITH_A_SERVICE_FOR_EACH_GATEWAY = ("cilium", "istio", "nginx")
+
+_GATEWAY_LABELS = (
+    "gateway.networking.k8s.io/gateway-name",
+    "istio.io/gateway-name",
+    "projectcontour.io/owning-gateway-name",
+    "io.cilium.gateway/owning-gateway",
+)
+_ENVOY = "gateway.envoyproxy.io/owning-gateway"
+_PRODUCT_KEYS = {key for product in PRODUCTS for key, _ in product.labels}
+_WEB_PORTS = {80, 443}
+_WEB_PORT_NAMES = {"http", "https", "http2", "web", "websecure"}
+_SIDE_SERVICE = re.compile(r"admission|webhook|metrics|default-?backend|dashboard|-admin$")
+
+
+def service_keys(service: Json) -> Iterator[Hashable]:
+    """The keys by which a controller's Service is looked for."""
+    namespace, name = place(service)
+    yield "address", f"{name}.{namespace}.svc."
+    for address in external_addresses(service) + cluster_ips(service):
+        yield "address", address
+    labels = labels_of(service)
+    if owners := set(_owners(labels, namespace)):
+        yield from owners
+    elif labels.get("app") != "envoy" or "contour" in f"{namespace} {labels.get(NAME)}":
+        yield from (("label", key, labels[key]) for key in _PRODUCT_KEYS & labels.keys())
+
+
+def _owners(labels: dict[str, str], namespace: str) -> Iterator[Hashable]:
+    """What the Service was made for. Only Envoy Gateway makes it in another namespace."""
+    if gateway := labels.get(f"{_ENVOY}-name"):
+        yield "gateway", labels.get(f"{_ENVOY}-namespace", namespace), gateway
+    elif merged := labels.get(f"{_ENVOY}class"):
+        yield "class", merged
+    else:
+        yield from (("gateway", namespace, labels[key]) for key in _GATEWAY_LABELS if key in labels)
+
+
+def labels_of(service: Json) -> dict[str, str]:
+    return mapping(service, "spec.selector") | mapping(service, "metadata.labels")
+
+
+def hosts(item: Json, *paths: str) -> list[str]:
+    """IP addresses, and names with their final dot."""
+    return list(dict.fromkeys(filter(None, map(host, texts(item, *paths)))))
+
+
+def cluster_ips(service: Json) -> list[str]:
+    found = hosts(service, "spec.clusterIPs", "spec.clusterIP")
+    return [address for address in found if not address.endswith(".")]
+
+
+def external_addresses(item: Json) -> list[str]:
+    """Those of a Service, an Ingress or a Gateway."""
+    balancer = "status.loadBalancer.ingress"
+    paths = f"{balancer}.ip", f"{balancer}.hostname", "status.addresses.value", "spec.externalIPs"
+    return hosts(item, *paths)
+
+
+def taking_traffic(services: list[Json], listener_ports: set[int]) -> list[Json]:
+    """Without the Services for webhooks, metrics and the like, which have the same labels."""
+    by_number, by_name = [], []
+    for service in services:
+        if _SIDE_SERVICE.search(place(service)[1]):
+            continue
+        ports = [p for p in values(service, "spec.ports") if "webhook" not in text(p, "name")]
+        if any(number in (*_WEB_PORTS, *listener_ports) for number in values(ports, "port")):
+            by_number.append(service)
+        elif not _WEB_PORT_NAMES.isdisjoint(texts(ports, "name")):
+            by_name.append(service)
+    return by_number or by_name
