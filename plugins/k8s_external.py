@@ -13,6 +13,7 @@ class K8sExternal(Plugin):
     """The records come from the block's `kubernetes` plugin, which holds the Services."""
 
     name = "k8s_external"
+    in_diagnosis = "run"
     repeatable = True
     replayable = True
     zones: Zones
@@ -56,3 +57,7 @@ class K8sExternal(Plugin):
     def transfer(self, zone: str) -> Iterable[Record] | None:
         records: Iterable[Record] | None = self._responder.publisher.transfer(zone)
         return records
+
+    def diagnosis_records(self) -> Iterable[Record]:
+        """Without the apex's records, which tell of the server."""
+        return (x for zone in self.zones for x in self.transfer(zone) or () if x.name != zone)
