@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import cast, get_args
 
-from corepy import Block, Directive
+from corepy import Block, Directive, Zones
 from corepy.kube import Selector, Source
 
 from . import addresses
@@ -14,11 +14,10 @@ from .options import MAX_TTL, Options, PodMode
 _KNOWN = (  # noqa: SIM905
     "apiserver_burst apiserver_max_inflight apiserver_qps endpoint endpoint_pod_names explain "
     "fallthrough ignore kubeconfig labels manifests manifests_namespace namespace_labels "
-    "namespaces noendpoints pods startup_timeout tls ttl zonal"
+    "multicluster namespaces noendpoints pods startup_timeout tls ttl zonal"
 ).split()
 _RETIRED = "CoreDNS has retired this option"
 _REFUSED = {
-    "multicluster": ("corepy does not support multi-cluster Services", "remove it"),
     "upstream": (_RETIRED, "remove it: the server itself resolves an ExternalName's target"),
     "resyncperiod": (_RETIRED, "remove it: the watch keeps the records up to date"),
     "transfer": (_RETIRED, "write the transfer plugin beside kubernetes: transfer { to ADDRESS }"),
@@ -48,6 +47,7 @@ def read_options(directive: Directive, block: Block) -> Options:
         endpoints=not _flag(directive, "noendpoints"),
         ignore_empty_service=bool(ignore and ignore.choice(0, ["empty_service"])),
         zonal=_flag(directive, "zonal"),
+        multicluster=_multicluster(directive.option("multicluster"), zones, block),
         explain=_flag(directive, "explain"),
         namespaces=frozenset(_all_arguments(directive, "namespaces", "NAMESPACE...")),
         namespace_labels=_selector(directive.option("namespace_labels")),
@@ -100,6 +100,18 @@ def _source(directive: Directive, block: Block) -> Source:
         burst=burst.integer() if burst else 0,
         max_inflight=inflight.integer() if inflight else 0,
     )
+
+
+def _multicluster(option: Directive | None, zones: Zones, block: Block) -> tuple[str, ...]:
+    if option is None:
+        return ()
+    if not option.args:
+        block.warn(option, "it has no effect without a zone, such as clusterset.local")
+        return ()
+    for zone in (chosen := option.zones()):
+        if zone not in zones:
+            raise option.error(f"{zone} is not one of the plugin's zones", "add it to them")
+    return tuple(chosen)
 
 
 def _flag(directive: Directive, name: str) -> bool:

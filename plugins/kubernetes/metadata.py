@@ -13,15 +13,18 @@ def describe_client(request: Request, pod: Pod) -> None:
         request.set_metadata(f"kubernetes/client-label/{label}", value)
 
 
-def describe_name(request: Request, zone: str, zonal: bool) -> None:
-    query = names.parse(request.name, zone, zonal)
+def describe_name(request: Request, zone: str, zonal: bool, multicluster: bool) -> None:
+    query = names.parse(request.name, zone, zonal, multicluster)
     if query is None:
         request.set_metadata("kubernetes/parse-error", "invalid query name")
         return
     request.set_metadata("kubernetes/kind", query.kind if query.namespace else "")
     request.set_metadata("kubernetes/namespace", query.namespace)
     request.set_metadata("kubernetes/service", query.service)
-    request.set_metadata("kubernetes/endpoint", query.endpoint)
+    endpoint, _, cluster = query.endpoint.partition(".")
+    request.set_metadata("kubernetes/endpoint", endpoint if multicluster else query.endpoint)
+    if multicluster:
+        request.set_metadata("kubernetes/cluster", cluster)
     request.set_metadata("kubernetes/port-name", query.port)
     request.set_metadata("kubernetes/protocol", query.protocol)
     if zonal:

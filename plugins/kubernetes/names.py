@@ -34,16 +34,22 @@ def under(labels: str, zone: str) -> str:
     return f"{labels}." if zone == "." else f"{labels}.{zone}"
 
 
-def parse(name: str, zone: str, zonal: bool = False) -> Query | None:
+def parse(name: str, zone: str, zonal: bool = False, multicluster: bool = False) -> Query | None:
     """Read a name in `zone`; None if it has no form that the specification knows.
 
     [ENDPOINT. | _PORT._PROTOCOL. | TOPOLOGY.pin._zone.] SERVICE.NAMESPACE.svc.ZONE
+
+    In a `multicluster` zone an endpoint is ENDPOINT.CLUSTER, and there is no topology.
     """
     labels = labels_under(name, zone)
     if not labels:
         return Query()
     kind = labels.pop()
-    return parse_labels(kind, labels, zonal) if kind in KINDS else None
+    if kind not in KINDS:
+        return None
+    if multicluster and len(labels) == 4 and "_" not in (labels[0][0], labels[1][0]):
+        return Query(kind, labels[3], labels[2], f"{labels[0]}.{labels[1]}")
+    return parse_labels(kind, labels, zonal and not multicluster)
 
 
 def parse_labels(kind: str, labels: list[str], zonal: bool = False) -> Query | None:

@@ -22,6 +22,8 @@ class Options:
     """False with `noendpoints`."""
     ignore_empty_service: bool = False
     zonal: bool = False
+    multicluster: tuple[str, ...] = ()
+    """The zones that hold ServiceImports in place of Services."""
     explain: bool = False
     namespaces: frozenset[str] = frozenset()
     namespace_labels: Selector = field(default_factory=Selector)

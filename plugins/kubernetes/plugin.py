@@ -28,6 +28,7 @@ from . import addresses, machine, metadata, names
 from .directive import read_options
 from .entries import Pod
 from .external import ExternalRecords
+from .multicluster import Imports, MulticlusterRecords
 from .records import Records
 from .resources import filled_store, resources_of
 from .responder import Explainer, Responder
@@ -55,6 +56,7 @@ class Kubernetes(Plugin):
     store: Store
     """The cluster's objects. It is there once all plugins have started. Only read it."""
     watches: Sequence[Watch] = ()
+    _imports: Imports | None = None
 
     def __init__(self, directive: Directive) -> None:
         self.options = read_options(directive, self.block)
@@ -65,6 +67,7 @@ class Kubernetes(Plugin):
         """For requests with the plugin's credentials, once it has started, if it is `live`."""
         self._rights: list[Right] = []
         self._started = False
+        self._imports = Imports(self.options, self.watch) if self.options.multicluster else None
         self._check_source()
 
     async def start(self) -> None:
@@ -86,7 +89,10 @@ class Kubernetes(Plugin):
     def attach(self, store: Store) -> None:
         """Answer from this store."""
         self.store = store
-        self.records = Records(self.store, self.options, self._own_addresses())
+        parts = store, self.options, self._own_addresses()
+        self.records = (
+            MulticlusterRecords(*parts, self._imports) if self._imports else Records(*parts)
+        )
         self._responder = Responder(self.records, self.options.fallthrough, self._explainer())
         self._node_search_path = machine.search_path()
 
@@ -105,7 +111,10 @@ class Kubernetes(Plugin):
             return None
         from .denial import reason
 
-        return partial(reason, self.store, self.options)
+        imported = Zones(self.options.multicluster).covers
+        return lambda name, type: (
+            None if imported(name) else reason(self.store, self.options, name, type)
+        )
 
     async def warm_up(self) -> None:
         running = self.block.host.configuration
@@ -229,7 +238,9 @@ class Kubernetes(Plugin):
         if pod := self.client_pod(request):
             metadata.describe_client(request, pod)
         if zone := self.zones.match(request.name):
-            metadata.describe_name(request, zone, self.options.zonal)
+            metadata.describe_name(
+                request, zone, self.options.zonal, zone in self.options.multicluster
+            )
 
     def transfer(self, zone: str) -> Iterable[Record] | None:
         return self.records.transfer(zone)

@@ -42,7 +42,7 @@ class Records(Publisher):
             return self._apex(zone, type, read)
         if type == "SOA":  # As in CoreDNS, even if the name does not exist.
             return NO_DATA
-        query = names.parse(name, zone, self._options.zonal)
+        query = names.parse(name, zone, self._options.zonal, zone in self._options.multicluster)
         if query is None or (name.endswith(".arpa.") and addresses.is_reverse(name)):
             return self._other_name(zone, name, type, read)
         if not query.service:
