@@ -123,11 +123,3 @@ async def _attempt(plugin: Plugin, method: str, seconds: float) -> None:
 
 def _log_fault(plugin: Plugin, method: str, details: str) -> None:
     plugin_logger(plugin.name).error("%s failed", method, extra={"details": details})
-
-
-async def attempt(plugin: Plugin, method: str, seconds: None) -> None:
-    await drain_plugins([plugin])
-
-
-def log_fault(plugin: Plugin, method: str, error: Exception) -> None:
-    _log_fault(plugin, method, trimmed_traceback(error))

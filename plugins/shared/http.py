@@ -66,7 +66,7 @@ class _Site:
         return await max(found, key=lambda match: match[:2])[2](request)
 
 
-def _bind(host: str, port: int) -> socket.socket:
+def listening_socket(host: str, port: int) -> socket.socket:
     if host in ("", "::") and socket.has_dualstack_ipv6():
         try:
             return socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True)
@@ -82,7 +82,7 @@ def _bind(host: str, port: int) -> socket.socket:
 async def _listening(address: Address) -> AsyncIterator[_Site]:
     from aiohttp import web
 
-    with _bind(*address) as sock:
+    with listening_socket(*address) as sock:
         site = _Site(sock.getsockname()[:2])
         server = web.Server(site.handle, access_log=None, keepalive_timeout=_KEEP_ALIVE_SECONDS)
 

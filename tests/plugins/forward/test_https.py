@@ -175,3 +175,14 @@ def test_without_the_extra_the_error_gives_the_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "h2", None)
     with pytest.raises(ConfigError, match=r"pip install '\.\[https\]'"):
         load_configuration("Corefile", forward("https://10.0.0.1"))
+
+
+@pytest.mark.parametrize("method", ["GET", "POST"])
+async def test_corepy_itself_as_the_upstream(serve, method):
+    port = free_port()
+    body = "bind 127.0.0.1\n tls server.pem server.pem\n whoami"
+    serve(f"https://.:{port} {{\n {body}\n}}", wait=False).wait_for_log("corepy-", seconds=60)
+    options = f"{TRUST}; doh_method {method}; max_connect_attempts 1; read_timeout 20s"
+    async with Harness(forward(f"https://127.0.0.1:{port}", options=options)) as corepy:
+        replies = await asyncio.gather(*(corepy.ask(f"{n}.test") for n in range(250)))
+    assert [r.additional[0] for r in replies] == [f"{n}.test. 0 IN A 127.0.0.1" for n in range(250)]
