@@ -81,21 +81,28 @@ async def _refuse(request: Request) -> Response:
 def _link(plugin: Plugin, following: Handler, next: Handler) -> Handler:
     """A plain function, not a coroutine: a query pays only for the plugins' own frames."""
     serve: Serve = plugin.serve if _is_built_in(plugin) else guarded(plugin)
-    name, replayable = plugin.name, plugin.replayable
-    suffixes = None
-    if plugin.zones is not None and "." not in plugin.zones:
-        suffixes = Zones(plugin.zones).suffixes
+    name = plugin.name
 
     def enter(request: Request) -> Awaitable[Response]:
-        if suffixes is not None and not ("." + request.name).endswith(suffixes):
-            return following(request)
+        request.trace.answerer = name
+        return serve(request, next)
+
+    def enter_unreplayable(request: Request) -> Awaitable[Response]:
         trace = request.trace
         trace.answerer = name
-        if not replayable and trace.recording:
+        if trace.recording:
             trace.unreplayable += (plugin,)
         return serve(request, next)
 
-    return enter
+    inside = enter if plugin.replayable else enter_unreplayable
+    if plugin.zones is None or "." in plugin.zones:
+        return inside
+    suffixes = Zones(plugin.zones).suffixes
+
+    def enter_if_in_zones(request: Request) -> Awaitable[Response]:
+        return inside(request) if ("." + request.name).endswith(suffixes) else following(request)
+
+    return enter_if_in_zones
 
 
 def tell_observers(request: Request, response: Response, sent: bytes) -> None:

@@ -10,7 +10,7 @@ from .edns import OPT_RECORDS, Edns
 from .names import decode_name, read_name
 from .query import HEADER, Query
 from .record import Record
-from .scanner import IrregularError, scan
+from .scanner import IrregularError, only_addresses, scan
 from .writer import NAMES_IN_DATA, pack_body
 
 Sections = tuple[list[Record], list[Record], list[Record]]
@@ -36,7 +36,8 @@ def read_reply(message: bytes, query: Query) -> tuple[int, int, Body, Edns | Non
         if not (same and questions == 1 and flags & QR) and not answers_question(message, query):
             raise WireError("the reply is to another question")
         try:
-            body, edns = scan(message, start, (answers, authorities, additionals))
+            plain = None if authorities else only_addresses(message, start, answers, additionals)
+            body, edns = plain or scan(message, start, (answers, authorities, additionals))
         except IrregularError:
             sections, edns = _read_sections(message, start, (answers, authorities, additionals))
             body = build_body(query.qname, *sections)

@@ -1,10 +1,22 @@
 """One pass over a reply's records, which checks them and finds what a `Body` must know."""
 
+import re
+from struct import Struct
+
 from .body import ADDRESS_SIZE, EMPTY, QUESTION_POINTER, RECORD_FIELDS, Body, Run, address_body
 from .codes import CNAME, HEADER_SIZE, IN, MAX_TTL, MX, OPT, TYPE_NAMES, WireError
-from .edns import OPT_RECORDS, OPT_START, Edns
+from .edns import OPT_RECORDS, Edns
 from .names import MAX_LABEL, MAX_NAME
 from .writer import NAMES_IN_DATA
+
+# Records that differ only in their address, and then an OPT record with no options.
+_address_records = re.compile(
+    rb"((\xc0\x0c\0\x01\0\x01.{4}\0\x04).{4}(?:\2.{4})*"
+    rb"|(\xc0\x0c\0\x1c\0\x01.{4}\0\x10).{16}(?:\3.{16})*)"
+    rb"(\0\0\x29.{6}\0\0)?",
+    re.DOTALL,
+).fullmatch
+_ADDRESS_HEAD = Struct("!HHHIH").unpack_from
 
 
 class IrregularError(Exception):
@@ -13,8 +25,6 @@ class IrregularError(Exception):
 
 def scan(message: bytes, start: int, counts: tuple[int, ...]) -> tuple[Body, Edns | None]:
     """Check the records from `start` on, and take them as they are, without the OPT record."""
-    if counts[0] and not counts[1] and (plain := _only_addresses(message, start, counts)):
-        return plain
     at, edns, opt_start = start, None, 0
     labels: dict[int, int] = {}
     offsets: list[int] = []
@@ -76,23 +86,17 @@ def scan(message: bytes, start: int, counts: tuple[int, ...]) -> tuple[Body, Edn
     return Body(data, counts[0], counts[1], additionals, *layout), edns
 
 
-def _only_addresses(
-    message: bytes, start: int, counts: tuple[int, ...]
+def only_addresses(
+    message: bytes, start: int, answers: int, additionals: int
 ) -> tuple[Body, Edns | None] | None:
     """A short cut for the commonest reply: the name's own addresses, and at most an OPT record."""
-    kind, klass, ttl, width = RECORD_FIELDS.unpack_from(message, start + 2)
-    head, size, count = message[start : start + 12], 12 + width, counts[0]
-    end = start + count * size
-    if ADDRESS_SIZE.get(kind) != width or klass != IN or head[:2] != QUESTION_POINTER:
+    if (match := _address_records(message, start)) is None:
         return None
-    for at in range(start + size, end, size):
-        if not message.startswith(head, at):
-            return None
-    if not counts[2] and end == len(message):
-        return address_body(message[start:], kind, count, ttl), None
-    if counts[2] == 1 and len(message) == end + 11 and message.startswith(OPT_START, end):
-        return address_body(message[start:end], kind, count, ttl), OPT_RECORDS[message[end:]]
-    return None
+    data, opt = match.group(1, 4)
+    _, kind, _, ttl, width = _ADDRESS_HEAD(data)
+    if len(data) != answers * (12 + width) or additionals != bool(opt):
+        return None
+    return address_body(data, kind, answers, ttl), OPT_RECORDS[opt] if opt else None
 
 
 def _check_names(message: bytes, kind: int, at: int, end: int, labels: dict[int, int]) -> None:

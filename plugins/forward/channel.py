@@ -35,10 +35,9 @@ Reader = Callable[[bytes, Query], Response]
 _ids: list[bytes] = []
 
 
-def _random_id() -> bytes:
-    if not _ids:
-        _ids.extend(_ID_BATCH.unpack(os.urandom(_ID_BATCH.size)))
-    return _ids.pop()
+def _new_ids() -> list[bytes]:
+    _ids.extend(_ID_BATCH.unpack(os.urandom(_ID_BATCH.size)))
+    return _ids
 
 
 def describe(error: BaseException) -> str:
@@ -111,7 +110,7 @@ class Channel:
 
     def ask(self, query: Query, deadline: float, read: Reader) -> asyncio.Future[Outcome]:
         channels, waiting = self.channels, self.waiting
-        while (query_id := _random_id()) in waiting:
+        while (query_id := (_ids or _new_ids()).pop()) in waiting:
             pass
         future: asyncio.Future[Outcome] = channels.loop.create_future()
         waiting[query_id] = future, query, deadline, read

@@ -11,7 +11,7 @@ from corepy import TC, Counter, Gauge, Request, Response
 from ..shared.outside import leave
 from ..shared.policies import POLICIES
 from .channel import Failure, Outcome
-from .replies import HEADER_SIZE
+from .replies import HEADER_SIZE, read_datagram_reply
 from .settings import Settings
 from .tap import Tap, ask_and_tap
 from .upstream import Upstream
@@ -51,6 +51,7 @@ class Forwarder:
         self._policy, self._queries = POLICIES[settings.policy], count()
         self._takes_all = "." in settings.zones and not settings.excepted
         self._extra_time = max(0, settings.read_timeout - _LONGEST_USUAL_WAIT)
+        self._plain = not (tap or settings.failover or settings.prefer_udp)
         self._waiting = 0
         self._joiners: dict[object, _Joiners] = {}
 
@@ -69,31 +70,26 @@ class Forwarder:
     async def forward(self, request: Request) -> Response:
         if stopped := leave(request):
             return stopped
-        limit = self.settings.max_concurrent
-        if self._waiting >= limit or _WAITING.value >= MAX_CONCURRENT:
-            _REJECTED.value += 1
-            limit = limit if self._waiting >= limit else MAX_CONCURRENT
-            return request.overloaded(f"concurrent queries exceeded maximum {limit}")
+        settings, query, joiners = self.settings, request.query, self._joiners
+        if self._waiting >= settings.max_concurrent or _WAITING.value >= MAX_CONCURRENT:
+            return self._refuse(request)
         if self._extra_time:
             request.extend_deadline(self._extra_time)
-        stream = request.transport == "tcp" and not self.settings.prefer_udp
-        data = request.query.data
-        after_name = data[HEADER_SIZE + len(request.query.qname) :]
-        key: object = data[2:HEADER_SIZE], request.name, after_name, stream
+        stream = request.origin.transport == "tcp" and not settings.prefer_udp
+        after_name = query.data[HEADER_SIZE + len(query.qname) :]
+        key: object = query.data[2:HEADER_SIZE], query.name, after_name, stream
         if request.type == "HINFO":
             key = object()  # `loop`, here or in another server, must see its probe go round
         self._waiting += 1
         _WAITING.value += 1
         try:
-            result = None
-            while result is None and key in self._joiners:
-                result = await self._join(key)
+            result = await self._join(key) if key in joiners else None
             if result is None:
-                self._joiners[key] = []
+                joiners[key] = []
                 try:
                     result = await self._ask_in_turn(request, stream)
                 finally:
-                    for joiner in self._joiners.pop(key):
+                    for joiner in joiners.pop(key):
                         if not joiner.done():
                             joiner.set_result(result and (copy(result[0]), result[1]))
         finally:
@@ -103,13 +99,21 @@ class Forwarder:
             request.set_metadata("forward/upstream", result[1])
         return result[0]
 
+    def _refuse(self, request: Request) -> Response:
+        _REJECTED.value += 1
+        limit = self.settings.max_concurrent
+        limit = limit if self._waiting >= limit else MAX_CONCURRENT
+        return request.overloaded(f"concurrent queries exceeded maximum {limit}")
+
     async def _join(self, key: object) -> Result | None:
-        """The result of the identical query that is under way, or None if that is cancelled."""
-        future: asyncio.Future[Result | None] = asyncio.get_running_loop().create_future()
-        self._joiners[key].append(future)
-        if result := await future:
-            _JOINED.inc()
-        return result
+        """The result of the identical query that is under way, or None if all such are cancelled."""
+        while key in self._joiners:
+            future: asyncio.Future[Result | None] = asyncio.get_running_loop().create_future()
+            self._joiners[key].append(future)
+            if result := await future:
+                _JOINED.inc()
+                return result
+        return None
 
     async def _ask_in_turn(self, request: Request, stream: bool) -> Result:
         settings, shared, now = self.settings, self._shared, monotonic()
@@ -118,12 +122,27 @@ class Forwarder:
         order = shared.upstreams
         if len(order) > 1:
             order = self._policy(order, next(self._queries))
-        give_up = request.deadline - _MARGIN
+        upstream, deadline = order[0], now + settings.read_timeout
+        usual = self._plain and not (stream or upstream.always_streams or upstream.down)
+        if not usual or deadline > request.trace.deadline - _MARGIN:
+            return await self._fail_over(request, stream, order, None)
+        # Most queries end here, with one datagram each way.
+        outcome = await upstream.ask(request.query, False, deadline, read_datagram_reply)
+        if isinstance(outcome, Failure):
+            return await self._fail_over(request, stream, order, outcome)
+        upstream.record(outcome.rcode, monotonic() - now)
+        return outcome, upstream.address
+
+    async def _fail_over(
+        self, request: Request, stream: bool, order: list[Upstream], first: Failure | None
+    ) -> Result:
+        """`first` is the outcome of an attempt that was already made, at the first upstream."""
+        settings, now, give_up = self.settings, monotonic(), request.deadline - _MARGIN
         turn = failures = declines = 0
         error, address, declined = "no time is left to ask an upstream", "", None
-        while now < give_up:
+        while first or now < give_up:
             upstream = order[turn % len(order)]
-            if all_down := upstream.down:
+            if all_down := upstream.down and not first:
                 turn = _next_healthy(order, turn)
                 upstream = order[turn % len(order)]
                 if all_down := upstream.down:
@@ -133,7 +152,8 @@ class Forwarder:
                         break
                     upstream = choice(order)
             turn, address = turn + 1, upstream.address
-            outcome = await self._ask(upstream, request, stream, now, give_up)
+            outcome = first or await self._ask(upstream, request, stream, now, give_up)
+            first = None
             if isinstance(outcome, Failure):
                 error, failures = outcome.cause, failures + 1
                 if all_down or failures >= (settings.max_connect_attempts or 2 * len(order)):

@@ -12,6 +12,8 @@ from .settings import Endpoint, Link
 
 SOCKETS = 16
 """Queries to one upstream take turns on this many."""
+MAX_IN_A_ROW = 16
+"""Queries that come in together share a socket, so that one event brings all their replies."""
 MAX_USES = 64
 MAX_SECONDS = 2
 """A socket gives way to one with a new random port after so many queries, or this long."""
@@ -35,6 +37,7 @@ class UdpChannel(Channel):
             raise
         super().__init__(channels)
         self._pool = pool
+        self._unsent: list[bytes] = []
         self._endpoint, self._uses_left = endpoint, MAX_USES if link.expire else 1
         self.expires = monotonic() + min(MAX_SECONDS, link.expire, link.max_age)
         channels.sweep_by(self.expires)
@@ -53,24 +56,31 @@ class UdpChannel(Channel):
         self._uses_left -= 1
         if not self._uses_left:
             self.retired = True
-        self._pool.queue(self, message)
+        # Datagrams sent in a row cost less than those sent between other work.
+        if not self._unsent:
+            self.channels.loop.call_soon(self._flush)
+        self._unsent.append(message)
 
-    def write(self, message: bytes) -> None:
-        if message[:2] not in self.waiting:
-            return  # it has failed since it was queued, and the socket may be closed
-        try:
-            self._socket.send(message)
-        except ConnectionError as error:  # the answer to an earlier datagram
-            self._refused(error)
-        except OSError as error:
-            self.fail(message[:2], Failure(f"write udp {self._endpoint}: {describe(error)}"))
-            self.retire()
+    def _flush(self) -> None:
+        unsent, self._unsent, send = self._unsent, [], self._socket.send
+        self._pool.row_left = 0
+        for message in unsent:
+            if message[:2] not in self.waiting:
+                continue  # it has failed since it was queued, and the socket may be closed
+            try:
+                send(message)
+            except ConnectionError as error:  # the answer to an earlier datagram
+                self._refused(error)
+            except OSError as error:
+                self.fail(message[:2], Failure(f"write udp {self._endpoint}: {describe(error)}"))
+                self.retire()
 
     def _read(self) -> None:
+        accept, receive = self.accept, self._socket.recv_into
         # One read for each waiting query: that seldom ends in an error, and junk cannot hog us.
         for _ in range(len(self.waiting) or 1):
             try:
-                self.accept(_buffer[: self._socket.recv_into(_buffer)].tobytes())
+                accept(_buffer[: receive(_buffer)].tobytes())
             except BlockingIOError:
                 break
             except OSError as error:
@@ -93,25 +103,16 @@ class UdpPool(Pool):
         size = min(SOCKETS, link.max_idle_conns or SOCKETS)
         self._slots: list[UdpChannel | None] = [None] * size
         self._turns = cycle(range(size))
-        self._unsent: list[tuple[UdpChannel, bytes]] = []
+        self._turn = self.row_left = 0
 
     def pick(self) -> Channel:
-        turn = next(self._turns)
-        channel = self._slots[turn]
+        if not self.row_left:
+            self._turn, self.row_left = next(self._turns), MAX_IN_A_ROW
+        self.row_left -= 1
+        channel = self._slots[self._turn]
         if channel is None or channel.retired:
             self.misses.value += 1
-            channel = self._slots[turn] = UdpChannel(self)
+            channel = self._slots[self._turn] = UdpChannel(self)
         else:
             self.hits.value += 1
         return channel
-
-    def queue(self, channel: UdpChannel, message: bytes) -> None:
-        """Datagrams sent in a row cost less than those sent between other work."""
-        if not self._unsent:
-            self.channels.loop.call_soon(self._flush)
-        self._unsent.append((channel, message))
-
-    def _flush(self) -> None:
-        unsent, self._unsent = self._unsent, []
-        for channel, message in unsent:
-            channel.write(message)
