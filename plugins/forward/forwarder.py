@@ -106,7 +106,7 @@ class Forwarder:
         return request.overloaded(f"concurrent queries exceeded maximum {limit}")
 
     async def _join(self, key: object) -> Result | None:
-        """The result of the identical query that is under way, or None if all such are cancelled."""
+        """The result of the identical query that is under way; None if it is cancelled."""
         while key in self._joiners:
             future: asyncio.Future[Result | None] = asyncio.get_running_loop().create_future()
             self._joiners[key].append(future)

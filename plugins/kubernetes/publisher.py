@@ -46,6 +46,10 @@ class Publisher(ABC):
         self._service_ttl = catalog.options.ttl
         self._primary = addresses.primary_zone(self.zones)
 
+    def service_zone(self) -> str | None:
+        """A zone in which no name at or below SERVICE.NAMESPACE.svc exists without that Service."""
+        return None
+
     def lookup(self, name: str, type: str = "A") -> Answer | None:
         """The answer for a lower-case name with its final dot; None if it is in no zone of ours."""
         zone = self.zones.match(name)

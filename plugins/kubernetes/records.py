@@ -28,6 +28,10 @@ class Records(Publisher):
         super().__init__(catalog, options.zones, options.ttl, _SERVER, "hostmaster")
         self._store, self._options = store, options
 
+    def service_zone(self) -> str | None:
+        zone = self._primary
+        return None if addresses.is_reverse(zone) or zone in self._options.multicluster else zone
+
     def resolve(
         self,
         zone: str,

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 from corepy import TYPES, Body, Handler, Request, Response, Zones, pack_records
 
+from . import names
 from .publisher import Answer, Publisher
 from .store import ANY_KEY
 
@@ -12,6 +13,7 @@ Explainer = Callable[[str, str], str | None]
 
 _OTHER_ERROR, _NOT_READY = 0, 14  # Extended DNS Error codes
 _SRV = TYPES["SRV"]
+_WHOLE_ZONE = frozenset({"SOA", "AXFR", "IXFR"})
 _REASON = "kubernetes/reason"
 _USUAL_MIN_TTL = 5
 """The cache's default floor, which must not undo a lower `ttl`."""
@@ -30,9 +32,24 @@ class Responder:
             zone: pack_records(authority=[publisher.soa(zone, store.opened)])
             for zone in publisher.zones
         }
+        self._service_suffix = "/"  # which no name ends with
+        if (zone := publisher.service_zone()) and not explain:
+            suffix = "." + names.under("svc", zone)
+            inside = any(f".{x}".endswith(suffix) for x in (*publisher.zones, *self._fallthrough))
+            if not inside and not self._fallthrough.covers(suffix[1:]):
+                self._service_suffix, self._service_denial = suffix, self._denials[zone]
 
     async def serve(self, request: Request, next: Handler) -> Response:
-        publisher, name, type = self.publisher, request.name, request.type
+        name, type, store = request.name, request.type, self._store
+        if name.endswith(self._service_suffix) and type not in _WHOLE_ZONE and store.synced:
+            # A step along a pod's search path, and so most new names: there is no such Service.
+            key = ".".join(name.removesuffix(self._service_suffix).split(".")[-2:])
+            if key not in store.services.entries and "." in key:
+                request.depend_on(store.versions[key])
+                response = request.respond(self._service_denial, "NXDOMAIN")
+                response.firm_ttl = self._firm_ttl
+                return response
+        publisher = self.publisher
         zone = publisher.zones.match(name)
         if zone is None:
             return await next(request)
