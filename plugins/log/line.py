@@ -1,9 +1,10 @@
 """The placeholders of a log line."""
 
-import re
 from collections.abc import Callable
 
 from corepy import AA, AD, CD, RA, RD, TC, Peer, Request, Response, printable, write_line
+
+from ..shared.placeholders import PLACEHOLDER, QUERY_FIELDS, QueryField, bracketed, metadata_field
 
 COMMON = (
     '{remote}:{port} - {>id} "{type} {class} {name} {proto} {size} {>do} {>bufsize}" '
@@ -12,6 +13,11 @@ COMMON = (
 COMBINED = COMMON + ' "{>opcode}"'
 
 Field = Callable[[Request, Response], object]
+
+
+def _of_query(field: QueryField) -> Field:
+    return lambda request, _: field(request)
+
 
 _FLAGS = {"aa": AA, "tc": TC, "rd": RD, "ra": RA, "z": 0x40, "ad": AD, "cd": CD}
 _FLAG_TEXTS = [
@@ -28,15 +34,7 @@ _KINDS = {
     "other": ("error", "OTHERERROR"),
 }
 _FIELDS: dict[str, Field] = {
-    "type": lambda request, _: request.type,
-    "name": lambda request, _: request.name,
-    "class": lambda request, _: request.klass,
-    "proto": lambda request, _: request.transport,
-    "local": lambda request, _: _bracketed(request.origin.address),
-    "size": lambda request, _: len(request.query.data),
-    ">do": lambda request, _: "true" if request.dnssec_ok else "false",
-    ">bufsize": lambda request, _: request.max_size,
-    ">opcode": lambda request, _: request.query.flags >> 11 & 0xF,
+    **{name: _of_query(field) for name, field in QUERY_FIELDS.items()},
     "rcode": lambda _, response: "-" if response.dropped else response.rcode,
     "rsize": lambda _, response: 0 if response.dropped else response.size,
     ">rflags": lambda _, reply: "-" if reply.dropped else _FLAG_TEXTS[reply.flags >> 4 & 127],
@@ -52,10 +50,6 @@ def class_of(response: Response) -> str:
     return "error" if response.dropped else _KINDS[response.kind][0]
 
 
-def _bracketed(address: str) -> str:
-    return f"[{address}]" if ":" in address else address
-
-
 def _literal(text: str) -> str:
     return printable(text).replace("{", "{{").replace("}", "}}")
 
@@ -65,11 +59,14 @@ class LineFormat:
         text = text.replace("{common}", COMMON).replace("{combined}", COMBINED)
         self._fields: list[Field] = []
         self._template = "[INFO] "
-        for index, piece in enumerate(re.split(r"\{([^{}]+)\}", text)):
+        self.unexpanded: list[str] = []
+        for index, piece in enumerate(PLACEHOLDER.split(text)):
             if index % 2 and (piece in _FIELDS or piece.startswith("/")):
-                self._fields.append(_FIELDS.get(piece) or _metadata_field(piece[1:]))
+                self._fields.append(_FIELDS.get(piece) or _of_query(metadata_field(piece[1:])))
                 self._template += "%s"
             elif index % 2:
+                if piece not in _OPEN:
+                    self.unexpanded.append(f"{{{piece}}}")
                 self._template += _OPEN.get(piece) or _literal(f"{{{piece}}}").replace("%", "%%")
             else:
                 self._template += _literal(piece).replace("%", "%%")
@@ -79,7 +76,7 @@ class LineFormat:
         safe = [_literal(v) if type(v) is str and not v.isalnum() else v for v in values]
         fill = (self._template % tuple(safe)).format
         peer, seconds = request.peer, f"{request.elapsed:.9f}"
-        write_line(fill(_bracketed(peer[0]), peer[1], request.query.id, seconds))
+        write_line(fill(bracketed(peer[0]), peer[1], request.query.id, seconds))
         if request.may_be_replayed:
             request.on_replay(_replay_writer(fill))
 
@@ -91,7 +88,3 @@ def _replay_writer(fill: Callable[..., str]) -> Callable[[Peer, bytes], None]:
         write_line(fill(remote, peer[1], query[0] << 8 | query[1], _NOT_TIMED))
 
     return write
-
-
-def _metadata_field(label: str) -> Field:
-    return lambda request, _: "-" if (value := request.metadata(label)) is None else str(value)
