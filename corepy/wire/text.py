@@ -13,6 +13,8 @@ _WORD = re.compile(r"\s*((?:\\.|[^\s\\])+)")
 _SIMPLE_NAME = re.compile(r"[\w.*-]+", re.ASCII)
 _TTL = re.compile(r"(?:\d{1,10}[smhdw]?){1,5}", re.ASCII | re.IGNORECASE)
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+# dnspython lacks these types of RFC 1035, but has others whose data is written alike.
+_WRITTEN_AS = {"MD": "NS", "MF": "NS", "MB": "NS", "MG": "NS", "MR": "NS", "MINFO": "RP"}
 _NOT_RECORDS = frozenset({"OPT", "ANY", "AXFR", "IXFR", "MAILA", "MAILB", "TSIG", "TKEY"})
 
 
@@ -62,7 +64,8 @@ def _seconds(word: str) -> int:
 def _absolute(name: str, origin: str) -> bytes:
     if name == "@":
         return encode_name(origin)
-    return encode_name(name if name.endswith(".") or origin == "." else f"{name}.{origin}")
+    is_absolute = name.endswith(".") and (len(name) - len(name[:-1].rstrip("\\"))) % 2  # not \.
+    return encode_name(name if is_absolute or origin == "." else f"{name}.{origin}")
 
 
 def _rdata(kind: str, text: str, origin: str) -> bytes:
@@ -85,12 +88,12 @@ def _rdata_of_any_type(kind: str, text: str, origin: str) -> bytes:
     import dns.tokenizer
 
     try:
-        words = dns.tokenizer.Tokenizer(text)
+        words = dns.tokenizer.Tokenizer(text.lower() if kind == "WKS" else text)
         if kind in ("TXT", "SPF") and not text.startswith("\\#"):
             strings = [word.unescape_to_bytes() for word in words.get_remaining()]
             rdata = b"".join(pack_strings(cast(bytes, word.value)) for word in strings) or None
         else:
-            base, name = dns.name.from_text(origin), f"TYPE{TYPES[kind]}"
+            base, name = dns.name.from_text(origin), f"TYPE{TYPES[_WRITTEN_AS.get(kind, kind)]}"
             rdata = dns.rdata.from_text("IN", name, words, base, relativize=False).to_wire()
         while not (token := words.get()).is_eof():
             if not token.is_eol():
