@@ -8,7 +8,7 @@ _LABELS = re.compile(r"(?:[a-z0-9_-]{1,63}\.)+")
 _MAPPED_IPV4 = bytes(10) + b"\xff\xff"
 
 
-def packed(text: str) -> bytes | None:
+def _packed(text: str) -> bytes | None:
     """The 4 or 16 bytes of an IP address, or None if `text` is not one."""
     try:
         if ":" not in text:
@@ -20,7 +20,7 @@ def packed(text: str) -> bytes | None:
 
 def canonical(text: str) -> str | None:
     """The one spelling of an IP address that the indexes use, or None if `text` is not one."""
-    data = packed(text)
+    data = _packed(text)
     if data is None:
         return None
     if ":" not in text:

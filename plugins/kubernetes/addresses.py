@@ -5,7 +5,6 @@ from socket import AF_INET6, inet_pton
 
 from corepy.kube.hosts import canonical as canonical
 from corepy.kube.hosts import host as host
-from corepy.kube.hosts import packed as packed
 
 
 def is_name(host: str) -> bool:

@@ -1,107 +1,48 @@
-"""The plugin: its life cycle, and what it offers to other plugins."""
+"""The plugin: its answers, and how it starts and takes over in a reload."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from contextlib import suppress
-from functools import partial
-from itertools import product
 from time import monotonic
-from typing import TYPE_CHECKING
 
-from corepy import (
-    Directive,
-    Handler,
-    Plugin,
-    Record,
-    Request,
-    Response,
-    Version,
-    Zones,
-    format_duration,
-)
-from corepy.kube import Watch
-from corepy.kube.kinds import Right
-from corepy.kube.watch.table import Feed, Resource
-from corepy.kube.watch.watch import Index, OnChange
+from corepy import Directive, Handler, Record, Request, Response, Zones, format_duration
 
-from . import addresses, machine, metadata, names
-from .directive import read_options
-from .entries import Pod
+from . import machine, metadata, names
+from .cluster import ClusterReader
 from .external import ExternalRecords
 from .multicluster import Imports, MulticlusterRecords
 from .records import Records
-from .resources import filled_store, resources_of
 from .responder import Explainer, Responder
-from .source import check_source, open_feed
-from .store import Store, pod_key
-
-if TYPE_CHECKING:
-    from kubernetes_asyncio.client import ApiClient
-
-    from corepy.kube.client import Client
+from .store import Store
 
 RELOAD_SECONDS = 30
 """How long a reload waits for new informers, while the old ones go on answering."""
 _EXIT_POLL_SECONDS = 0.2
 
 
-class Kubernetes(Plugin):
+class Kubernetes(ClusterReader):
     """kubernetes [ZONES...]: answer for the Services and Pods of a cluster."""
 
     name = "kubernetes"
     replayable = True
     in_diagnosis = "run"
     zones: Zones
-
-    store: Store
-    """The cluster's objects. It is there once all plugins have started. Only read it."""
-    watches: Sequence[Watch] = ()
     _imports: Imports | None = None
 
     def __init__(self, directive: Directive) -> None:
-        self.options = read_options(directive, self.block)
+        super().__init__(directive)
         self.zones = Zones(self.options.zones)
-        self.needs_pods = self.options.pods == "verified"
-        """Final once all plugins are linked, as `watches` is."""
-        self.client: Client | None = None
-        """For requests with the plugin's credentials, once it has started, if it is `live`."""
-        self._rights: list[Right] = []
-        self._started = False
         self._imports = Imports(self.options, self.watch) if self.options.multicluster else None
-        self._check_source()
-
-    async def start(self) -> None:
-        self._started = True
-        feed, shape = await self._open_feed(), self.options.for_source()
-        self.client = feed.client
-        # Blocks that differ only in their need for Pods still share one store.
-        peers = _instances(self.block.configuration.plugins)
-        pods = any(peer.needs_pods for peer in peers if peer.options.for_source() == shape)
-        opener = partial(filled_store, feed, shape, pods)
-        self.attach(await self.block.share((feed, shape, pods), opener))
-        for watch in self.watches:
-            await watch.open(self.block, feed)
-
-    async def stop(self) -> None:
-        for watch in self.watches:
-            watch.close()
 
     def attach(self, store: Store) -> None:
         """Answer from this store."""
-        self.store = store
+        super().attach(store)
         parts = store, self.options, self._own_addresses()
         self.records = (
             MulticlusterRecords(*parts, self._imports) if self._imports else Records(*parts)
         )
         self._responder = Responder(self.records, self.options.fallthrough, self._explainer())
         self._node_search_path = machine.search_path()
-
-    def _check_source(self) -> None:
-        check_source(self.options.source, self.block, self.directive)
-
-    async def _open_feed(self) -> Feed:
-        source = self.options.source
-        return await self.block.share((self.name, source), partial(open_feed, source, self.log))
 
     def _own_addresses(self) -> Sequence[str]:
         return machine.addresses(self.block.addresses)
@@ -118,7 +59,7 @@ class Kubernetes(Plugin):
 
     async def warm_up(self) -> None:
         running = self.block.host.configuration
-        before = _instances(running.plugins if running else ())
+        before = self._peers(running.plugins if running else ())
         takes_over = any(old.ready() and self._replaces(old) for old in before)
         seconds = max(self.options.startup_timeout, RELOAD_SECONDS if takes_over else 0)
         await self._wait_for_sync(seconds)
@@ -147,82 +88,10 @@ class Kubernetes(Plugin):
                     for watch in self.watches:
                         await watch.wait_synced()
 
-    def ready(self) -> bool:
-        return self.store.synced and all(watch.synced for watch in self.watches)
-
     def serve(self, request: Request, next: Handler) -> Awaitable[Response]:
         return self._responder.serve(request, next)
 
-    def kubernetes_api_rights(self) -> list[Right]:
-        """For `rbac_rules`."""
-        if self.options.source.manifests:
-            return []
-        own = resources_of(Store(), endpoints=self.options.endpoints, pods=self.needs_pods)
-        readers: list[Resource | Watch] = [*own, *self.watches]
-        return [*(right for reader in readers for right in reader.rights), *self._rights]
-
     # For other plugins
-
-    @property
-    def live(self) -> bool:
-        """Whether the objects come from an API server."""
-        return not self.options.source.manifests
-
-    def watch(
-        self,
-        api_version: str,
-        kind: str,
-        *,
-        index: Index | None = None,
-        labels: str = "",
-        fields: Iterable[str] = (),
-        on_change: OnChange | None = None,
-        resource: str | None = None,
-    ) -> Watch:
-        """Follow the objects of any kind. Call it in `link`. See docs/watching.md."""
-        if self._started:
-            raise RuntimeError(f"it is too late to watch {kind}: call watch in link")
-        watch = Watch(api_version, kind, self.log, index, labels, fields, on_change, resource)
-        self.watches = [*self.watches, watch]
-        return watch
-
-    async def api_client(self) -> "ApiClient":
-        """kubernetes-asyncio's client, logged in as this plugin is. Ask from `warm_up` on."""
-        if self.client is None:
-            cause = "it has not started yet" if self.live else "it reads manifests"
-            raise RuntimeError(f"the kubernetes plugin has no API client: {cause}")
-        return await self.client.api_client()
-
-    def need_rights(self, group: str, resources: Iterable[str], verbs: Iterable[str]) -> None:
-        """Ask for what requests through `client` need. Call it in `link`."""
-        self._rights += [Right(group, *pair) for pair in product(resources, verbs)]
-
-    def need_pods(self) -> None:
-        """Watch Pods, whatever the `pods` option says. Call it in `link`."""
-        self.needs_pods = True
-
-    def pod_at(self, address: str) -> Pod | None:
-        """The pod with this IP address. None if Pods are not watched, or several share a node's."""
-        if not self.needs_pods:
-            return None
-        pods = self.store.pods_at.get(addresses.canonical(address) or "", ())
-        pods = tuple(pod for pod in pods if not pod.terminating) or pods
-        return pods[-1] if pods and (len(pods) == 1 or not pods[-1].host_network) else None
-
-    def pod_version(self, address: str) -> Version:
-        """Moves when a pod at this address comes, changes or goes."""
-        return self.store.versions[pod_key(addresses.canonical(address) or "")]
-
-    async def wait_for_pod(self, address: str, seconds: float) -> Pod | None:
-        """Like `pod_at`, but a new pod can send queries before the API knows its address."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds if self.needs_pods else 0):
-                await self.store.wait_for_pod(addresses.canonical(address) or "")
-        return self.pod_at(address)
-
-    def client_pod(self, request: Request) -> Pod | None:
-        """The pod that sent the query."""
-        return self.pod_at(request.client) if self.needs_pods else None
 
     def search_path(self, request: Request) -> list[str]:
         """The search domains that the kubelet gave the client, for `autopath`."""
@@ -251,7 +120,3 @@ class Kubernetes(Plugin):
         """What answers for `k8s_external`. Call it after `start`."""
         records = ExternalRecords(self.records.catalog, zones, ttl, apex, headless)
         return Responder(records, fallthrough)
-
-
-def _instances(plugins: Iterable[Plugin]) -> Iterator[Kubernetes]:
-    return (plugin for plugin in plugins if isinstance(plugin, Kubernetes))

@@ -1,18 +1,19 @@
 """Watching any kind of object, from manifests and from the real API server."""
 
 import asyncio
-import errno
+import json
 import shutil
 
 import pytest
 import yaml
+from aiohttp import web
 
 from corepy import ConfigError, Plugin, load_configuration
 from corepy.kube import rbac_rules
 from corepy.kube.kinds import plural_of
-from corepy.kube.manifests import files
 from corepy.testing import Harness
 from tests.lab import objects, sandbox
+from tests.support.descriptors import no_descriptors
 from tests.support.diagnosis import ROOT, corepy, deployment, item, save, service
 from tests.support.editing import until_answered, until_logged
 from tests.support.server import eventually
@@ -235,19 +236,55 @@ async def test_waiting_for_a_pod(tmp_path):
         assert kubernetes.pod_version("10.1.0.1").number > version
 
 
-async def test_a_file_that_could_not_be_read_is_tried_again(tmp_path, caplog, monkeypatch):
-    def out_of_descriptors(*arguments):
-        failures.append(arguments)
-        raise OSError(errno.EMFILE, "Too many open files")
-
-    failures, name = [], "web.default.svc.cluster.local"
+async def test_a_file_that_could_not_be_read_is_tried_again(tmp_path, caplog):
+    name = "web.default.svc.cluster.local"
     save(tmp_path, service("web", clusterIP="10.96.0.1"))
-    async with Harness(corefile(plugins=""), folder=tmp_path) as server:
-        with monkeypatch.context() as patch:
-            patch.setattr(files, "read_text", out_of_descriptors)
-            save(tmp_path, service("web", clusterIP="10.96.0.2"))
+    async with Harness(corefile("manifests app.yaml", ""), folder=tmp_path) as server:
+        assert (await server.ask(name)).values == ["10.96.0.1"]
+        save(tmp_path, service("web", clusterIP="10.96.0.2"))
+        with no_descriptors():
             await until_logged(caplog, "Too many open files")
-            await until(lambda: len(failures) > 1)
+            await asyncio.sleep(0.8)  # Two more tries, which log nothing.
             assert (await server.ask(name)).values == ["10.96.0.1"]
         await until_answered(server, name, ["10.96.0.2"])
     assert caplog.text.count("Too many open files") == 1
+
+
+def test_a_kind_that_is_served_outlasts_a_gap_in_discovery(serve, gateway, api, namespace):
+    name = f"{namespace}.test"
+    api.create(aliased(objects.service(f"{namespace}/web", "", "http:80"), name))
+    server = serve(with_example(f"endpoint {gateway.url}"))
+    address = eventually(lambda: server.values(name))
+    eventually(lambda: gateway.watches.count("services") == 2)
+
+    gateway.intercept = lambda call: web.Response(status=404) if call.resource == "v1" else None
+    expired = {"type": "ERROR", "object": {"kind": "Status", "code": 410}}
+    gateway.inject("services", json.dumps(expired).encode())
+    eventually(lambda: len(gateway.calls_to("watch", "services")) == 4)
+    assert server.values(name) == address
+
+
+async def test_all_and_get_keep_answers_fresh(tmp_path):
+    class Census(Plugin):
+        name = "census"
+        replayable = backend = True
+
+        def link(self):
+            self.maps = self.block.plugin("kubernetes").watch("v1", "ConfigMap")
+
+        async def serve(self, request, next):
+            if request.name == "all.test.":
+                count = len(self.maps.all(request))
+            else:
+                count = int(self.maps.get(request, "default", "b") is not None)
+            return request.reply(f"{request.name} 30 IN A 10.0.0.{count}")
+
+    save(tmp_path, item("ConfigMap", "a"))
+    async with Harness(corefile(plugins="census"), Census, folder=tmp_path) as server:
+        for _ in range(3):
+            assert (await server.ask("all.test")).values == ["10.0.0.1"]
+            assert (await server.ask("get.test")).values == ["10.0.0.0"]
+        save(tmp_path, item("ConfigMap", "a"), item("ConfigMap", "b"))
+        await until(lambda: len(server.plugin("census").maps.all()) == 2)
+        assert (await server.ask("all.test")).values == ["10.0.0.2"]
+        assert (await server.ask("get.test")).values == ["10.0.0.1"]

@@ -38,6 +38,7 @@ class Informer:
         self._listed_server = ""
         self._location = Location(resource.api_version, resource.name)
         self._served = True
+        self._must_locate = resource.shape is Document
         given = {
             "labelSelector": resource.table.selector.text,
             "fieldSelector": resource.field_selector,
@@ -66,7 +67,7 @@ class Informer:
 
     async def _list(self) -> None:
         began = time.monotonic()
-        if self._resource.shape is Document:
+        if self._must_locate:
             await self._locate()
         if self._served:
             await self._mirror.replace(self._client.pages(self._location.path, self._selectors))
@@ -75,6 +76,7 @@ class Informer:
             metrics.LISTS.labels(*self._staleness.labels).inc()
         else:
             await self._mirror.replace(None)
+            self._staleness.listed(began)
             self._staleness.live()
         self.listed.set()
 
@@ -87,7 +89,7 @@ class Informer:
         elif self._served:
             message = "the cluster has no kind %s in %s; it counts as empty until it appears"
             self._log.info(message, kind, api_version)
-        self._served = location is not None
+        self._served, self._must_locate = location is not None, location is None
 
     async def _watch(self) -> None:
         seconds = random.randint(*WATCH_SECONDS)
@@ -126,6 +128,9 @@ class Informer:
         name = self._location.resource
         verb = "list" if self._must_list else "watch"
         self._staleness.lost(time.monotonic())
+        # Only then: an API server that is starting serves a kind before its discovery shows it.
+        if error.status in (FORBIDDEN, NOT_FOUND) and self._resource.shape is Document:
+            self._must_locate = True
         if error.status == GONE and self._staleness.seconds < SHORT_BREAK:
             self._log.info("the watch of %s has expired; listing them again", name)
         elif error.status == NOT_FOUND and not self._must_list:
