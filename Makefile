@@ -8,6 +8,8 @@ PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.1
 	$$name -c '$(NEW_ENOUGH)' 2>/dev/null && echo $$name && break; done)
 
 export PATH := $(BIN):$(PATH):$(abspath $(LAB))/bin
+# The tests start corepy hundreds of times, and each start would compile it.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help run test lint format bench setup
 .NOTPARALLEL:

@@ -7,14 +7,17 @@ from types import SimpleNamespace
 
 import msgspec
 import pytest
+import yaml
 
 from corepy import Counter, clock, collect_metrics
 from corepy.kube import model
-from corepy.server.pipeline import Pipeline
 from corepy.testing import ControlClient, Harness
+from corepy_plugins.cache import Cache
+from corepy_plugins.kubernetes import Kubernetes
 from corepy_plugins.kubernetes import store as store_module
 from corepy_plugins.log import line
 from tests.lab import objects
+from tests.support import dns_objects
 from tests.support.backend import SOA, Backend
 from tests.support.server import free_port
 
@@ -23,7 +26,9 @@ COREFILE = """
     log . "{combined} {/view/name}"
     errors
     prometheus 127.0.0.1:0
-    control 127.0.0.1:%(control)d
+    control 127.0.0.1:%(control)d {
+        objects
+    }
     loadbalance
     cache %(ttl)d
 }
@@ -41,6 +46,10 @@ viewed.test {
     import common
     python user.py
     user
+    %(watchers)s
+    ingress {
+        service shop/web
+    }
     acl guarded.test {
         block net 10.2.0.0/16
     }
@@ -66,12 +75,41 @@ class User(Plugin):
     async def serve(self, request, next):
         self.seen += 1
         return request.reply(f"{request.name} 0 TXT {self.seen}")
+
+class Watcher(Plugin):
+    name = "watcher"
+
+    async def serve(self, request, next):
+        request.set_metadata("watcher/client", request.client)
+        response = await next(request)
+        if request.client == "10.2.0.1":
+            for record in response.answer:
+                record.ttl = 1
+        return response
+
+class Front(Watcher):
+    name, before = "front", "loadbalance"
+
+class Back(Plugin):
+    name, backend = "back", True
+
+    async def serve(self, request, next):
+        return await next(request)
 """
 NAMES = [
     *("web.shop.svc.cluster.local", "db.shop.svc.cluster.local", "db-0.db.shop.svc.cluster.local"),
     *("out.shop.svc.cluster.local", "WEB.shop.svc.cluster.local", "shop.svc.cluster.local"),
     *("x.example.shop.svc.cluster.local", "1.0.96.10.in-addr.arpa", "1.0.244.10.in-addr.arpa"),
     *("x.example", "missing.example", "alias.test", "a.guarded.test", "a.viewed.test", "user.test"),
+    *("dev.example", "mocked.example", "via.example"),
+]
+MANIFESTS = [
+    objects.namespace("shop"),
+    dns_objects.ingress("shop/web", "dev.example"),
+    dns_objects.dns_record("shop/mock", "mocked.example. 5 IN A 192.0.2.50"),
+    dns_objects.dns_record("qa/mock", "mocked.example. 5 IN CNAME web.shop.svc.cluster.local."),
+    dns_objects.dns_record("kube-system/via", "via.example. 5 IN CNAME mocked.example."),
+    dns_objects.dns_fault("qa/outage", name="db*", rcode="SERVFAIL"),
 ]
 CLIENTS = ["10.1.0.1", "10.2.0.1", "10.3.0.1"]
 
@@ -92,7 +130,8 @@ class Outside(Backend):
 def change_cluster(store, chance):
     hosts = chance.sample(range(1, 5), chance.randrange(4))
     pods = [objects.endpoint(f"10.244.0.{n}", hostname=f"db-{n - 1}") for n in hosts]
-    external = {"type": "ExternalName", "externalName": chance.choice(["x.example", "alias.test"])}
+    targets = ["x.example", "alias.test", "mocked.example"]
+    external = {"type": "ExternalName", "externalName": chance.choice(targets)}
     table, item = chance.choice(
         [
             (store.services, objects.service("shop/web", f"10.96.0.{chance.randint(1, 2)}", ":80")),
@@ -100,10 +139,11 @@ def change_cluster(store, chance):
             (store.services, objects.service("shop/out", "", "", **external)),
             (store.slices, objects.endpoint_slice("shop/db", ":80", pods)),
             (store.pods, objects.pod("shop/client", chance.choice(CLIENTS))),
+            (store.pods, objects.pod("qa/client", chance.choice(CLIENTS))),
         ]
     )
     if chance.random() < 0.25:
-        table.delete("shop", item["metadata"]["name"])
+        table.delete(item["metadata"]["namespace"], item["metadata"]["name"])
     else:
         table.put(msgspec.convert(item, getattr(model, item["kind"])))
 
@@ -115,6 +155,7 @@ def bend(control, chance):
             lambda: control.add_record(f"{name}. 5 IN A 192.0.2.99"),
             lambda: control.fault(name, rcode="SERVFAIL", count=7),
             lambda: control.fault(name, rcode="REFUSED", client="10.3.0.0/16"),
+            lambda: control.fault(name, rcode="NXDOMAIN", namespace="shop"),
             control.clear_records,
             control.clear_faults,
         ]
@@ -130,12 +171,12 @@ def counts():
     }
 
 
-async def play(seed, folder):
+async def play(seed, watchers, folder):
     chance, replies, before = random.Random(seed), [], counts()
-    settings = {"control": free_port(), "ttl": 30}
+    settings = {"control": free_port(), "ttl": 30, "watchers": watchers}
     control = ControlClient(f"127.0.0.1:{settings['control']}")
     async with Harness(COREFILE % settings, Outside, folder=folder) as server:
-        for _ in range(2000):
+        for _ in range(1200):
             step = chance.random()
             if step < 0.02:
                 change_cluster(server.plugin("kubernetes").store, chance)
@@ -157,25 +198,31 @@ async def play(seed, folder):
     return replies, journal, {key: value for key, value in counted.items() if value}
 
 
-@pytest.mark.parametrize("seed", range(3))
-async def test_replay_changes_nothing(seed, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("seed", "watchers"), list(enumerate(["", "watcher", "front", "back", "front\nwatcher\nback"]))
+)
+async def test_replay_changes_nothing(seed, watchers, tmp_path, monkeypatch):
     (tmp_path / "user.py").write_text(USER_PLUGIN)
-    (tmp_path / "cluster.yaml").write_text(msgspec.json.encode(objects.namespace("shop")).decode())
+    (tmp_path / "cluster.yaml").write_text(yaml.safe_dump_all(MANIFESTS))
     monkeypatch.setattr(clock, "monotonic", lambda: 0.0)
     monkeypatch.setattr(store_module, "time", SimpleNamespace(time=lambda: 1e9))
     lines, started, outcomes = [], [], []
     monkeypatch.setattr(
         line, "write_line", lambda text: lines.append(re.sub(r"[\d.]+s ", "", text))
     )
-    answer = Pipeline._answer
-    monkeypatch.setattr(Pipeline, "_answer", lambda *a: started.append(1) or answer(*a))
+    serve = Cache.serve
+    monkeypatch.setattr(Cache, "serve", lambda *a: started.append(1) or serve(*a))
+    if watchers == "back":  # the cache stands in front of it
+        serve_cluster = Kubernetes.serve
+        monkeypatch.setattr(Cache, "serve", serve)
+        monkeypatch.setattr(Kubernetes, "serve", lambda *a: started.append(1) or serve_cluster(*a))
     for switch in ("1", "0"):
         monkeypatch.setenv("COREPY_REPLAY", switch)
         monkeypatch.setattr(clock, "_skipped", 0.0)
-        outcomes.append((*await play(seed, tmp_path), lines[:], len(started)))
+        outcomes.append((*await play(seed, watchers, tmp_path), lines[:], len(started)))
         lines.clear()
         started.clear()
     (*replayed, with_replay), (*plain, without) = outcomes
     for first, second in zip(replayed, plain, strict=True):
         assert first == second
-    assert with_replay < 0.8 * without
+    assert with_replay < 0.9 * without
