@@ -19,7 +19,7 @@ class Importer:
         self.snippets: dict[str, list[Token]] = {}
         self._sources, self._warnings, self._checking = sources, warnings, checking
         self._open: list[str] = []
-        self._warned: set[str] = set()
+        self._absent: set[str] = set()
         self._tokens_read = 0
 
     def queue(self, tokens: list[Token]) -> deque[Token]:
@@ -39,7 +39,7 @@ class Importer:
         self._sources.watch(pattern, folder)
         paths = find_files(pattern, folder)
         if not paths:
-            self.warn(keyword, f"No files matching import glob pattern: {pattern}")
+            self._warn_of_absent(keyword, f"No files matching import glob pattern: {pattern}")
         for path in paths:
             if (text := self._read_import(keyword, pattern, path)) is not None:
                 with self.nested(keyword, str(path.resolve())):
@@ -56,13 +56,17 @@ class Importer:
             if not (self._checking and is_path and isinstance(error, FileNotFoundError)):
                 fix = "name a file, or a snippet that is defined above"
                 raise keyword.error(cause, fix) from None
-        self.warn(keyword, f"{path} does not exist here; it must where the server runs")
+        self._warn_of_absent(keyword, f"{path} does not exist here; it must where the server runs")
         return None
 
     def warn(self, token: Token, message: str) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
-            self._warnings.append(f"{token.file}:{token.line}: {message}")
+        self._warnings.append(f"{token.file}:{token.line}: {message}")
+
+    def _warn_of_absent(self, token: Token, message: str) -> None:
+        """Once, though each block may import the same files."""
+        if message not in self._absent:
+            self._absent.add(message)
+            self.warn(token, message)
 
     @contextmanager
     def nested(self, token: Token, what: str) -> Iterator[None]:

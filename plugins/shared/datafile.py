@@ -5,10 +5,8 @@ from collections.abc import Awaitable, Callable, Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from corepy import Steps as Steps
 from corepy import file_stamp
 from corepy import run_at_once as run_at_once
-from corepy import run_between_queries as run_between_queries
 
 _SETTLE_SECONDS = 0.05
 
