@@ -157,6 +157,8 @@ def test_with_closed_standard_streams_it_exits_cleanly(closing, tmp_path):
 
 
 def test_what_a_plugin_prints_to_a_closed_pipe_does_not_change_the_exit_code(stuck):
-    server = stuck("async def stop(self): print('bye')", stdout=subprocess.PIPE)
+    server = stuck(
+        "async def stop(self): print('bye')", stdout=subprocess.PIPE, env={"PYTHONUNBUFFERED": ""}
+    )
     server.process.stdout.close()
     assert server.stop() == 0
