@@ -21,11 +21,11 @@ PodFinder = Callable[[str], Any]
 
 
 class Arrivals:
-    def __init__(self, pod_at: PodFinder, held: HeldQueries) -> None:
+    def __init__(self, pod_at: PodFinder, held: HeldQueries, not_pods: dict[str, float]) -> None:
         self._pod_at, self._held = pod_at, held
         self._awaited: dict[str, float] = {}
         """For each address, when the wait for it ends."""
-        self._not_pods: dict[str, float] = {}
+        self._not_pods = not_pods
         """Addresses that were waited for in vain, such as a node's, and when they last asked."""
 
     def may_be_new(self, request: Request) -> bool:

@@ -50,7 +50,8 @@ class FaultInjector(Plugin):
     async def start(self) -> None:
         self.held = await self.block.share(HeldQueries, lambda: nullcontext(HeldQueries(self.log)))
         if self.pod_at and self.kubernetes.live and not self.block.checking:
-            self._arrivals = Arrivals(self.pod_at, self.held)
+            not_pods = await self.block.share(Arrivals, lambda: nullcontext(dict[str, float]()))
+            self._arrivals = Arrivals(self.pod_at, self.held, not_pods)
 
     # The client
 

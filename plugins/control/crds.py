@@ -52,7 +52,7 @@ def definitions() -> list[dict[str, Any]]:
         _column("Query", ".spec.name"),
         *(_column(word.capitalize(), f".spec.{word}") for word in (*EFFECTS, "outside")),
     ]
-    replica = struct({"renewTime": _TIME}, "renewTime")
+    replica = struct({"renewTime": _TIME, "pod": field("string", "NAMESPACE/NAME")}, "renewTime")
     renewed = {"name": "Renewed", "type": "date", "jsonPath": ".spec.renewTime"}
     return [
         _rule("DNSRecord", "Overrides names", record, [_column("Records", ".spec.records")]),

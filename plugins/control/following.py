@@ -6,7 +6,7 @@ from corepy import Plugin
 
 from .objects import Objects, ObjectSource
 from .state import State
-from .status import StatusWriter
+from .writer import StatusWriter
 
 
 class ObjectFollower:
@@ -36,4 +36,4 @@ class ObjectFollower:
         assert self._objects
         self._objects.follow(self._source)
         if self._writer:
-            self._writer.watch = self._replicas
+            self._writer.watch, self._writer.store = self._replicas, self._kubernetes.store

@@ -10,6 +10,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from corepy.kube import ApiError, Watch
+from corepy.kube.model import key
 
 from .crds import API_VERSION
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 RENEW_SECONDS = 5
 ALIVE_SECONDS = 15
-"""A replica that has been silent for longer is taken to be gone."""
+"""A replica that has been silent for longer is taken to be gone, unless it still gets queries."""
 _DELETE_SECONDS = 60
 _PATH = f"/apis/{API_VERSION}/dnsreplicas"
 MERGE_PATCH = "application/merge-patch+json"
@@ -34,17 +35,27 @@ def _own_name() -> str:
     return re.sub(r"[^a-z0-9]+", "-", name.lower())[-200:].strip("-")
 
 
+def _gets_queries(replica: dict[str, Any], store: Any) -> bool:
+    """Whether its pod is a ready endpoint of a Service."""
+    namespace, _, name = replica["spec"].get("pod", "").partition("/")
+    pod = store.pods.entries.get(key(namespace, name))
+    return pod is not None and any(address in store.endpoints_at for address in pod.ips)
+
+
 class Replicas:
     def __init__(self, client: "Client") -> None:
         self.own_name, self._client = _own_name(), client
         self._seen: dict[str, tuple[Any, float]] = {}
         """Each one's last renewal, and when that was seen here: clocks need not agree."""
 
-    def read(self, watch: Watch) -> None:
+    def read(self, watch: Watch, store: Any) -> None:
+        """`store` is the kubernetes plugin's."""
         before, self._seen = self._seen, {}
         for replica in watch.all():
             name, renewal = replica["metadata"]["name"], replica.get("spec")
             same = name in before and before[name][0] == renewal
+            if name != self.own_name and _gets_queries(replica, store):
+                same = False  # cut off from the API server, it goes on answering from old objects
             self._seen[name] = before[name] if same else (renewal, monotonic())
 
     def alive(self) -> set[str]:
@@ -54,7 +65,8 @@ class Replicas:
         return {name for name, (_, seen) in self._seen.items() if monotonic() - seen < seconds}
 
     async def renew(self) -> None:
-        change = {"spec": {"renewTime": timestamp()}}
+        pod = "/".join(os.environ.get(name, "") for name in ("POD_NAMESPACE", "POD_NAME"))
+        change = {"spec": {"renewTime": timestamp(), "pod": pod.strip("/")}}
         try:
             path = f"{_PATH}/{self.own_name}"
             await self._client.request("PATCH", path, body=change, content_type=MERGE_PATCH)

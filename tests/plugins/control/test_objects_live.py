@@ -105,15 +105,21 @@ async def test_active_means_that_every_replica_acts(cluster, api, namespace, rep
 async def test_a_silent_replica_is_waited_for_until_it_counts_as_gone(
     api, namespace, replica, monkeypatch
 ):
-    monkeypatch.setattr("corepy_plugins.control.status.RENEW_SECONDS", 0.1)
+    monkeypatch.setattr("corepy_plugins.control.writer.RENEW_SECONDS", 0.1)
     silent = {"apiVersion": "corepy.test/v1", "kind": "DNSReplica", "metadata": {"name": "silent"}}
-    api.create(silent | {"spec": {"renewTime": "2020-01-01T00:00:00Z"}})
+    api.create(silent | {"spec": {"renewTime": "2020-01-01T00:00:00Z", "pod": f"{namespace}/dns"}})
+    api.create(objects.pod(f"{namespace}/dns", "10.244.9.1"))
+    serving = objects.endpoint_slice(f"{namespace}/dns", "dns:53", [objects.endpoint("10.244.9.1")])
+    api.create(serving)
     await replica()
     api.create(fault := dns_fault(f"{namespace}/x", name="db.*", drop=True))
     pending = await condition(api, fault, "Pending")
     assert (pending["status"], pending["message"]) == ("False", "waiting for the replicas silent")
     for limit in ("ALIVE_SECONDS", "_DELETE_SECONDS"):
-        monkeypatch.setattr(f"corepy_plugins.control.replicas.{limit}", 1)
+        monkeypatch.setattr(f"corepy_plugins.control.replicas.{limit}", 0.5)
+    await asyncio.sleep(1)
+    await condition(api, fault, "Pending")  # it is silent, but it still gets queries
+    api.delete(serving)
     await condition(api, fault, "Applied")
     await until(lambda: len(api.call("GET", REPLICAS)["items"]) == 1)
 
