@@ -232,7 +232,7 @@ class Request(msgspec.Struct, frozen=True, eq=False):
     def signed_by(self) -> str | None:
         """The name of the TSIG key that the client's message was verified with."""
         trace = self.trace
-        while trace.outer:
+        while trace.outer and not trace.signer:
             trace = trace.outer
         return trace.signer.key_name if trace.signer else None
 
