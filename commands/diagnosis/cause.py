@@ -1,5 +1,6 @@
 """A cause: what is wrong, in which object and field, and how to fix it."""
 
+import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -17,11 +18,19 @@ class Cause:
     """As in "Service shop/web". It may be the object that is missing."""
     field: str = ""
     place: Place | None = None
+    item: Object | None = dataclasses.field(default=None, compare=False)
+    mild: bool = False
+    """It does less harm, or is less sure, than its code says."""
+    name: str | None = None
+    reason: str | None = None
+    """For `unknown-reference`: the name, and the code of its cause."""
 
 
-def blame(code: str, item: Object, path: FieldPath, message: str, fix: str) -> Cause:
+def blame(
+    code: str, item: Object, path: FieldPath, message: str, fix: str, *, mild: bool = False
+) -> Cause:
     place = item.origin.place(*path) if item.origin else None
-    return Cause(code, message, fix, str(item), dotted(path), place)
+    return Cause(code, message, fix, str(item), dotted(path), place, item, mild)
 
 
 def listed(words: Iterable[str]) -> str:

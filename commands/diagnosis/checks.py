@@ -6,19 +6,23 @@ from corepy.kube.model import Pod, Service, Workload, key
 
 from . import aliases, hostnames, readiness, selection, zone
 from .cause import Cause
+from .client_checks import client_findings
+from .cluster import Cluster
 from .facts import Facts
-from .scene import Scene
+from .server import Server
 from .services import target_port_fault
 
 
-def findings(scene: Scene) -> list[Cause]:
+async def findings(server: Server) -> list[Cause]:
     """Each fault once, though many pods share it. What is not sure goes to `facts.unchecked`."""
-    inventory = scene.inventory
-    causes = [x for service in inventory.services.values() for x in _service(scene, service)]
-    causes += [x for pod in inventory.pods.values() for x in _pod(scene.facts, pod)]
-    distinct: dict[tuple[str, str, str], Cause] = {}
+    cluster = server.cluster_of(server.domain) or server.clusters[0]
+    inventory = cluster.inventory
+    causes = [x for service in inventory.services.values() for x in _service(cluster, service)]
+    causes += [x for pod in inventory.pods.values() for x in _pod(cluster.facts, pod)]
+    causes += await client_findings(server)
+    distinct: dict[tuple[object, ...], Cause] = {}
     for cause in causes:
-        distinct.setdefault((cause.code, cause.object, cause.field), cause)
+        distinct.setdefault((cause.code, cause.object, cause.field, cause.name, cause.mild), cause)
     return sorted(distinct.values(), key=_position)
 
 
@@ -27,14 +31,16 @@ def _position(cause: Cause) -> tuple[str, int, str]:
     return (place.file, place.line, cause.object) if place else ("", 0, cause.object)
 
 
-def _service(scene: Scene, service: Service) -> Iterator[Cause]:
-    facts = scene.facts
+def _service(cluster: Cluster, service: Service) -> Iterator[Cause]:
+    facts = cluster.facts
     # In a cluster, what the Corefile hides is hidden on purpose. In a chart it is not.
-    hidden = zone.hidden_namespace(scene, service.namespace) or zone.hidden_service(scene, service)
+    hidden = zone.hidden_namespace(cluster, service.namespace) or zone.hidden_service(
+        cluster, service
+    )
     if hidden and not facts.live:
         yield hidden
     if service.is_alias:
-        if fault := aliases.form_fault(scene, service) or _dangling(scene, service):
+        if fault := aliases.form_fault(cluster, service) or _dangling(cluster, service):
             yield fault
         return
     pods = facts.inventory.selected_by(service)
@@ -67,12 +73,12 @@ def _is_single(workload: Workload) -> bool:
     return workload.kind != "DaemonSet" and workload.pod_count == 1
 
 
-def _dangling(scene: Scene, service: Service) -> Cause | None:
-    target, facts = aliases.target_of(service), scene.facts
-    answer = scene.records.lookup(target)
+def _dangling(cluster: Cluster, service: Service) -> Cause | None:
+    target, facts = aliases.target_of(service), cluster.facts
+    answer = cluster.records.lookup(target)
     if answer is None or answer.rcode != "NXDOMAIN":
         return None
-    if query := scene.query_for(target):
+    if query := cluster.query_for(target):
         wanted = key(query.namespace, query.service)
         if wanted in facts.inventory.services or wanted in zone.IN_EVERY_CLUSTER:
             return None

@@ -7,7 +7,8 @@ from corepy_plugins.kubernetes import addresses
 
 from . import inputs, output
 from .cause import Cause
-from .explanation import NDOTS, Explanation, explain
+from .clients import Client, find_client, parse_kind
+from .explanation import Explanation, explain_for
 from .server import Server, Step
 
 _DESCRIPTION = """\
@@ -17,6 +18,7 @@ kubeconfig, or manifests. It never queries an upstream."""
 _EPILOG = """\
 examples:
   corepy explain db-0.db -n shop
+  corepy explain db --from deployment/web
   corepy explain _http._tcp.web SRV -f examples/app
   helm template shop ./chart | corepy explain -f - db-0.db
 
@@ -34,6 +36,8 @@ def main(arguments: list[str]) -> int:
         type=_record_type,
         help="default: A; PTR for an address; SRV for _PORT._PROTOCOL.NAME",
     )
+    from_help = "ask as this pod or workload, with its namespace, DNS settings and NetworkPolicies"
+    parser.add_argument("--from", dest="client", metavar="KIND/NAME", type=_client, help=from_help)
     flags = inputs.parse(parser, arguments)
     try:
         name, usual_type = _question(flags.name)
@@ -42,14 +46,26 @@ def main(arguments: list[str]) -> int:
     type = flags.type or usual_type
 
     async def work(server: Server) -> int:
-        result = await explain(server, name, type)
+        facts = server.facts
+        client = (
+            find_client(facts, *flags.client) if flags.client else Client(facts, facts.namespace)
+        )
+        result = await explain_for(server, name, type, client)
         if flags.output == "json":
-            output.print_json(_as_json(server, result, flags.name, type))
+            output.print_json(_as_json(server, client, result, flags.name, type))
         else:
-            _print(server, result, flags.name, type)
+            _print(server, client, result, flags.name, type)
         return 0 if result.resolves else 1
 
     return inputs.run(flags, work, hints=name.split(".")[1:4])
+
+
+def _client(text: str) -> tuple[str, str]:
+    word, _, name = text.partition("/")
+    if not name or (kind := parse_kind(word)) is None:
+        kinds = "pod, deployment, statefulset, daemonset, job or cronjob"
+        raise argparse.ArgumentTypeError(f"{text!r:.80} is not KIND/NAME, with {kinds} as KIND")
+    return kind, name
 
 
 def _record_type(text: str) -> str:
@@ -74,13 +90,16 @@ def _question(text: str) -> tuple[str, str]:
     return name if text.endswith(".") else name[:-1], "SRV" if name.startswith("_") else "A"
 
 
-def _as_json(server: Server, result: Explanation, asked: str, type: str) -> dict[str, object]:
+def _as_json(
+    server: Server, client: Client, result: Explanation, asked: str, type: str
+) -> dict[str, object]:
     return {
         "resolves": result.resolves,
         "name": result.name,
         "asked": asked,
         "type": type,
-        "namespace": server.facts.namespace,
+        "namespace": client.namespace,
+        "from": client.item and str(client.item),
         "corefile": server.setup.title,
         "answers": [str(record) for record in result.answers],
         "steps": [
@@ -89,6 +108,7 @@ def _as_json(server: Server, result: Explanation, asked: str, type: str) -> dict
                 "result": step.result,
                 "rcode": None if step.forwarded else step.rcode,
                 "plugin": step.plugin or None,
+                "rewritten_to": step.rewritten_to or None,
                 "upstream": step.upstream or None,
                 "answers": [str(record) for record in step.answers],
             }
@@ -100,13 +120,13 @@ def _as_json(server: Server, result: Explanation, asked: str, type: str) -> dict
     }
 
 
-def _print(server: Server, result: Explanation, asked: str, type: str) -> None:
+def _print(server: Server, client: Client, result: Explanation, asked: str, type: str) -> None:
     facts = server.facts
     verdict = "resolves" if result.resolves else "does not resolve"
-    if any(cause.code in ("leaves-cluster", "not-checked") for cause in result.causes):
+    if result.causes and result.causes[0].code in ("leaves-cluster", "not-checked"):
         verdict = "is not known to resolve"
-    print(f"{printable(asked)} {type} {verdict} from namespace {facts.namespace}.")
-    print(f"\nSearch path (ndots:{NDOTS}), with {server.setup.title}:")
+    print(f"{printable(asked)} {type} {verdict} from {printable(str(client))}.")
+    print(f"\nSearch path (ndots:{client.ndots}), with {server.setup.title}:")
     width = max(len(step.name) for step in result.steps)
     for step in result.steps:
         print(f"  {step.name:{width}}  {printable(_outcome(step))}")
@@ -126,11 +146,11 @@ def _print(server: Server, result: Explanation, asked: str, type: str) -> None:
 
 
 def _outcome(step: Step) -> str:
+    renamed = f" (rewritten to {step.rewritten_to})" if step.rewritten_to else ""
     if step.forwarded:
-        return f"would be forwarded to {step.upstream}"
+        return f"would be forwarded to {step.upstream}{renamed}"
     by = f" from {step.plugin}" if step.plugin not in ("", "kubernetes") else ""
-    renamed = step.scene and step.seen_as[0] != step.name and step.plugin == "kubernetes"
-    return step.result + by + (f" (rewritten to {step.seen_as[0]})" if renamed else "")
+    return step.result + by + renamed
 
 
 def _print_cause(cause: Cause) -> None:

@@ -26,7 +26,9 @@ def subdomain_of(facts: Facts, pod: Pod) -> str:
 
 
 def headless_for(facts: Facts, pod: Pod) -> Service | None:
-    return next((x for x in facts.inventory.selecting(pod) if x.headless), None)
+    """Of several, the one that is most its own."""
+    found = [x for x in facts.inventory.selecting(pod) if x.headless]
+    return max(found, key=lambda service: len(service.spec.selector), default=None)
 
 
 def subdomain_mismatch(facts: Facts, pod: Pod, service: Service) -> Cause:

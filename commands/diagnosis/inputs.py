@@ -6,33 +6,41 @@ import logging
 import re
 import sys
 import tempfile
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-from corepy import ConfigError, decode_text, printable
-from corepy.kube import Source
-from corepy.kube.manifests.derive import derive
-from corepy.kube.manifests.files import (
-    SUFFIXES,
-    find_manifests,
-    is_folder,
-    read_file,
-    read_objects,
-)
-from corepy.kube.model import Object
-from corepy_plugins.shared.datafile import run_at_once
+from corepy import ConfigError, printable
+from corepy.kube import ApiError, Source
 
 from . import corefile
-from .facts import Facts
+from .chain import Chain
+from .render import read_manifests
 from .server import Server
 
 BAD_USE = 2
-_MAX_INPUT = 64 << 20
+_NAMESPACE_HELP = "the namespace to work in, and of manifests that name none"
+_FILES_HELP = "read this file, folder, Kustomize folder or chart, or - for standard input"
+_COREFILE_HELP = "default: the cluster's Corefile if it can be read, or else kubeadm's"
 
 Work = Callable[[Server], Awaitable[int]]
 
 
-def make_parser(command: str, description: str, epilog: str) -> argparse.ArgumentParser:
+@dataclass(frozen=True)
+class Inputs:
+    files: list[str]
+    namespace: str | None
+    conf: Path | None
+    kubeconfig: Path | None
+    context: str | None
+    config_maps: bool = False
+    """Read a live cluster's ConfigMaps too."""
+
+
+def make_parser(
+    command: str, description: str, epilog: str, *formats: str
+) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog=f"corepy {command}",
         description=description,
@@ -46,13 +54,8 @@ def make_parser(command: str, description: str, epilog: str) -> argparse.Argumen
     add("--kubeconfig", metavar="F", type=Path, help="default: $KUBECONFIG, or ~/.kube/config")
     add("--context", metavar="C", help="default: the kubeconfig's current context")
     add("-conf", "--conf", metavar="COREFILE", type=Path, help=_COREFILE_HELP)
-    add("-o", "--output", choices=("text", "json"), default="text")
+    add("-o", "--output", choices=("text", "json", *formats), default="text")
     return parser
-
-
-_NAMESPACE_HELP = "the namespace to work in, and of manifests that name none"
-_FILES_HELP = "read this manifest file or folder, or - for standard input, and no cluster"
-_COREFILE_HELP = "default: the cluster's Corefile if it can be read, or else kubeadm's"
 
 
 def _namespace(text: str) -> str:
@@ -68,70 +71,75 @@ def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Nam
     return flags
 
 
-def run(flags: argparse.Namespace, work: Work, hints: Sequence[str] = ()) -> int:
-    """Do the work on what the flags name. `hints` are words that may be namespaces."""
-    logging.disable(logging.WARNING)  # Plugins repeat at start what the check has said.
+def run(
+    flags: argparse.Namespace, work: Work, hints: Sequence[str] = (), *, config_maps: bool = False
+) -> int:
+    """Do the work on what the flags name."""
+    source = flags.conf, flags.kubeconfig, flags.context
+
+    async def working() -> int:
+        inputs = Inputs(flags.files or [], flags.namespace, *source, config_maps)
+        async with open_server(inputs, hints) as server:
+            return await work(server)
+
     try:
-        with tempfile.TemporaryDirectory() as scratch:
-            return asyncio.run(_run(flags, work, hints, Path(scratch)))
+        return asyncio.run(working())
     except ConfigError as error:
         print(printable(str(error)), file=sys.stderr)
         return BAD_USE
+
+
+@asynccontextmanager
+async def open_server(inputs: Inputs, hints: Sequence[str]) -> AsyncIterator[Server]:
+    """`hints` are words that may be namespaces. Raises ConfigError."""
+    logging.disable(logging.WARNING)  # Plugins repeat at start what the check has said.
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            chain = Chain(corefile.from_file(inputs.conf)) if inputs.conf else None
+            server = _from_manifests(inputs, chain)
+            server = server or await _from_cluster(inputs, chain, hints, Path(scratch))
+            async with server.running():
+                yield server
     finally:
         logging.disable(logging.NOTSET)
 
 
-async def _run(flags: argparse.Namespace, work: Work, hints: Sequence[str], scratch: Path) -> int:
-    setup = corefile.from_file(flags.conf) if flags.conf else None
-    files = flags.files
-    if setup and not (files or flags.kubeconfig or flags.context):
-        files = [str(path) for path in setup.manifests()]
-    if files:
-        namespace = flags.namespace or "default"
-        facts = Facts(run_at_once(derive(_read_manifests(files), namespace)), namespace)
-        server = Server(setup or corefile.assumed(), facts)
-    else:
-        server = await _from_cluster(flags, setup, hints, scratch)
-    async with server.running():
-        return await work(server)
-
-
-def _read_manifests(names: list[str]) -> list[Object]:
-    items: list[Object] = []
-    for name in dict.fromkeys(names):
-        if name == "-":
-            text = decode_text(sys.stdin.buffer.read(_MAX_INPUT + 1), "stdin", _MAX_INPUT)
-            items += run_at_once(read_objects(text, "stdin"))
-        else:
-            for path in find_manifests([Path(name)]):
-                items += run_at_once(read_file(path))
-    if not items:  # As when the command before a pipe has failed.
-        fix = f"in a folder, only {', '.join(SUFFIXES)} files are read"
-        name = "stdin" if names[0] == "-" else names[0]
-        raise ConfigError(name, 0, "there is no object in it", fix if is_folder(Path(name)) else "")
-    return items
+def _from_manifests(inputs: Inputs, chain: Chain | None) -> Server | None:
+    files, namespace = inputs.files, inputs.namespace
+    if chain and not (files or inputs.kubeconfig or inputs.context):
+        sources = [x.options.source for x in chain.backends if x.options.source.manifests]
+        files = [str(path) for source in sources for path in source.manifests]
+        written = (source.namespace for source in sources)
+        namespace = namespace or next((x for x in written if x not in ("", "default")), None)
+    if not files:
+        return None
+    facts = read_manifests(files, namespace, render=bool(inputs.files))
+    if not (facts.inventory.services or facts.inventory.workloads or facts.inventory.pods):
+        facts.unchecked.append("the manifests hold no Service or workload")
+    return Server(chain or Chain(corefile.assumed()), facts)
 
 
 async def _from_cluster(
-    flags: argparse.Namespace, setup: corefile.Setup | None, hints: Sequence[str], scratch: Path
+    inputs: Inputs, chain: Chain | None, hints: Sequence[str], scratch: Path
 ) -> Server:
-    from corepy.kube.client import ApiError, connect
+    from corepy.kube.client import connect
 
     from . import live
 
     try:
-        async with connect(Source(kubeconfig=flags.kubeconfig, context=flags.context)) as client:
-            namespace = flags.namespace or client.namespace or "default"
-            facts = await live.read_facts(client, namespace, hints)
-            if setup:
-                return Server(setup, facts)
+        async with connect(Source(kubeconfig=inputs.kubeconfig, context=inputs.context)) as client:
+            facts = await live.read_facts(client, inputs.namespace, hints, inputs.config_maps)
             try:
-                files = await live.read_corefile(client)
-                return Server(corefile.from_cluster(files, scratch), facts)
+                chain = chain or Chain(
+                    corefile.from_cluster(await live.read_corefile(client, facts), scratch)
+                )
             except (LookupError, ConfigError) as error:
                 reason = str(error).replace(f"{scratch}/", "")
                 facts.unchecked.append(f"the cluster's Corefile: {reason}")
-                return Server(corefile.assumed(), facts)
+                chain = Chain(corefile.assumed())
+            watches = [watch for backend in chain.backends for watch in backend.watches]
+            kinds = sorted({(watch.api_version, watch.kind) for watch in watches})
+            return Server(chain, facts, await live.read_watched(client, facts, kinds))
     except ApiError as error:
         fix = "check the kubeconfig, or name manifests with -f"
         raise ConfigError("cannot read the cluster", 0, str(error), fix) from None

@@ -7,15 +7,13 @@ from corepy.kube.model import key
 from corepy_plugins.kubernetes import names
 from corepy_plugins.kubernetes.names import Query
 
-from . import hostnames
+from .cluster import Cluster
 from .endpoints import find_pod
-from .scene import Scene
-from .server import Step
-
-_OUTSIDE_ENDINGS = ("arpa", "com", "edu", "gov", "info", "internal", "io", "local", "net", "org")
+from .public_names import has_public_ending
+from .server import Server, Step
 
 
-class _Sign(IntEnum):
+class _Evidence(IntEnum):
     """What speaks for a reading, from the weakest to the strongest."""
 
     NONE = auto()
@@ -27,60 +25,83 @@ class _Sign(IntEnum):
     NEAR_SERVICE = auto()
     SERVICE_ELSEWHERE = auto()
     NEAR_NAMESPACE = auto()
-    OUTSIDE_ENDING = auto()
+    KNOWN_LAST_LABEL = auto()
+    PUBLIC_ENDING = auto()
     KNOWN_POD = auto()
     KNOWN_NAMESPACE = auto()
     KNOWN_SUBDOMAIN = auto()
+    OWN_ZONE = auto()
     KNOWN_SERVICE = auto()
     SPELLED_OUT = auto()
 
 
-def most_likely(name: str, steps: list[Step], domain: str) -> Step:
-    return max(steps, key=lambda step: _sign(name.removesuffix("."), step, domain))
+def most_likely(server: Server, name: str, steps: list[Step]) -> Step:
+    return max(steps, key=lambda step: _evidence(server, name.removesuffix("."), step, steps))
 
 
-def _sign(name: str, step: Step, domain: str) -> _Sign:
-    as_written, scene = step.name == f"{name}.", step.scene
-    if as_written and (scene or step.name.endswith("." + domain)):
-        return _Sign.SPELLED_OUT
-    if as_written:
-        *rest, ending = name.split(".")
-        outside = rest and (ending in _OUTSIDE_ENDINGS or "svc" in rest)
-        return _Sign.OUTSIDE_ENDING if outside else _Sign.AS_WRITTEN
-    if scene is None:
-        return _Sign.TAKEN_BY_COREFILE
-    query = scene.query_for(step.seen_as[0])
+def cluster_reading(server: Server, name: str, steps: list[Step]) -> Step | None:
+    """Of a name that is taken for a public one: the cluster name that it might be instead."""
+    for step in steps:
+        query = step.cluster.query_for(step.seen_as[0]) if step.cluster else None
+        evidence = _evidence(server, name, step, steps)
+        if query and query.service in server.facts.homes and evidence > _Evidence.FORM_OF_PORT:
+            return step
+    return None
+
+
+def _evidence(server: Server, name: str, step: Step, steps: list[Step]) -> _Evidence:
+    cluster, domain = step.cluster, server.domain
+    if step.name == f"{name}.":
+        if cluster or step.name.endswith("." + domain):
+            return _Evidence.SPELLED_OUT
+        own_notes = {*step.notes.values()} - {
+            note for other in steps if other is not step for note in other.notes.values()
+        }
+        if step.has_own_zone or step.rewritten_to or own_notes or step.result == "NODATA":
+            return _Evidence.OWN_ZONE if "." in name else _Evidence.AS_WRITTEN
+        outside = has_public_ending(name) or "svc" in name.split(".")[:-1]
+        return _Evidence.PUBLIC_ENDING if outside else _Evidence.AS_WRITTEN
+    if cluster is None:
+        # Another plugin kept the name from the cluster's records.
+        held = server.cluster_of(step.name)
+        exists = held and held.service_of(held.query_for(step.name))
+        return _Evidence.KNOWN_SERVICE if exists else _Evidence.TAKEN_BY_COREFILE
+    if cluster.is_imported(step.seen_as[0]):
+        return _Evidence.TAKEN_BY_COREFILE
+    query = cluster.query_for(step.seen_as[0])
     if query is None or not query.service:
-        return _Sign.NONE
+        return _Evidence.NONE
     if step.name == names.under(name, domain):  # It ends with .svc or .pod.
-        return _Sign.SPELLED_OUT
-    return _in_cluster(
-        scene, query, names_namespace=step.name == names.under(f"{name}.svc", domain)
-    )
+        return _Evidence.SPELLED_OUT
+    if query.port and not name.startswith("_"):  # Any four labels can be read as an SRV name.
+        return _Evidence.NONE
+    return _in_cluster(cluster, query, step.name == names.under(f"{name}.svc", domain))
 
 
-def _in_cluster(scene: Scene, query: Query, names_namespace: bool) -> _Sign:
-    inventory, namespace = scene.inventory, query.namespace
+def _in_cluster(cluster: Cluster, query: Query, names_namespace: bool) -> _Evidence:
+    facts, inventory, namespace = cluster.facts, cluster.inventory, query.namespace
     if key(namespace, query.service) in inventory.services:
-        return _Sign.KNOWN_SERVICE
-    for pod in inventory.pods_with(namespace, {}):
-        if query.service in (pod.spec.subdomain, hostnames.subdomain_of(scene.facts, pod)):
-            return _Sign.KNOWN_SUBDOMAIN
-    services = inventory.services.values()
-    elsewhere = any(x.name == query.service for x in services)
+        return _Evidence.KNOWN_SERVICE
+    if (namespace, query.service) in facts.under_subdomain:
+        return _Evidence.KNOWN_SUBDOMAIN
+    elsewhere = query.service in facts.homes
     if names_namespace:
         if namespace in inventory.namespaces:
-            return _Sign.KNOWN_NAMESPACE
+            # dev, shop and test are namespaces and endings both, as in pkg.go.dev.
+            near = elsewhere or facts.service_names.typos(query.service)
+            sure = near or not query.endpoint
+            return _Evidence.KNOWN_NAMESPACE if sure else _Evidence.KNOWN_LAST_LABEL
         if nearest(namespace, inventory.namespaces) or elsewhere:
-            return _Sign.NEAR_NAMESPACE
-        return _Sign.FORM_OF_OTHER_NAMESPACE
+            return _Evidence.NEAR_NAMESPACE
+        return _Evidence.FORM_OF_OTHER_NAMESPACE
     if not (query.endpoint or query.port):
-        return _Sign.KNOWN_NAMESPACE
-    if query.endpoint and find_pod(scene, namespace, query.endpoint, None):
-        return _Sign.KNOWN_POD
+        return _Evidence.KNOWN_NAMESPACE
+    if query.endpoint and find_pod(cluster, namespace, query.endpoint, None):
+        # A pod may well be called github, but no web site is called db-0.
+        return _Evidence.KNOWN_POD if "-" in query.endpoint else _Evidence.KNOWN_LAST_LABEL
     if elsewhere:
-        return _Sign.SERVICE_ELSEWHERE
-    if nearest(query.service, (x.name for x in services if x.namespace == namespace)):
-        return _Sign.NEAR_SERVICE
+        return _Evidence.SERVICE_ELSEWHERE
+    if nearest(query.service, (x for x, homes in facts.homes.items() if namespace in homes)):
+        return _Evidence.NEAR_SERVICE
     is_port = query.port and query.protocol in ("tcp", "udp", "sctp")
-    return _Sign.FORM_OF_PORT if is_port else _Sign.FORM_OF_ENDPOINT
+    return _Evidence.FORM_OF_PORT if is_port else _Evidence.FORM_OF_ENDPOINT

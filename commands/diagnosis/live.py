@@ -3,7 +3,9 @@
 import asyncio
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import PurePosixPath
+from typing import Any
 
 import msgspec
 
@@ -21,6 +23,7 @@ from corepy.kube.model import (
 )
 
 from .cause import listed
+from .corefile import OVERLAY
 from .facts import Facts
 
 _KINDS: dict[str, tuple[str, type[Object]]] = {
@@ -31,18 +34,34 @@ _KINDS: dict[str, tuple[str, type[Object]]] = {
     "StatefulSet": ("/apis/apps/v1", Workload),
     "Deployment": ("/apis/apps/v1", Workload),
     "DaemonSet": ("/apis/apps/v1", Workload),
+    "Job": ("/apis/batch/v1", Workload),
+    "CronJob": ("/apis/batch/v1", Workload),
+    "NetworkPolicy": ("/apis/networking.k8s.io/v1", Other),
+    "ConfigMap": ("/api/v1", Other),
 }
+# These may allow what NetworkPolicies do not.
+_OTHER_POLICIES = (
+    ("cilium.io/*", "CiliumNetworkPolicy"),
+    ("cilium.io/*", "CiliumClusterwideNetworkPolicy"),
+    ("crd.projectcalico.org/*", "NetworkPolicy"),
+    ("crd.projectcalico.org/*", "GlobalNetworkPolicy"),
+    ("policy.networking.k8s.io/*", "AdminNetworkPolicy"),
+    ("policy.networking.k8s.io/*", "ClusterNetworkPolicy"),
+)
 _CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps"
 _COREFILE_HOLDERS = ("coredns", "rke2-coredns-rke2-coredns")
 _FORBIDDEN, _NOT_FOUND = 403, 404
 _NAMESPACE = re.compile(r"[a-z0-9-]{1,63}")
 
 
-async def read_facts(client: Client, namespace: str, hints: Iterable[str]) -> Facts:
-    """A kind that may not be listed everywhere is tried in `namespace` and in the `hints`."""
-    facts = Facts(Inventory(), namespace, live=True)
-    nearby = sorted({x for x in (namespace, client.namespace, *hints) if _NAMESPACE.fullmatch(x)})
-    listings = [_read_kind(client, facts, kind, nearby) for kind in _KINDS]
+async def read_facts(
+    client: Client, given: str | None, hints: Iterable[str], config_maps: bool
+) -> Facts:
+    """A kind that may not be listed everywhere is tried in the namespace and in the `hints`."""
+    namespace = given or client.namespace or "default"
+    facts = Facts(Inventory(), namespace, given is not None, live=True)
+    kinds = [kind for kind in _KINDS if config_maps or kind != "ConfigMap"]
+    listings = [_read_kind(client, facts, kind, _nearby(client, facts, hints)) for kind in kinds]
     for found in await asyncio.gather(*listings, return_exceptions=True):
         if isinstance(found, BaseException):
             raise found
@@ -52,15 +71,50 @@ async def read_facts(client: Client, namespace: str, hints: Iterable[str]) -> Fa
         used = {service.namespace for service in facts.inventory.services.values()}
         for name in {namespace, *used} - facts.inventory.namespaces.keys():
             facts.inventory.add(Namespace(kind="Namespace", metadata=Metadata(name=name)))
-    for kind in _KINDS:
+    for kind in kinds:
         if (readable := facts.partly_read.get(kind)) is not None:
-            where = f" outside {listed(readable)}" if readable else ""
-            facts.unchecked.append(f"{kind}s{where}: you may not list them")
+            facts.unchecked.append(_forbidden(kind, readable))
+    if any(x.kind == "NetworkPolicy" for group in facts.inventory.others.values() for x in group):
+        for api_version, kind in _OTHER_POLICIES:
+            with suppress(ApiError):
+                for document in await client.objects(api_version, kind):
+                    facts.inventory.add(msgspec.convert(document, Other))
     return facts
 
 
+async def read_watched(
+    client: Client, facts: Facts, kinds: Iterable[tuple[str, str]]
+) -> list[dict[str, Any]]:
+    """The objects of the kinds that plugins watch, by API version and kind."""
+    documents: list[dict[str, Any]] = []
+    for api_version, kind in kinds:
+        try:
+            documents += await client.objects(api_version, kind)
+        except ApiError as error:
+            if error.status != _FORBIDDEN:
+                raise
+            facts.unchecked.append(_forbidden(kind, set()))
+            facts.unwatched.append(_plural(kind))
+    return documents
+
+
+def _nearby(client: Client, facts: Facts, hints: Iterable[str]) -> list[str]:
+    return sorted(
+        {x for x in (facts.namespace, client.namespace, *hints) if _NAMESPACE.fullmatch(x)}
+    )
+
+
+def _plural(kind: str) -> str:
+    return re.sub(r"(?<=[^aeiou])y$", "ie", kind) + ("es" if kind.endswith("s") else "s")
+
+
+def _forbidden(kind: str, readable: set[str]) -> str:
+    where = f" outside {listed(readable)}" if readable else ""
+    return f"{_plural(kind)}{where}: you may not list them"
+
+
 async def _read_kind(client: Client, facts: Facts, kind: str, nearby: list[str]) -> list[Object]:
-    root, resource = _KINDS[kind][0], f"{kind.lower()}s"
+    root, resource = _KINDS[kind][0], _plural(kind).lower()
     if (everywhere := await _list(client, facts, kind, f"{root}/{resource}")) is not None:
         return everywhere
     items: list[Object] = []
@@ -81,6 +135,7 @@ async def _list(client: Client, facts: Facts, kind: str, path: str) -> list[Obje
             for raw in page.items or ():
                 try:
                     items.append(_decode(raw, kind))
+                    facts.as_sent[id(items[-1])] = raw
                 except msgspec.DecodeError as error:
                     facts.unchecked.append(f"a {kind} that could not be read: {error}")
     except ApiError as error:
@@ -93,13 +148,39 @@ async def _list(client: Client, facts: Facts, kind: str, path: str) -> list[Obje
 def _decode(raw: msgspec.Raw, kind: str) -> Object:
     item = msgspec.json.decode(raw, type=_KINDS[kind][1])
     item.kind = kind
-    if isinstance(item, Workload) and kind == "DaemonSet":
-        return Other(kind=kind, metadata=item.metadata, template=item.spec.template)
+    if isinstance(item, Other):
+        item.api_version = _KINDS[kind][0].split("/", 2)[2]
     return item
 
 
-async def read_corefile(client: Client) -> dict[str, str]:
-    """The files under the server's /etc/coredns. Raises LookupError, with the reason."""
+async def read_corefile(client: Client, facts: Facts) -> dict[str, str]:
+    """The files of the server that answers the cluster. Raises LookupError, with the reason."""
+    added = await _added_by_up(client, facts)
+    try:
+        return await _coredns_files(client) | added
+    except LookupError:
+        if "Corefile" not in added:
+            raise
+        return added
+
+
+async def _added_by_up(client: Client, facts: Facts) -> dict[str, str]:
+    """The overlay of `corepy up`, and the Corefile that it was given, if any."""
+    for item in facts.inventory.workloads.get("kube-system", ()):
+        if (item.kind, item.name) == ("Deployment", "corepy"):
+            volumes = facts.read(
+                item, ("spec", "template", "spec", "volumes"), list[dict[str, Any]]
+            )
+            for volume in volumes or ():
+                if volume.get("name") == "corepy" and "configMap" in volume:
+                    data = await _config_map(client, volume["configMap"].get("name", ""))
+                    paths = {"Corefile": "Corefile", "overlay": OVERLAY}
+                    return {path: data[key] for key, path in paths.items() if key in data}
+    return {}
+
+
+async def _coredns_files(client: Client) -> dict[str, str]:
+    """Those under its /etc/coredns."""
     for name in _COREFILE_HOLDERS:
         if "Corefile" in (files := await _config_map(client, name)):
             try:

@@ -7,7 +7,7 @@ from corepy import Record
 from corepy_plugins.kubernetes import addresses, names
 
 from . import inputs, output
-from .scene import Scene
+from .cluster import Cluster
 from .server import Server
 
 _DESCRIPTION = """\
@@ -42,15 +42,13 @@ def main(arguments: list[str]) -> int:
 
 
 def _published(server: Server) -> Iterator[Record]:
-    for scene in server.scenes:
-        for zone in scene.records.zones:
-            yield from _below_apex(scene.records.published(zone), zone)
-        yield from _pod_records(scene)
+    for cluster in server.clusters:
+        for zone in cluster.records.zones:
+            yield from _below_apex(cluster.records.published(zone), zone)
+        yield from _pod_records(cluster)
     for plugin in server.configuration.plugins:
-        if plugin.name == "k8s_external":
-            external = plugin.block.plugin(plugin.name)
-            for zone in external.zones:
-                yield from _below_apex(external.transfer(zone), zone)
+        if listing := getattr(plugin, "diagnosis_records", None):
+            yield from listing()
 
 
 def _below_apex(records: Iterator[Record], zone: str) -> Iterator[Record]:
@@ -58,15 +56,15 @@ def _below_apex(records: Iterator[Record], zone: str) -> Iterator[Record]:
     return (record for record in records if record.name != zone)
 
 
-def _pod_records(scene: Scene) -> Iterator[Record]:
+def _pod_records(cluster: Cluster) -> Iterator[Record]:
     """With `pods insecure` every address has such a name, so there is nothing to list."""
-    if scene.options.pods != "verified":
+    if cluster.options.pods != "verified":
         return
-    for pod in scene.inventory.pods.values():
+    for pod in cluster.inventory.pods.values():
         for address in pod.addresses:
             labels = f"{addresses.dashed(address)}.{pod.namespace}.pod"
-            name = names.under(labels, scene.options.primary_zone)
-            if answer := scene.records.lookup(name, "AAAA" if ":" in address else "A"):
+            name = names.under(labels, cluster.options.primary_zone)
+            if answer := cluster.records.lookup(name, "AAAA" if ":" in address else "A"):
                 yield from answer.records
 
 

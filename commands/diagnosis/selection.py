@@ -30,21 +30,21 @@ _PODLESS_KINDS = ("Monitor", "Rule", "Route", "Policy", "Secret", "Config", "Sca
 _TYPO = 0.8
 
 
-class _Holder(NamedTuple):
+class _Labelled(NamedTuple):
     """A pod, or something with a template for pods."""
 
     item: Object
     labels: Labels
 
 
-def _holders(facts: Facts, namespace: str) -> Iterator[_Holder]:
+def _labelled(facts: Facts, namespace: str) -> Iterator[_Labelled]:
     inventory = facts.inventory
-    yield from (_Holder(x, x.labels) for x in inventory.workloads.get(namespace, ()))
+    yield from (_Labelled(x, x.labels) for x in inventory.workloads.get(namespace, ()))
     for other in inventory.others.get(namespace, ()):
         if other.template:
-            yield _Holder(other, other.template.metadata.labels)
+            yield _Labelled(other, other.template.metadata.labels)
     pods = inventory.pods_with(namespace, {})
-    yield from (_Holder(pod, pod.metadata.labels) for pod in pods if not facts.made_up(pod))
+    yield from (_Labelled(pod, pod.metadata.labels) for pod in pods if not facts.made_up(pod))
 
 
 def selects_nothing(facts: Facts, service: Service) -> bool:
@@ -83,7 +83,7 @@ def pods_to_come(facts: Facts, service: Service) -> Cause | None:
         message = f"{service.name} has no endpoints, and its pods could not be read"
         return blame("no-ready-endpoints", service, _SELECTOR, message, "check the selector")
     wanted = {key: value for key, value in selector.items() if key not in _ADDED_LABELS}
-    for item, labels in _holders(facts, service.namespace):
+    for item, labels in _labelled(facts, service.namespace):
         if not wanted.items() <= labels.items():
             continue
         if isinstance(item, Workload) and not item.has_replicas:
@@ -96,7 +96,19 @@ def pods_to_come(facts: Facts, service: Service) -> Cause | None:
         if isinstance(item, Other) or (wanted != selector and _by_revision(selector)):
             return _left_to(facts, service, item)
     maker = None if facts.live else _likely_maker(facts, service)
+    if maker is None and not facts.live and _is_for_other_pods(facts, service):
+        message = f"nothing in the manifests resembles the pods that {service.name} selects"
+        return blame("not-checked", service, _SELECTOR, message, "add their manifests")
     return _left_to(facts, service, maker) if maker else None
+
+
+def _is_for_other_pods(facts: Facts, service: Service) -> bool:
+    """Its selector has nothing in common with the pods at hand, so it is no slip for theirs."""
+    selector, labelled = service.spec.selector, list(_labelled(facts, service.namespace))
+    words = {service.name, *selector, *selector.values()}
+    unrelated = all(words.isdisjoint({x.name, *labels, *labels.values()}) for x, labels in labelled)
+    added = selector.keys() & _ADDED_LABELS
+    return bool(labelled) and unrelated and not added and not _match_elsewhere(facts, service)
 
 
 def _by_revision(selector: Labels) -> bool:
@@ -125,7 +137,7 @@ def _likely_maker(facts: Facts, service: Service) -> Object | None:
         return None
     if service.namespace == "kube-system" and not closest:  # Charts that monitor its parts.
         return facts.inventory.namespaces[service.namespace]
-    return next(filter(_may_make_pods, others.get(service.namespace, ())), None)
+    return next(filter(may_make_pods, others.get(service.namespace, ())), None)
 
 
 def _may_label_pods(item: Other) -> bool:
@@ -135,17 +147,17 @@ def _may_label_pods(item: Other) -> bool:
     )
 
 
-def _may_make_pods(item: Other) -> bool:
+def may_make_pods(item: Other) -> bool:
     group = item.api_version.rpartition("/")[0]
     custom = "." in group and not group.endswith(_PODLESS_GROUPS) and item.template is None
     return custom and not item.kind.endswith(_PODLESS_KINDS)
 
 
-def _closest(facts: Facts, service: Service) -> _Holder | None:
-    def nearness(holder: _Holder) -> float:
-        return sum(_likeness(pair, holder.labels) for pair in service.spec.selector.items())
+def _closest(facts: Facts, service: Service) -> _Labelled | None:
+    def nearness(each: _Labelled) -> float:
+        return sum(_likeness(pair, each.labels) for pair in service.spec.selector.items())
 
-    return max(_holders(facts, service.namespace), key=nearness, default=None)
+    return max(_labelled(facts, service.namespace), key=nearness, default=None)
 
 
 def _is_typo(selector: Labels, labels: Labels) -> bool:

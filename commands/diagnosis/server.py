@@ -1,37 +1,21 @@
-"""The server's own chain of plugins, run on the facts, with nothing sent anywhere."""
+"""The server's own chain of plugins, asked about the facts, with nothing sent anywhere."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from copy import copy
 from dataclasses import dataclass, field
-from typing import ClassVar
+from functools import partial
+from typing import Any
 
-from corepy import (
-    Block,
-    Configuration,
-    Directive,
-    Handler,
-    Offline,
-    Plugin,
-    Record,
-    Request,
-    Response,
-    Zones,
-    build_configuration,
-)
-from corepy_plugins.kubernetes.directive import read_options
-from corepy_plugins.kubernetes.manifests.fill import fill
-from corepy_plugins.kubernetes.plugin import Kubernetes
-from corepy_plugins.kubernetes.records import Records
-from corepy_plugins.kubernetes.responder import Responder
-from corepy_plugins.kubernetes.store import NO_BACKENDS, Store
+from corepy import Block, Handler, Offline, Plugin, Record, Request, Response, Zones
 
-from .corefile import Setup
+from .cause import Cause
+from .chain import Chain, NotRun
+from .clients import SOME_ADDRESS, Client, unlabelled_pods
+from .cluster import Cluster
 from .facts import Facts
-from .scene import Scene
 
-_DNS_SERVICE = "kube-dns.kube-system"
 _USUAL_DOMAIN = "cluster.local."
-_SOME_POD = "10.244.0.2"
 
 
 @dataclass
@@ -47,9 +31,16 @@ class Step:
     block: Block | None = None
     upstream: str = ""
     """Where the name, or the target of its CNAME, would be forwarded."""
-    scene: Scene | None = None
+    rewritten_to: str = ""
+    cluster: Cluster | None = None
     seen_as: tuple[str, str] = ("", "")
-    """The name and type that the scene's kubernetes plugin got, which `rewrite` may change."""
+    """The name and type that the cluster's kubernetes plugin got, which `rewrite` may change."""
+    has_own_zone: bool = False
+    """The Corefile has a server block or a backend for a zone of this name, other than the root."""
+    notes: dict[str, str] = field(default_factory=dict)
+    """What plugins said of it, by their names."""
+    not_run: list[Cause] = field(default_factory=list)
+    """The plugins on its way that might have answered it."""
 
     @property
     def forwarded(self) -> bool:
@@ -65,95 +56,96 @@ class Step:
 class Server:
     """Make one, and then use `async with server.running()`. Both raise ConfigError."""
 
-    def __init__(self, setup: Setup, facts: Facts) -> None:
-        self.setup, self.facts = setup, facts
-        self.step = Step("", "")
-        """The query that is being asked."""
-        self.scenes: list[Scene] = []
-        stand_ins = [(_Cluster, "kubernetes"), (_Upstream, "forward"), (_Upstream, "grpc")]
-        plugins = [type(name, (cls,), {"name": name, "server": self}) for cls, name in stand_ins]
-        self.configuration: Configuration = build_configuration(
-            setup.corefile, setup.path, checking=True, plugins=plugins
-        )
-        facts.unchecked += map(setup.shown, self.configuration.warnings)
+    def __init__(
+        self, chain: Chain, facts: Facts, watched: list[dict[str, Any]] | None = None
+    ) -> None:
+        """`watched` are a live cluster's objects of the kinds that plugins watch."""
+        self.setup, self.facts, self.configuration = chain.setup, facts, chain.configuration
+        self._chain, self._backends, self._watched = chain, chain.backends, watched
+        self._clusters: dict[Plugin, Cluster] = {}
+        self._unlabelled = unlabelled_pods(facts)
+        self._step = Step("", "")
+        facts.unchecked += map(self.setup.shown, self.setup.corefile.warnings)
+
+    @property
+    def clusters(self) -> list[Cluster]:
+        return list(self._clusters.values())
 
     @property
     def domain(self) -> str:
         """The cluster's domain, which the kubelet puts in the search path."""
-        usual = any(_USUAL_DOMAIN in scene.options.zones for scene in self.scenes)
-        return _USUAL_DOMAIN if usual or not self.scenes else self.scenes[0].options.primary_zone
+        options = [backend.options for backend in self._backends]
+        usual = any(_USUAL_DOMAIN in x.zones for x in options)
+        return _USUAL_DOMAIN if usual or not options else options[0].primary_zone
+
+    def cluster_of(self, name: str) -> Cluster | None:
+        return next((x for x in self._clusters.values() if x.records.zones.covers(name)), None)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        inventory = copy(self.facts.inventory)
+        inventory.pods = inventory.pods | {pod.key: pod for pod in self._unlabelled.values()}
+        for backend in self._backends:
+            backend.use_objects(inventory, self._watched)
+        for plugin in self.configuration.plugins:
+            if type(plugin).serve is not Plugin.serve:
+                plugin.serve = partial(self._serve, plugin, plugin.serve)  # type: ignore[method-assign]
         async with Offline(self.configuration) as self._offline:
             for plugin in self.configuration.plugins:
                 plugin.activate()
+            for x in self._backends:
+                self._clusters[x] = Cluster(self.facts, x.records, x.directive, self.setup)
             yield
 
-    async def ask(self, name: str, type: str) -> Step:
-        """Ask as a pod in the namespace of the facts."""
-        pods = self.facts.inventory.pods_with(self.facts.namespace, {})
-        client = next((address for pod in pods for address in pod.addresses), _SOME_POD)
-        step = self.step = Step(name, type)
+    async def ask(self, name: str, type: str, asker: Client) -> Step:
+        """One query at a time."""
+        pods = filter(None, (asker.pod, self._unlabelled.get(asker.namespace)))
+        client = next((address for pod in pods for address in pod.addresses), SOME_ADDRESS)
+        step = self._step = Step(name, type)
         request, response = await self._offline.ask(name, type, client=client)
         step.rcode = "DROPPED" if response.dropped else response.rcode
         step.answers, step.plugin = list(response.records()[0]), request.answerer
         blocks = [x for x in self.configuration.blocks if request.zone in x.zones]
         step.block = next((x for x in blocks if x.view == request.view), None)
-        notes = [
-            note
-            for source, note in self.setup.skipped
-            if step.block and source is step.block.source
-        ]
+        if step.block:
+            answerer = step.block.plugin(step.plugin)
+            if not (step.answers or isinstance(answerer, NotRun)):
+                step.upstream = ""  # A fault took the upstream's place.
+            step.has_own_zone |= request.zone != "." or _has_own_zone(answerer, name)
+            gaps = filter(None, map(self._chain.gap, step.block.plugins))
+            for directive, text in sorted(gaps, key=lambda gap: gap[0].line):
+                self.facts.unchecked.append(f"{self.setup.place(directive)}: {text}")
         if any(block.view or block.plugin("acl") for block in blocks):
-            notes.append(f"acl and view may treat other clients than {client} differently")
-        self.facts.unchecked += notes
+            note = f"acl and view may treat other clients than {client} differently"
+            self.facts.unchecked.append(note)
         return step
 
+    async def _serve(self, plugin: Plugin, serve: Any, request: Request, next: Handler) -> Response:
+        step = self._step
+        if step.cluster is None and (cluster := self._clusters.get(plugin)):
+            step.cluster, step.seen_as = cluster, (request.name, request.type)
+        if isinstance(plugin, NotRun):
+            step.has_own_zone |= _has_own_zone(plugin, request.name)
+            step.upstream = self.setup.shown(plugin.upstream_of(request.name) or step.upstream)
+        elif (describe := getattr(plugin, "diagnosis_note", None)) and (note := describe(request)):
+            step.notes.setdefault(plugin.name, note)
+        # Nobody lists a cluster's names in a data file.
+        may_answer = isinstance(plugin, NotRun) or not self.cluster_of(request.name)
+        if may_answer and (gap := self._chain.gap(plugin)):
+            message = f"{gap[1]}; it may answer {request.name}"
+            place, fix = self.setup.place(gap[0]), "ask the running server"
+            step.not_run.append(Cause("not-checked", message, fix, "Corefile", plugin.name, place))
+        if plugin.changes_question and request.name == step.name:
+            next = partial(self._note_new_name, next)
+        response: Response = await serve(request, next)
+        return response
 
-class _Cluster(Kubernetes):
-    """Answers from the facts, whatever source the directive names."""
-
-    server: ClassVar[Server]
-
-    def __init__(self, directive: Directive) -> None:
-        self.options = read_options(directive, self.block)
-        self.zones = Zones(self.options.zones)
-        self._needs_pods = self.options.pods == "verified"
-
-    async def start(self) -> None:
-        store = Store(self.options.labels, self.options.namespace_labels)
-        fill(store, self.server.facts.inventory)
-        self.attach(store)
-        # The server's own addresses are those of its pods, not of this machine.
-        own = [x.host for x, _ in store.backends.get(_DNS_SERVICE, NO_BACKENDS).ready()]
-        records = Records(store, self.options, own[:1])
-        self._scene = Scene(self.server.facts, records, self.directive, self.server.setup)
-        self._offline_responder = Responder(records, self.options.fallthrough)
-        self.server.scenes.append(self._scene)
-
-    async def serve(self, request: Request, next: Handler) -> Response:
-        if (step := self.server.step).scene is None:
-            step.scene, step.seen_as = self._scene, (request.name, request.type)
-        return await self._offline_responder.serve(request, next)
-
-
-class _Upstream(Plugin):
-    """Notes where a query would go."""
-
-    server: ClassVar[Server]
-    repeatable = True
-
-    def __init__(self, directive: Directive) -> None:
-        self._routes: list[tuple[Zones, Zones, str]] = []
-        for use in directive.occurrences:
-            zone, *upstreams = use.expect(2, None, "FROM TO...")
-            excepted = [name for x in use.options if x.name == "except" for name in x.args]
-            self._routes.append((Zones(zone), Zones(excepted), " ".join(upstreams)))
-
-    async def serve(self, request: Request, next: Handler) -> Response:
-        for zones, excepted, upstreams in self._routes:
-            if zones.covers(request.name) and not excepted.covers(request.name):
-                self.server.step.upstream = self.server.setup.shown(upstreams)
-                return request.fail()
+    async def _note_new_name(self, next: Handler, request: Request) -> Response:
+        if request.name != self._step.name:
+            self._step.rewritten_to = request.name
         return await next(request)
+
+
+def _has_own_zone(plugin: Plugin | None, name: str) -> bool:
+    zones = plugin.zones if plugin else None
+    return isinstance(zones, Zones) and zones.match(name) not in (None, ".")

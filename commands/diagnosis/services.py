@@ -10,31 +10,31 @@ from corepy_plugins.kubernetes.names import Query
 
 from . import readiness
 from .cause import Cause, blame, listed
+from .cluster import Cluster
 from .endpoints import endpoint_causes
-from .scene import Scene
 
 _PORTS = ("spec", "ports")
 
 
-def service_causes(scene: Scene, service: Service, query: Query, type: str) -> Iterator[Cause]:
+def service_causes(cluster: Cluster, service: Service, query: Query, type: str) -> Iterator[Cause]:
     """For any Service but an ExternalName."""
-    catalog, served = scene.catalog, scene.catalog.store.services.entries[service.key]
+    catalog, served = cluster.catalog, cluster.catalog.store.services.entries[service.key]
     hosts = list(served.cluster_ips)
     by_endpoints = service.headless or query.endpoint
-    if by_endpoints or scene.options.ignore_empty_service:
-        if cause := _endpoints_unseen(scene, service):
+    if by_endpoints or cluster.options.ignore_empty_service:
+        if cause := _endpoints_unseen(cluster, service):
             yield cause
             return
         found = catalog.endpoint_targets(served, Query(endpoint=query.endpoint), ignore)
         hosts = [target.host for target in found] if by_endpoints or not found else hosts
         if not found and query.endpoint:
-            yield from endpoint_causes(scene, service, query.endpoint)
+            yield from endpoint_causes(cluster, service, query.endpoint)
         elif not found:
-            yield readiness.no_endpoints(scene.facts, service)
+            yield readiness.no_endpoints(cluster.facts, service)
         if not found and not by_endpoints:
             message = "a Service with no ready endpoint is denied"
-            yield scene.blame_option("empty-service-ignored", "ignore", message, "remove it")
-    if (query.port or type == "SRV") and (cause := _port_fault(scene, service, query)):
+            yield cluster.blame_option("empty-service-ignored", "ignore", message, "remove it")
+    if (query.port or type == "SRV") and (cause := _port_fault(cluster, service, query)):
         yield cause
     elif hosts and query.topology:
         message = f"no ready endpoint of a headless {service.name} is in zone {query.topology}"
@@ -43,14 +43,14 @@ def service_causes(scene: Scene, service: Service, query: Query, type: str) -> I
         yield cause
 
 
-def _endpoints_unseen(scene: Scene, service: Service) -> Cause | None:
-    if not scene.options.endpoints:
+def _endpoints_unseen(cluster: Cluster, service: Service) -> Cause | None:
+    if not cluster.options.endpoints:
         message = "noendpoints is set, so headless Services and endpoints have no records"
-        return scene.blame_option("hidden-by-noendpoints", "noendpoints", message, "remove it")
-    if not scene.facts.knows("EndpointSlice", service.namespace):
+        return cluster.blame_option("hidden-by-noendpoints", "noendpoints", message, "remove it")
+    if not cluster.facts.knows("EndpointSlice", service.namespace):
         message = f"the answer rests on the EndpointSlices of {service.name}, which were not read"
         return blame("not-checked", service, (), message, "ask for the right to list them")
-    labels, slices = scene.options.labels, scene.inventory.slices.get(service.key, ())
+    labels, slices = cluster.options.labels, cluster.inventory.slices.get(service.key, ())
     if slices and not any(labels.matches(part.metadata.labels) for part in slices):
         message = f"the Corefile serves only objects with the labels {labels.text}, "
         message += f"and the EndpointSlices of {service.name} lack them"
@@ -58,7 +58,7 @@ def _endpoints_unseen(scene: Scene, service: Service) -> Cause | None:
     return None
 
 
-def _port_fault(scene: Scene, service: Service, query: Query) -> Cause | None:
+def _port_fault(cluster: Cluster, service: Service, query: Query) -> Cause | None:
     ports = service.spec.ports
     if not ports:
         message = f"{service.name} has no ports, so it has no SRV records; its A records do exist"
@@ -66,7 +66,7 @@ def _port_fault(scene: Scene, service: Service, query: Query) -> Cause | None:
     known = {f"_{x.name}._{x.protocol.lower()}": at for at, x in enumerate(ports) if x.name}
     asked = f"_{query.port}._{query.protocol}"
     if not query.port or asked in known:
-        pods = scene.inventory.selected_by(service) if service.headless else []
+        pods = cluster.inventory.selected_by(service) if service.headless else []
         faults = (target_port_fault(service, at, pods) for at in range(len(ports)))
         wanted = (x for at, x in enumerate(faults) if not query.port or at == known[asked])
         return next(filter(None, wanted), None)

@@ -1,6 +1,7 @@
 """Why a name in the cluster zone, or a reverse name, has no record of a type."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 
 from corepy import nearest
 from corepy.kube.model import Object, Service, key
@@ -9,68 +10,75 @@ from corepy_plugins.kubernetes.names import Query
 
 from . import aliases, hostnames, readiness
 from .cause import Cause, blame, listed
+from .cluster import Cluster
 from .endpoints import find_pod
-from .scene import Scene
+from .facts import Facts
 from .services import service_causes
 
 IN_EVERY_CLUSTER = ("kubernetes.default", "kube-dns.kube-system")
 _TYPES = ("A", "AAAA", "SRV", "PTR", "TXT")
 
 
-def causes_for(scene: Scene, name: str, type: str) -> list[Cause]:
-    """Empty only if the name has such records, or is in no zone of the scene."""
-    answer = scene.records.lookup(name, type)
+def causes_for(cluster: Cluster, name: str, type: str) -> list[Cause]:
+    """Empty only if the name has such records, or is in no zone of the cluster."""
+    answer = cluster.records.lookup(name, type)
     if answer is None or answer.records:
         return []
-    query = scene.query_for(name)
+    if cluster.is_imported(name):
+        return [_not_imported(name) if answer.rcode == "NXDOMAIN" else _typed(cluster, name)]
+    query = cluster.query_for(name)
     causes: list[Cause] = []
     if answer.rcode == "NXDOMAIN" and (address := addresses.from_reverse(name)):
-        causes = [_reverse(scene, address)]
+        causes = [_reverse(cluster, address)]
     elif query and query.namespace:
-        causes = list(dict.fromkeys(_in_namespace(scene, query, type)))
+        causes = list(dict.fromkeys(_in_namespace(cluster, query, type)))
     return causes or [
-        _malformed(scene, name) if answer.rcode == "NXDOMAIN" else _typed(scene, name)
+        _malformed(cluster, name) if answer.rcode == "NXDOMAIN" else _typed(cluster, name)
     ]
 
 
-def _in_namespace(scene: Scene, query: Query, type: str) -> Iterator[Cause]:
-    namespace, inventory = query.namespace, scene.inventory
+def _in_namespace(cluster: Cluster, query: Query, type: str) -> Iterator[Cause]:
+    namespace, inventory = query.namespace, cluster.inventory
     service = inventory.services.get(key(namespace, query.service))
-    if query.kind == "pod" and scene.options.pods == "disabled":
+    if query.kind == "pod" and cluster.options.pods == "disabled":
         message = "pods is disabled, which is the default, so no name under pod exists"
-        yield scene.blame_option("pods-disabled", "pods", message, "set pods verified or insecure")
-    elif not scene.facts.knows("Service", namespace):
+        yield cluster.blame_option(
+            "pods-disabled", "pods", message, "set pods verified or insecure"
+        )
+    elif not cluster.facts.knows("Service", namespace):
         message = f"the Services of namespace {namespace} could not be read"
         yield Cause(
             "not-checked", message, "ask for the right to list them", f"Namespace {namespace}"
         )
-    elif not (service or scene.facts.live) and key(namespace, query.service) in IN_EVERY_CLUSTER:
+    elif not (service or cluster.facts.live) and key(namespace, query.service) in IN_EVERY_CLUSTER:
         message = "a cluster has this Service of its own, but the manifests do not hold it"
         missing = f"Service {namespace}/{query.service}"
         yield Cause("not-checked", message, "ask the live cluster", missing)
     elif namespace not in inventory.namespaces:
-        yield _no_such_namespace(scene, query)
-    elif hidden := hidden_namespace(scene, namespace):
+        yield _no_such_namespace(cluster, query)
+    elif hidden := hidden_namespace(cluster, namespace):
         yield hidden
     elif not query.service:
         return
     elif query.kind == "pod":
-        yield from _pod_record(scene, query, type)
+        yield from _pod_record(cluster, query, type)
     elif service is None:
-        yield _no_such_service(scene, query)
-    elif hidden := hidden_service(scene, service):
+        yield _no_such_service(cluster, query)
+    elif hidden := hidden_service(cluster, service):
         yield hidden
     elif service.is_alias:
-        yield from _alias(scene, service, query, type)
+        yield from _alias(cluster, service, query, type)
     else:
-        yield from service_causes(scene, service, query, type)
+        yield from service_causes(cluster, service, query, type)
 
 
-def hidden_namespace(scene: Scene, namespace: str) -> Cause | None:
-    options, item = scene.options, scene.inventory.namespaces[namespace]
+def hidden_namespace(cluster: Cluster, namespace: str) -> Cause | None:
+    options, item = cluster.options, cluster.inventory.namespaces[namespace]
     if options.namespaces and namespace not in options.namespaces:
         message = f"the Corefile serves only the namespaces {listed(options.namespaces)}"
-        return scene.blame_option("hidden-by-namespaces", "namespaces", message, f"add {namespace}")
+        return cluster.blame_option(
+            "hidden-by-namespaces", "namespaces", message, f"add {namespace}"
+        )
     if not options.namespace_labels.matches(item.metadata.labels):
         message = "the Corefile serves only namespaces with the labels "
         message += f"{options.namespace_labels.text}, which {namespace} lacks"
@@ -79,8 +87,8 @@ def hidden_namespace(scene: Scene, namespace: str) -> Cause | None:
     return None
 
 
-def hidden_service(scene: Scene, item: Object) -> Cause | None:
-    labels = scene.options.labels
+def hidden_service(cluster: Cluster, item: Object) -> Cause | None:
+    labels = cluster.options.labels
     if labels.matches(item.metadata.labels):
         return None
     message = f"the Corefile serves only objects with the labels {labels.text}, "
@@ -89,12 +97,12 @@ def hidden_service(scene: Scene, item: Object) -> Cause | None:
     return blame("hidden-by-labels", item, ("metadata", "labels"), message, fix)
 
 
-def _no_such_namespace(scene: Scene, query: Query) -> Cause:
-    homes = [x.namespace for x in scene.inventory.services.values() if x.name == query.service]
+def _no_such_namespace(cluster: Cluster, query: Query) -> Cause:
+    homes = cluster.facts.homes.get(query.service, [])
     message, fix = f"there is no namespace {query.namespace}", "create it, or correct the name"
-    message += "" if scene.facts.live else " in the manifests"
+    message += "" if cluster.facts.live else " in the manifests"
     if near := nearest(query.namespace, homes) or nearest(
-        query.namespace, scene.inventory.namespaces
+        query.namespace, cluster.inventory.namespaces
     ):
         fix = f"did you mean {near}?"
     elif homes:
@@ -102,9 +110,9 @@ def _no_such_namespace(scene: Scene, query: Query) -> Cause:
     return Cause("no-such-namespace", message, fix, f"Namespace {query.namespace}")
 
 
-def _no_such_service(scene: Scene, query: Query) -> Cause:
-    facts, namespace, name = scene.facts, query.namespace, query.service
-    for pod in scene.inventory.pods_with(namespace, {}):
+def _no_such_service(cluster: Cluster, query: Query) -> Cause:
+    facts, namespace, name = cluster.facts, query.namespace, query.service
+    for pod in facts.under_subdomain.get((namespace, name), ()):
         intended = hostnames.subdomain_of(facts, pod)
         if name in (pod.spec.subdomain, intended):
             if name != intended and (stale := hostnames.stale_pod(facts, pod)):
@@ -113,19 +121,30 @@ def _no_such_service(scene: Scene, query: Query) -> Cause:
                 return hostnames.subdomain_mismatch(facts, pod, service)
             if (owner := facts.owner_of(pod)) and owner.stateful:
                 return hostnames.no_governing_service(owner)
-    services = scene.inventory.services.values()
-    homes = [x.namespace for x in services if x.name == name]
+    homes = facts.homes.get(name, [])
     fixes = []
     if homes:
         fixes.append(_ask_elsewhere(query, homes))
-    named = None if query.endpoint else find_pod(scene, namespace, name, None)
+    named = None if query.endpoint else find_pod(cluster, namespace, name, None)
     if named and (service := hostnames.headless_for(facts, named)):
         fixes.append(f"a pod is named under its Service: ask for {name}.{service.name}")
-    elif near := nearest(name, [x.name for x in services if x.namespace == namespace]):
+    elif near := _near_service(facts, namespace, name):
         fixes.append(f"did you mean {near}?")
     message = f"there is no Service {name} in namespace {namespace}"
     fix = "; or ".join(fixes) or "create the Service, or correct the name"
     return Cause("no-such-service", message, fix, f"Service {namespace}/{name}")
+
+
+def _near_service(facts: Facts, namespace: str, name: str) -> str | None:
+    typos = (x for x in facts.service_names.typos(name) if namespace in facts.homes[x])
+    here = (x for x, homes in facts.homes.items() if namespace in homes)
+    near = next(typos, None)
+    if near is None and (near := nearest(name, here)):
+        # A long release name in front makes any two names look alike.
+        pairs = zip(name.split("-")[:-1], near.split("-")[:-1], strict=False)
+        shared = sum(len(word) + 1 for word, _ in takewhile(lambda x: x[0] == x[1], pairs))
+        return near if nearest(name[shared:], [near[shared:]]) else None
+    return near
 
 
 def _ask_elsewhere(query: Query, homes: list[str]) -> str:
@@ -134,39 +153,41 @@ def _ask_elsewhere(query: Query, homes: list[str]) -> str:
     return f"{query.service} is in namespace {listed(homes)}: ask for {name}"
 
 
-def _alias(scene: Scene, service: Service, query: Query, type: str) -> Iterator[Cause]:
+def _alias(cluster: Cluster, service: Service, query: Query, type: str) -> Iterator[Cause]:
     target = aliases.target_of(service)
     if query.endpoint or query.port or type == "SRV":
         code = "no-such-endpoint" if query.endpoint else "no-such-port"
         message = f"{service.name} is an ExternalName, which has no endpoints or SRV records"
         yield blame(code, service, ("spec", "type"), message, f"ask under {target} itself")
-    elif fault := aliases.form_fault(scene, service):
+    elif fault := aliases.form_fault(cluster, service):
         yield fault
-    elif type in ("A", "AAAA") and (answer := scene.records.lookup(target, type)):
+    elif type in ("A", "AAAA") and (answer := cluster.records.lookup(target, type)):
         if answer.rcode == "NXDOMAIN":
             yield aliases.dangles(service)
-        yield from causes_for(scene, target, type)
+        yield from causes_for(cluster, target, type)
 
 
-def _pod_record(scene: Scene, query: Query, type: str) -> Iterator[Cause]:
+def _pod_record(cluster: Cluster, query: Query, type: str) -> Iterator[Cause]:
     address, namespace = addresses.from_dashed(query.service), query.namespace
     missing = f"Pod {namespace}/{query.service}"
     if address is None:
-        pod = scene.inventory.pods.get(key(namespace, query.service))
+        pod = cluster.inventory.pods.get(key(namespace, query.service))
         example = addresses.dashed(pod.addresses[0]) if pod and pod.addresses else "10-0-0-1"
         message = "a name under pod is a dashed address, not a pod's name"
         yield Cause("no-such-pod", message, f"ask for {example}.{namespace}.pod", missing)
         return
-    pods = [x for x in scene.inventory.pods_with(namespace, {}) if address in x.addresses]
+    pods = [x for x in cluster.inventory.pods_with(namespace, {}) if address in x.addresses]
     running = next((pod for pod in pods if not pod.finished), None)
-    if scene.options.pods == "verified" and not scene.facts.knows("Pod", namespace):
+    if cluster.options.pods == "verified" and not cluster.facts.knows("Pod", namespace):
         message = f"pods is verified, and the pods of namespace {namespace} could not be read"
         yield Cause("not-checked", message, "ask for the right to list them", missing)
-    elif scene.options.pods == "verified" and not running:
+    elif cluster.options.pods == "verified" and not running:
         message = f"pods is verified, and no running pod in {namespace} has the address {address}"
         yield Cause("no-such-pod", message, "ask under the pod's own namespace", missing)
     elif (
-        scene.options.pods == "verified" and running and (hidden := hidden_service(scene, running))
+        cluster.options.pods == "verified"
+        and running
+        and (hidden := hidden_service(cluster, running))
     ):
         yield hidden
     elif type in ("A", "AAAA"):
@@ -174,38 +195,50 @@ def _pod_record(scene: Scene, query: Query, type: str) -> Iterator[Cause]:
         yield Cause("wrong-address-family", f"this name is the address {address}", fix, missing)
 
 
-def _reverse(scene: Scene, address: str) -> Cause:
-    inventory = scene.inventory
+def _reverse(cluster: Cluster, address: str) -> Cause:
+    inventory = cluster.inventory
     pod = next((x for x in inventory.pods.values() if address in x.addresses), None)
     holders = [x for x in inventory.services.values() if address in x.spec.cluster_ips]
     for service in holders or (inventory.selecting(pod) if pod else ()):
-        if hidden := hidden_namespace(scene, service.namespace) or hidden_service(scene, service):
+        if hidden := hidden_namespace(cluster, service.namespace) or hidden_service(
+            cluster, service
+        ):
             return hidden
-        if not scene.options.endpoints:
+        if not cluster.options.endpoints:
             message = "noendpoints is set, so the addresses of pods have no names"
-            return scene.blame_option("hidden-by-noendpoints", "noendpoints", message, "remove it")
+            return cluster.blame_option(
+                "hidden-by-noendpoints", "noendpoints", message, "remove it"
+            )
         if pod and not pod.ready:
             return readiness.not_ready(service, pod)
     if pod:
         message = f"{address} belongs to {pod.name}, which is no endpoint of any Service"
         return blame("no-reverse-record", pod, (), message, "add a Service that selects it")
     message = f"no Service or ready endpoint has the address {address}"
-    fix = "check the address" + ("" if scene.facts.live else ": manifests get made-up ones")
+    fix = "check the address" + ("" if cluster.facts.live else ": manifests get made-up ones")
     return Cause("no-reverse-record", message, fix, f"Address {address}")
 
 
-def _malformed(scene: Scene, name: str) -> Cause:
-    zone = scene.records.zones.match(name) or "."
+def _not_imported(name: str) -> Cause:
+    message = (
+        "the zone is multicluster, and no ServiceImport or ready endpoint of one has this name"
+    )
+    fix = "export the Service from its cluster, and see `kubectl get serviceimports`"
+    return Cause("not-imported", message, fix, f"Name {name}")
+
+
+def _malformed(cluster: Cluster, name: str) -> Cause:
+    zone = cluster.records.zones.match(name) or "."
     labels = names.labels_under(name, zone)
-    services = names.under("svc", scene.options.primary_zone).removesuffix(".")
+    services = names.under("svc", cluster.options.primary_zone).removesuffix(".")
     fix = f"write [POD. | _PORT._PROTOCOL.]SERVICE.NAMESPACE.{services}"
-    if ".".join(labels[-2:]) in scene.inventory.services:
+    if ".".join(labels[-2:]) in cluster.inventory.services:
         fix = f"did you mean {'.'.join(labels)}.{services}?"
     return Cause("malformed-name", "no name in the cluster has this form", fix, f"Name {name}")
 
 
-def _typed(scene: Scene, name: str) -> Cause:
-    answers = ((type, scene.records.lookup(name, type)) for type in _TYPES)
+def _typed(cluster: Cluster, name: str) -> Cause:
+    answers = ((type, cluster.records.lookup(name, type)) for type in _TYPES)
     held = [type for type, answer in answers if answer and answer.records]
     message = "the name exists, but has no record of this type"
     fix = f"ask for {' or '.join(held)}" if held else "ask for the name of a Service under it"

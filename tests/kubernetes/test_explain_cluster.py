@@ -3,7 +3,16 @@
 import pytest
 
 from tests.lab.sandbox import RBAC
-from tests.support.diagnosis import corepy, explain, headless, item, service
+from tests.support.diagnosis import (
+    client,
+    corepy,
+    explain,
+    findings,
+    headless,
+    item,
+    network_policy,
+    service,
+)
 from tests.support.server import eventually, free_port
 
 K3S = """.:53 {
@@ -87,3 +96,32 @@ def test_a_cluster_that_cannot_be_read_is_no_verdict(cluster):
     for kubeconfig in (away, cluster.kubeconfig({"token": "wrong"})):
         ran = corepy("explain", "web", "--kubeconfig", kubeconfig)
         assert (ran.status, ran.out) == (2, "") and "cannot read the cluster" in ran.err
+
+
+def test_the_clients_of_a_live_cluster(cluster, api, namespace):
+    settings = {"envFrom": [{"configMapRef": {"name": "settings"}}]}
+    api.create(service(f"{namespace}/web", selector=None))
+    api.create(item("ConfigMap", f"{namespace}/settings", data={"URL": "http://wbe"}))
+    api.create(client(f"{namespace}/app", container=settings))
+    api.create(client(f"{namespace}/agent", {"URL": "http://web"}, hostNetwork=True))
+    policies = f"/apis/networking.k8s.io/v1/namespaces/{namespace}/networkpolicies"
+    api.call("POST", policies, network_policy("deny"))
+    flags = "--kubeconfig", cluster.admin_kubeconfig, "-n", namespace
+    assert {x["code"]: x["object"] for x in findings(*flags)} == {
+        "unknown-reference": f"ConfigMap {namespace}/settings",
+        "host-network-dns-policy": f"Deployment {namespace}/agent",
+        "dns-egress-blocked": f"NetworkPolicy {namespace}/deny",
+    }
+    assert explain("web", *flags, "--from", "deployment/app")["codes"] == ["dns-egress-blocked"]
+
+
+def test_what_corepy_up_lays_over_the_corefile_counts(private_cluster):
+    api, flags = private_cluster.api, ("--kubeconfig", private_cluster.admin_kubeconfig)
+    overlay = "@main {\nrewrite name shop.test web.default.svc.cluster.local\n}"
+    api.create(service("default/web"))
+    api.create(config_map("coredns", Corefile=K3S))
+    api.create(config_map("corepy-1", overlay=overlay))
+    assert not explain("shop.test", *flags)["resolves"]
+    volumes = [{"name": "corepy", "configMap": {"name": "corepy-1"}}]
+    api.create(client("kube-system/corepy", volumes=volumes))
+    assert explain("shop.test", *flags)["resolves"]

@@ -11,7 +11,6 @@ from corepy import ConfigError
 from corepy.kube.manifests.derive import derive
 from corepy.kube.manifests.files import read_objects
 from corepy.steps import run_at_once
-from corepy_plugins.kubernetes.manifests.fill import for_server
 from tests.support.diagnosis import (
     ROOT,
     corepy,
@@ -147,7 +146,7 @@ def test_damage_gives_a_line_and_never_a_traceback(at, cut, insert):
     except ConfigError as error:
         assert 1 <= error.line <= text.count("\n") + 1
     else:
-        assert list(for_server(inventory))
+        assert inventory.namespaces
 
 
 def test_made_up_addresses_are_distinct_and_outlast_other_edits(tmp_path):

@@ -1,4 +1,4 @@
-"""docs/troubleshooting.md shows real output, and lists every cause."""
+"""docs/troubleshooting.md and docs/lint.md show real output, and list every cause."""
 
 import re
 import shlex
@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.diagnosis import ROOT, corepy
 
-PAGE = (ROOT / "docs/troubleshooting.md").read_text()
+PAGE = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("troubleshooting", "lint"))
 TRANSCRIPTS = dict(re.findall(r"^\$ corepy (.*)\n((?:(?![$`]).*\n)*)", PAGE, re.MULTILINE))
 
 

@@ -120,3 +120,26 @@ def running(ips, ready=True, phase="Running"):
 def pod(key, app, ips, ready=True, phase="Running", **spec):
     status = running(ips, ready, phase)
     return item("Pod", key, labels={"app": app}, spec=pod_spec(**spec), status=status)
+
+
+def findings(*flags):
+    ran = corepy("lint", *flags, "-o", "json")
+    assert ran.status in (0, 1), ran.err
+    return json.loads(ran.out)["findings"]
+
+
+def client(key="app", env=None, container=None, **spec):
+    """A Deployment with these variables, and these fields of its container and its pods."""
+    variables = [{"name": name, "value": value} for name, value in (env or {}).items()]
+    template = pod_spec(**spec)
+    template["containers"][0] |= {"env": variables, **(container or {})}
+    return deployment(key, template)
+
+
+def config_map(key, **data):
+    return item("ConfigMap", key, data=data)
+
+
+def network_policy(key="deny", **spec):
+    spec = {"podSelector": {}, "policyTypes": ["Egress"], **spec}
+    return item("NetworkPolicy", key, "networking.k8s.io/v1", spec=spec)

@@ -17,7 +17,7 @@ from .facts import Facts
 
 
 @dataclass(frozen=True)
-class Scene:
+class Cluster:
     facts: Facts
     records: Records
     """The server's own record code, on a store that holds the facts."""
@@ -36,8 +36,12 @@ class Scene:
     def options(self) -> Options:
         return self.catalog.options
 
+    def is_imported(self, name: str) -> bool:
+        """Whether it is in a zone of ServiceImports, where the cluster's own Services are not."""
+        return self.records.zones.match(name) in self.options.multicluster
+
     def query_for(self, name: str) -> Query | None:
-        zone = self.records.zones.match(name)
+        zone = None if self.is_imported(name) else self.records.zones.match(name)
         return names.parse(name, zone, self.options.zonal) if zone else None
 
     def service_of(self, query: Query | None) -> Service | None:

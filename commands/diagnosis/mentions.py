@@ -1,0 +1,117 @@
+"""The host names in a text: in URLs, before ports, in lists and in connection strings."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+_NAME = r"[a-z0-9_][a-z0-9_.-]{0,252}"
+_TOKEN = re.compile(rf"(?<![\w.-])({_NAME})(?![\w.-])(?::(\d{{2,5}})(?![\w@-]|\.\d))?")
+_LABELS = re.compile(r"(?:_[a-z0-9-]+\._[a-z]+\.)?(?:[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?\.)+")
+_HOST_WORD = (
+    r"host(?:name)?s?|servers?|addr(?:ess)?(?:es|s)?|endpoints?|ur[li]s?|brokers?|seeds?|peers|"
+    r"nodes|service|svc|upstream|data source"
+)
+_IS_HOST_KEY = re.compile(rf"(?:{_HOST_WORD})$", re.IGNORECASE)
+_WORTH_READING = re.compile(
+    rf"://|:\d\d|\.svc|\.local|{_HOST_WORD}|nslookup|nc |-h ", re.IGNORECASE
+)
+# What stands before a host, on its line.
+_SCHEME = re.compile(r"([A-Za-z][\w+.-]*):///?(?:[^\s/@]*@)?(?:[\w.:-]+,)*$")
+_KEY = re.compile(r"""(Data Source|[\w.-]+)["']?\s*[=:]\s*[\["' ]*(?:[\w.:-]+["']?,\s*["']?)*$""")
+_FLAG = re.compile(r"""(?:^|\s)--?([\w.-]+)\s+["']?$""")
+_LOOKS_UP = re.compile(r"\b(?:nslookup|getent a?hosts|nc(?: -\w+(?: \d+)?)*|pg_isready.* -h) +$")
+_LIST = re.compile(r"(?:[\w.:-]+, ?)*")
+_UNKNOWN_BEFORE = re.compile(r"[$%{})*\\]$|\$[({]$|\{\{[^}]*$|<$")
+_UNKNOWN_LABEL = re.compile(r"(?:[})]|\$\w+|%[sd])\.(?=[a-z0-9-]+\.[a-z0-9-]+\.svc\b)")
+_COMMENT = re.compile(r"(?:^|\s)(?:#|//|<!--)|^\s*(?:;|-- |/?\* )")
+_UPSTREAM = re.compile(r"\bupstream\s+([\w.-]+)\s*\{")
+# Names under these keys are compared or put in certificates, and secrets are left alone.
+_NOT_LOOKED_UP = re.compile(
+    r"no_?proxy|image|issuer|audience|origin|cors|allowed|trusted|whitelist|allowlist|suffix|"
+    r"domain|server[_.-]?name|common[_.-]?name|dns[_.-]?names?|alt[_.-]?names?|subj|"
+    r"\bcn=|\bdns(?:\.\d+)? ?[=:]|(?<![a-z])(?:sans?|sni)(?![a-z])|cert[\w.-]*hosts?|"
+    r"(?:password|passwd|secret|token|description|summary)\W*$|\b(?:echo|printf)\b[^;|&=]*$",
+    re.IGNORECASE,
+)
+_SCHEME_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443}
+_NETWORK_SCHEMES = re.compile(
+    r"amqps?|dns|grpcs?|https?|kafka|ldaps?|mariadb|mongodb|mqtts?|mysql|nats|postgres(?:ql)?|"
+    r"rediss?|smtps?|sqlserver|tcp|udp|wss?"
+)
+_NOT_HOSTS = frozenset({"false", "host", "localhost", "none", "null", "true"})
+_CONTEXT = 300
+
+
+@dataclass(frozen=True, slots=True)
+class Mention:
+    host: str
+    port: int | None
+    key: str
+    """The setting that it is the value of."""
+    line: int
+    """In the text, from 0."""
+
+
+def mentions(text: str, key: str = "") -> Iterator[Mention]:
+    """`key` is the name of the whole text, as a variable has one."""
+    if _NOT_LOOKED_UP.search(key):
+        return
+    whole = "\n" not in text.strip()
+    aliases = () if whole else _UPSTREAM.findall(text)  # nginx's own names for its backends
+    for number, line in enumerate(text.split("\n")):
+        if _WORTH_READING.search(line) or (whole and _IS_HOST_KEY.search(key)):
+            if comment := _COMMENT.search(line):
+                line = line[: comment.start()]
+            for found in _in_line(line, key if whole else "", number):
+                if found.host not in aliases or found.port not in (None, 80, 443):
+                    yield found
+
+
+def _in_line(line: str, key: str, number: int) -> Iterator[Mention]:
+    line = _UNKNOWN_LABEL.sub(" ", line)  # Of $(POD).db.shop.svc, the Service can be checked.
+    for token in _TOKEN.finditer(line):
+        host, after = token[1], line[token.end() : token.end() + _CONTEXT]
+        if host in _NOT_HOSTS or not _LABELS.fullmatch(host.removesuffix(".") + "."):
+            continue
+        if host.replace(".", "").isdigit() or after.startswith(("$", "{", "%", "*", "@", "=", "(")):
+            continue
+        port = int(token[2]) if token[2] else None
+        before = line[max(0, token.start() - _CONTEXT) : token.start()]
+        if found := _in_context(host, port, before, after, key):
+            yield Mention(host, found[0], found[1], number)
+
+
+def _in_context(
+    host: str, port: int | None, before: str, after: str, key: str
+) -> tuple[int | None, str] | None:
+    """The port and the key, if the word stands where a host does."""
+    qualified = ".svc." in f"{host}." or host.removesuffix(".").endswith(".cluster.local")
+    if not (port or qualified) and after.startswith(":") and not after.startswith(":$"):
+        return None  # A key or a scheme.
+    scheme = _SCHEME.search(before) if "://" in before else None
+    if _UNKNOWN_BEFORE.search(before[-60:]) or (before.endswith("/") and not scheme):
+        return None
+    if scheme and (scheme[1] == "spiffe" or re.match(r"[^\s/,;]*@", after)):
+        return None  # An identity, or a user's name.
+    lead = (before[: scheme.start()] if scheme else before)[-120:]
+    named = _KEY.search(lead) or _FLAG.search(lead)
+    own_key = named[1] if named else key if _LIST.fullmatch(lead) else ""
+    if scheme and not (port or qualified):
+        words = scheme[1].lower().split("+")
+        is_host = any(map(_NETWORK_SCHEMES.fullmatch, words))
+    else:
+        ends = after[:1] in ("", ",", ";", '"', "'", "]", ":", "\r") or bool(
+            named and after[0] == " " and "=" in named[0]
+        )
+        is_value = ends and not before.endswith("@") and _IS_HOST_KEY.search(own_key)
+        is_host = bool(port or qualified or is_value or _LOOKS_UP.search(lead))
+    if not is_host or _NOT_LOOKED_UP.search(own_key) or _NOT_LOOKED_UP.search(_clause(lead, named)):
+        return None
+    if scheme and not port and not after.startswith(":"):
+        port = _SCHEME_PORTS.get(scheme[1].lower())
+    return port, own_key or key
+
+
+def _clause(lead: str, named: re.Match[str] | None) -> str:
+    """What introduces a host that has no key of its own."""
+    return named[0].partition("=")[0] + "=" if named and "echo" not in lead else lead

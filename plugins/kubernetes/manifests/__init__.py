@@ -1,1 +1,0 @@
-"""Manifests as the source of a store's objects."""
