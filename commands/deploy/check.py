@@ -33,6 +33,7 @@ def check_corefile(
     target: Target, mounts: Mounts, pod: PodFiles, corefile: Corefile
 ) -> Configuration:
     """Errors and warnings name files by their paths on this machine."""
+    refuse_empty(corefile, pod)
     _refuse_foreign_code(corefile, pod)
     port = int(target.flags().port)
     configuration = build_configuration(corefile, pod.corefile, port=port, checking=True)
@@ -42,6 +43,13 @@ def check_corefile(
             raise ConfigError(missing[1], int(missing[2]), f"the pod has no file {path}", fix)
     _check_probes(target, configuration)
     return configuration
+
+
+def refuse_empty(corefile: Corefile, pod: PodFiles) -> None:
+    if not any(block.keys for block in corefile.blocks):
+        raise ConfigError(
+            pod.corefile, 1, "there is no server block", "add one, as in .:53 { ... }"
+        )
 
 
 def _fix_for_missing(mounts: Mounts, path: str) -> str | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from corepy import ConfigError, Configuration, parse_corefile
 from corepy.plugin.overlay import lay_over
 
-from .check import check_corefile
+from .check import check_corefile, refuse_empty
 from .corefile import without_loading
 from .errors import DeployError
 from .mounts import Mounts
@@ -44,7 +44,7 @@ def make_content(
         "    }",
     ]
     lines += ["    " + " ".join(["python", *scripts])] if scripts else []
-    lines += ["}", "@main {", "    ready"]
+    lines += ["}", "@main {", "    ready", *(["    ingress"] if ingress else [])]
     added_at = {}
 
     def add(texts: list[str], indent: str) -> None:
@@ -70,9 +70,13 @@ def _check_syntax(text: str, *, is_block: bool) -> None:
     """On its own, so that a stray brace cannot take in the lines around it."""
     plain = re.sub(r"(?m)^\s*import\s.*", "errors", text)
     try:
-        blocks = parse_corefile("--add", f"{plain}\n" if is_block else f". {{\n{plain}\n}}").blocks
+        parsed = parse_corefile("--add", f"{plain}\n" if is_block else f". {{\n{plain}\n}}")
     except ConfigError as error:
         raise DeployError(f"--add {text!r}: {error.cause}; write it as in a Corefile") from None
+    if parsed.warnings:  # a slip that passes in a whole file
+        cause = parsed.warnings[0].partition(": ")[2].partition(",")[0].partition(";")[0]
+        raise DeployError(f"--add {text!r}: {cause}; write it as in a Corefile")
+    blocks = parsed.blocks
     if not (blocks and all(block.last_line for block in blocks)) or (blocks[1:] and not is_block):
         raise DeployError(f"--add {text!r}: give one directive, or a server block with its braces")
 
@@ -122,6 +126,7 @@ def _check(
 
         try:
             corefile = parse_corefile(pod.corefile, checking=True)
+            refuse_empty(corefile, pod)
             lay_over(corefile, parse_corefile(pod.root + OVERLAY, checking=True))
             configuration = check_corefile(target, mounts, pod, corefile)
         except ConfigError as error:

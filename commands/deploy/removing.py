@@ -1,13 +1,13 @@
 """Work out an uninstall, from the backup and from whatever an install got as far as."""
 
-from corepy import COREDNS_ORDER, ConfigError, Directive, parse_corefile
+from corepy import COREDNS_ORDER, ConfigError, Corefile, Directive, parse_corefile
 
 from .backup import Backup
 from .cluster import Cluster
 from .corefile import without_added_lines, without_directives
 from .mounts import read_mounts
 from .plan import Plan
-from .podfiles import pod_files
+from .podfiles import PodFiles, pod_files
 from .settings import restored, with_settings
 from .state import State, Text, read_state, saved_target
 from .target import Target
@@ -41,24 +41,12 @@ async def _for_coredns(
     text = original if current.replaced else without_added_lines(current.text)
     if target is None:
         return text, []
+    warnings: list[str] = []
     with pod_files(target, await read_mounts(cluster, target)) as pod:
-
-        def unknown(candidate: str) -> list[Directive]:
-            blocks = parse_corefile(pod.corefile, pod.moved(candidate), checking=True).blocks
-            uses = (use for block in blocks for use in block.directives)
-            return [directive for use in uses for directive in _unknown_to_coredns(use)]
-
-        warnings = []
         try:
-            own = [directive for directive in unknown(text) if directive.file == pod.corefile]
-            if own and text != original:
-                text = without_directives(text, own)
-                warnings += [
-                    f"CoreDNS does not have {use.name}, so this line of the Corefile is taken out: "
-                    + " ".join([use.name, *use.args])
-                    for use in own
-                ]
-            imported = [use for use in unknown(text) if use.file != pod.corefile]
+            if text != original:
+                text, warnings = _without_own_lines(pod, text)
+            imported = [use for use in _unknown(_parse(pod, text)) if use.file != pod.corefile]
             warnings += [
                 str(use.error("CoreDNS does not have this", "remove it")) for use in imported
             ]
@@ -68,11 +56,31 @@ async def _for_coredns(
             elif text != original:
                 text = original
                 warnings = [
-                    f"the Corefile was edited since install, and CoreDNS cannot run it "
+                    "the Corefile was edited since install, and CoreDNS cannot run it "
                     f"({error.cause}); the saved one takes its place. The edits are in the change "
                     "shown above"
                 ]
         return text, [pod.as_in_pod(warning) for warning in warnings]
+
+
+def _without_own_lines(pod: PodFiles, text: str) -> tuple[str, list[str]]:
+    corefile = _parse(pod, text)
+    # The parser lets this slip pass, but the lines after it have become one directive's options.
+    if any(w.startswith(f"{pod.corefile}:") and "never closed" in w for w in corefile.warnings):
+        raise ConfigError(pod.corefile, 0, "a { is never closed")
+    own = [use for use in _unknown(corefile) if use.file == pod.corefile]
+    lines = dict.fromkeys(" ".join([use.name, *use.args]) for use in own)
+    notes = [f"CoreDNS cannot run this line of the Corefile, so it goes: {line}" for line in lines]
+    return without_directives(text, own), notes
+
+
+def _parse(pod: PodFiles, text: str) -> Corefile:
+    return parse_corefile(pod.corefile, pod.moved(text), checking=True)
+
+
+def _unknown(corefile: Corefile) -> list[Directive]:
+    uses = (use for block in corefile.blocks for use in block.directives)
+    return [directive for use in uses for directive in _unknown_to_coredns(use)]
 
 
 def _unknown_to_coredns(use: Directive) -> list[Directive]:

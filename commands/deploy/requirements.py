@@ -31,7 +31,7 @@ def _dependencies(name: str, text: str) -> list[str]:
         return ConfigError(name, start, f"this script block {cause}", fix)
 
     body = []
-    for line in lines[start:]:
+    for line in [*lines[start:], ""]:
         if line == _CLOSING:
             break
         if not line.startswith("#"):

@@ -50,11 +50,9 @@ async def _status(cluster: Cluster, flags: argparse.Namespace) -> int:
     say(f"Answering: {names or 'nobody, for no pod is ready'}")
     for target, name in servers:
         if target:
-            how = "corepy install" if target is coredns and installed else name
+            how = "corepy up" if target is corepy else "corepy install" if installed else name
             pods = f"{_ready(target)} of {target.replicas} pods ready"
-            say(
-                f"  {'corepy up' if target is corepy else how}: {target.ref}, {pods}, {_image(target)}"
-            )
+            say(f"  {how}: {target.ref}, {pods}, {_image(target)}")
     if serving := corepy or coredns:
         await _show_corefile(cluster, serving)
     if serving and (corepy or installed):
@@ -136,7 +134,7 @@ async def _show_overrides(cluster: Cluster, target: Target, flags: argparse.Name
 
 def _describe(kind: str, item: Object) -> str:
     conditions = item.get("status", {}).get("conditions", [])
-    active = next((condition for condition in conditions if condition["type"] == "Active"), {})
+    active: Object = next((found for found in conditions if found["type"] == "Active"), {})
     why = active.get("message") or active.get("reason") or "no replica has seen it"
     state = "" if active.get("status") == "True" else f" (not active: {why})"
     ref = Ref(kind, item["metadata"]["namespace"], item["metadata"]["name"])

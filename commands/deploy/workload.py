@@ -16,6 +16,11 @@ from .target import SERVER, Target
 
 _LEAST_MEMORY_MIB = 512
 """CoreDNS's usual limit of 170Mi leaves no room for a plugin's packages."""
+_VARIABLES: list[Object] = [
+    SELF_TEST,
+    {"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
+    {"name": "POD_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}},
+]
 
 
 def digest_of(value: object) -> str:
@@ -50,7 +55,9 @@ def new_deployment(coredns: Target, image: str, files: dict[str, bytes], replica
     conf = OWN_COREFILE if OWN_COREFILE in files else flags.conf
     container.update(name=NAME, image=image, imagePullPolicy="IfNotPresent")
     container["args"] = ["-conf", conf, "-overlay", OVERLAY, "-dns.port", flags.port]
-    container.setdefault("env", []).append(SELF_TEST)
+    named = {variable["name"] for variable in container.setdefault("env", [])}
+    container["env"] += [variable for variable in _VARIABLES if variable["name"] not in named]
+    container.pop("readinessProbe", None)  # see fit_to
     mount = {"name": NAME, "mountPath": FOLDER, "readOnly": True}
     container.setdefault("volumeMounts", []).append(mount)
     if capabilities := added_capabilities(coredns):

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.install.distributions import kubeadm
+from tests.install.kubelet import FATES, running_pods
 from tests.install.site import Site
 from tests.support.cluster import start_cluster
 from tests.support.needs import require
@@ -12,6 +13,16 @@ def swap_cluster(tmp_path_factory):
     require("kubeadm", "namespaces")
     with start_cluster(tmp_path_factory.mktemp("cluster")) as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="module")
+def controlled_cluster(tmp_path_factory):
+    """With the controllers that roll a Deployment out. A pod's image decides how it fares."""
+    require("kubeadm", "namespaces")
+    with start_cluster(tmp_path_factory.mktemp("cluster")) as cluster:
+        cluster.start_controllers("deployment", "replicaset", "garbagecollector")
+        with running_pods(cluster, FATES):
+            yield cluster
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The lab has no kubelet. These play its parts: volumes, and the status of pods."""
+"""For tests without a kubelet, these play its parts: volumes, and the status of pods."""
 
 import contextlib
 import http.client
@@ -16,6 +16,14 @@ def waiting(reason, message):
     return {"containerStatuses": [container | {"state": state}]}
 
 
+UNSCHEDULABLE = {"type": "PodScheduled", "status": "False", "message": "Insufficient memory"}
+FATES = {
+    "corepy:absent": waiting("ImagePullBackOff", "Back-off pulling image"),
+    "corepy:crashes": waiting("CrashLoopBackOff", "back-off 10s \x1b[2J"),
+    "corepy:pending": {"conditions": [UNSCHEDULABLE]},
+}
+
+
 def project_volumes(api, deployment, folder):
     """Write the container's ConfigMap volumes under FOLDER, and map mount points to them."""
     volumes = {volume["name"]: volume["configMap"] for volume in pod_of(deployment)["volumes"]}
@@ -27,6 +35,7 @@ def project_volumes(api, deployment, folder):
         mounts[mount["mountPath"]] = place = folder / mount["name"]
         place.mkdir(parents=True)
         for item in source.get("items") or [{"key": key, "path": key} for key in data]:
+            (place / item["path"]).parent.mkdir(exist_ok=True)
             (place / item["path"]).write_text(data[item["key"]])
     return mounts
 
@@ -44,6 +53,9 @@ def running_pods(cluster, fates):
                     if pod["metadata"]["uid"] in done:
                         continue
                     status = fates.get(pod["spec"]["containers"][-1]["image"], READY)
+                    name = {"name": pod["spec"]["containers"][-1]["name"]}
+                    named = [entry | name for entry in status.get("containerStatuses", [])]
+                    status = status | {"containerStatuses": named}
                     path = sandbox.location(pod | {"apiVersion": "v1", "kind": "Pod"})
                     with contextlib.suppress(http.client.HTTPException):  # it may be gone
                         api.call("PATCH", f"{path}/status", {"status": status})

@@ -1,10 +1,14 @@
-"""A cluster with CoreDNS in it, and the two commands as a user runs them."""
+"""A cluster with CoreDNS in it, and the commands as a user runs them."""
 
+import itertools
 import re
 from pathlib import Path
 from typing import NamedTuple
 
+import pytest
+
 from corepy.cli import main
+from corepy_commands.deploy.cluster import Cluster
 from tests.install.distributions import container_of
 from tests.lab.sandbox import RBAC
 
@@ -17,12 +21,36 @@ COLLECTIONS = (
     "/api/v1/configmaps",
     f"/apis/{RBAC}/v1/clusterroles",
     f"/apis/{RBAC}/v1/clusterrolebindings",
+    "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+    "/apis/coordination.k8s.io/v1/leases",
 )
 
 
 class Outcome(NamedTuple):
     code: int
     text: str
+
+
+class Killed(BaseException):
+    """Nothing in the commands catches this, so nothing is tidied."""
+
+
+def survives(writes, action):
+    """Run ACTION, but kill it when it is about to make one write more than WRITES."""
+    write, made = Cluster.write, itertools.count()
+
+    async def counted(*arguments, dry_run):
+        if not dry_run and next(made) == writes:
+            raise Killed
+        await write(*arguments, dry_run=dry_run)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Cluster, "write", counted)
+        try:
+            action()
+        except Killed:
+            return False
+    return True
 
 
 class Site:
@@ -46,8 +74,14 @@ class Site:
     def uninstall(self):
         return self._succeed("uninstall")
 
-    def _succeed(self, *words):
-        code, text = self.run(*words, "--yes", "--no-wait")
+    def up(self, *flags, image=IMAGE):
+        return self._succeed("up", "--image", image, *flags, waits=True)
+
+    def down(self):
+        return self._succeed("down", waits=True)
+
+    def _succeed(self, *words, waits=False):
+        code, text = self.run(*words, "--yes", *([] if waits else ["--no-wait"]))
         assert code == 0, text
         return text
 

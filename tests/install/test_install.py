@@ -134,6 +134,29 @@ def test_it_warns_of_aks_and_of_a_horizontal_autoscaler(site):
     assert "HorizontalPodAutoscaler dns" in text
 
 
+@pytest.mark.parametrize(
+    ("label", "said", "unsaid"),
+    [("microk8s.io/cluster", "Context", "warning"), ("minikube.k8s.io/name", "RESETS", "MicroK8s")],
+)
+def test_its_warnings_go_by_the_nodes(site, label, said, unsaid):
+    labels = {"addonmanager.kubernetes.io/mode": "Reconcile"}
+    site.api.patch(site.deployment, {"metadata": {"labels": labels}})
+    node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n", "labels": {label: "a"}}}
+    site.api.create(node)
+    text = site.install()
+    site.api.delete(node)
+    assert said in text
+    assert unsaid not in text
+
+
+def test_it_points_a_kubeadm_cluster_to_up(site):
+    site.api.create(marker := config_map("kubeadm-config", {}))
+    text = site.install()
+    site.api.delete(marker)
+    assert "kubeadm init phase addon coredns" in text
+    assert "Use corepy up" in text
+
+
 def test_pods_are_granted_only_while_they_are_needed_and_missing(bare):
     objects = kubeadm()
     objects["ClusterRole"]["rules"][0]["resources"].remove("pods")

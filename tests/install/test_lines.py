@@ -18,6 +18,7 @@ ON_LINES_OF_THEIR_OWN = [
     ". {\n}\n",
     "(s) {\n log\n}\na b {\n import s\n cache {\n  success 9\n }\n} # }\nc {\n import s\n}\n",
     ".:53\nlog\n",
+    ".:53 {\n cache {\n }\n",
     '. {\n  chaos "a\n}\nb"\n}\n',
 ]
 CROWDED = [

@@ -6,28 +6,16 @@ import subprocess
 import pytest
 
 from tests.install.distributions import k3s, kubeadm
-from tests.install.kubelet import running_pods, waiting
 from tests.install.site import EVERYTHING, IMAGE
-from tests.support.cluster import start_cluster
 from tests.support.needs import needs
 from tests.support.server import COREPY, eventually
 
 pytestmark = needs("kubeadm", "namespaces")
 
-UNSCHEDULABLE = {"type": "PodScheduled", "status": "False", "message": "Insufficient memory"}
-FATES = {
-    "corepy:absent": waiting("ImagePullBackOff", "Back-off pulling image"),
-    "corepy:crashes": waiting("CrashLoopBackOff", "back-off 10s \x1b[2J"),
-    "corepy:pending": {"conditions": [UNSCHEDULABLE]},
-}
 
-
-@pytest.fixture(scope="module")
-def swap_cluster(tmp_path_factory):
-    with start_cluster(tmp_path_factory.mktemp("cluster")) as cluster:
-        cluster.start_controllers("deployment", "replicaset")
-        with running_pods(cluster, FATES):
-            yield cluster
+@pytest.fixture
+def swap_cluster(controlled_cluster):
+    return controlled_cluster
 
 
 def images(site):

@@ -1,37 +1,18 @@
-import itertools
+import copy
+import io
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
 
-from corepy_commands.deploy.cluster import Cluster
-from tests.install.distributions import config_map, k3s, kubeadm
-from tests.install.site import EVERYTHING, HELLO, IMAGE
+from tests.install.distributions import config_map, container_of, k3s, kubeadm
+from tests.install.site import EVERYTHING, HELLO, IMAGE, survives
+from tests.lab.sandbox import location
+from tests.support.server import COREPY
 
 VERSION_1 = Path(__file__).with_name("installed-v1.yaml")
-
-
-class Killed(BaseException):
-    """Nothing in the commands catches this, so nothing is tidied."""
-
-
-def survives(writes, action):
-    """Run ACTION, but kill it when it is about to make one write more than WRITES."""
-    write, made = Cluster.write, itertools.count()
-
-    async def counted(*arguments, dry_run):
-        if not dry_run and next(made) == writes:
-            raise Killed
-        await write(*arguments, dry_run=dry_run)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Cluster, "write", counted)
-        try:
-            action()
-        except Killed:
-            return False
-    return True
 
 
 @pytest.mark.parametrize("distribution", [kubeadm, k3s])
@@ -81,15 +62,71 @@ def test_edits_made_since_the_install_stay(site):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("errors", "hello 192.0.2.7"), ("ttl 30", "explain"), ("ready", "ready {")]
+    ("anchor", "line"),
+    [
+        ("    loop\n", "    hello 192.0.2.7\n"),
+        ("    loop\n", '    faults { # }\n  "}" {\n a\n }\n    }\n'),
+        ("       ttl 30\n", "       explain\n"),
+    ],
 )
-def test_an_edit_that_coredns_cannot_run_is_shown_and_undone(site, old, new):
+def test_a_line_that_only_corepy_knows_goes_and_other_edits_stay(site, anchor, line):
+    edited = site.corefile.replace("errors", "log")
     site.install(*EVERYTHING)
-    site.corefile = site.corefile.replace(old, new)
+    site.corefile = site.corefile.replace("errors", "log").replace(anchor, anchor + line)
+    assert f"so it goes: {line.split()[0]}" in site.uninstall()
+    assert site.corefile == edited
+
+
+def test_such_a_line_may_share_its_line_with_the_blocks_braces(site):
+    corefile = site.corefile
+    site.install(*EVERYTHING)
+    site.corefile += "a.test { hello 192.0.2.7 }\n"
+    site.uninstall()
+    assert site.corefile == corefile + "a.test { }\n"
+
+
+@pytest.mark.parametrize("new", ["ready {", 'ready "'])
+def test_a_damaged_corefile_is_shown_and_gives_way_to_the_saved_one(site, new):
+    site.install(*EVERYTHING)
+    site.corefile = site.corefile.replace("ready", new)
     text = site.uninstall()
     assert new in text
     assert "the saved one takes its place" in text
     assert site.snapshot() == site.original
+
+
+def test_it_does_not_act_on_what_it_read_before_someone_elses_install(site, monkeypatch):
+    site.install()
+
+    class Slow(io.StringIO):
+        def readline(self):
+            flags = ["--image", IMAGE, "--control", "--yes", "--no-wait"]
+            subprocess.run(
+                [*COREPY, "install", "--kubeconfig", site.kubeconfig, *flags], check=True
+            )
+            self.theirs = site.snapshot()
+            return "y\n"
+
+    monkeypatch.setattr("sys.stdin", answer := Slow())
+    code, text = site.run("uninstall", "--no-wait")
+    assert (code, site.snapshot()) == (1, answer.theirs)
+    assert "edited meanwhile" in text
+    site.uninstall()
+    assert site.snapshot() == site.original
+
+
+@pytest.mark.parametrize("keeps_annotations", [True, False])
+@pytest.mark.parametrize("installs_again", [True, False])
+def test_an_upgrade_of_coredns_is_not_undone(site, keeps_annotations, installs_again):
+    site.install("--control")
+    upgraded = site.deployment if keeps_annotations else copy.deepcopy(site.objects["Deployment"])
+    container_of(upgraded)["image"] = newer = "registry.k8s.io/coredns/coredns:v1.99.0"
+    site.api.call("PUT", location(upgraded), upgraded)
+    if installs_again:
+        site.install("--control", image="corepy:next")
+    site.uninstall()
+    assert (site.container["image"], site.deployment["spec"]["replicas"]) == (newer, 2)
+    assert "corepy" not in json.dumps(list(site.snapshot().values()))
 
 
 def test_an_import_that_coredns_cannot_run_is_named(bare):

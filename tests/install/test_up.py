@@ -1,0 +1,252 @@
+"""`up`, `status` and `down` against a real API server and its controllers. See also tests/node."""
+
+import io
+import json
+import signal
+import subprocess
+import time
+
+import pytest
+
+from corepy_commands.deploy import lease
+from tests.install.distributions import config_map, container_of, helm, k3s, kubeadm, pod_of
+from tests.install.kubelet import project_volumes
+from tests.install.site import EVERYTHING, HELLO, IMAGE, survives
+from tests.support.server import COREPY, eventually
+
+WITH_HELLO = ("--plugin", HELLO, "--add", "hello 192.0.2.7")
+
+
+@pytest.fixture
+def swap_cluster(controlled_cluster):
+    return controlled_cluster
+
+
+def corepy(site):
+    namespace = site.objects["Deployment"]["metadata"]["namespace"]
+    return site.api.call("GET", f"/apis/apps/v1/namespaces/{namespace}/deployments/corepy")
+
+
+def answering(site):
+    """The images of the ready pods that the DNS Service would select."""
+    labels = site.objects["Deployment"]["spec"]["selector"]["matchLabels"]
+    return [
+        pod["spec"]["containers"][-1]["image"]
+        for pod in site.api.call("GET", "/api/v1/pods")["items"]
+        if labels.items() <= pod["metadata"]["labels"].items()
+        and {"Ready": "True"}
+        in [{c["type"]: c["status"]} for c in pod["status"].get("conditions", [])]
+    ]
+
+
+def start(site, command, *flags):
+    words = [*COREPY, command, "--kubeconfig", site.kubeconfig, "--yes", *flags]
+    return subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+@pytest.mark.parametrize(("distribution", "replicas"), [(kubeadm, 2), (k3s, 1), (helm, 2)])
+def test_there_and_back(bare, distribution, replicas, tmp_path):
+    bare.deploy(distribution())
+    corefile, template = bare.corefile, bare.deployment["spec"]["template"]
+    assert "no line uses" not in bare.up(*WITH_HELLO)
+    assert answering(bare) == [IMAGE] * replicas
+    assert (bare.corefile, bare.deployment["spec"]["template"]) == (corefile, template)
+    ours = corepy(bare)
+    assert "k8s-app" not in ours["metadata"]["labels"]
+    assert ("lifecycle" in container_of(ours)) == (distribution is k3s)  # it has no lameduck
+    mounts = project_volumes(bare.api, ours, tmp_path)
+    assert (mounts["/etc/coredns"] / "Corefile").read_text() == corefile
+    assert (mounts["/etc/corepy"] / "plugins/hello.py").read_text() == HELLO.read_text()
+    assert "hello 192.0.2.7" in (mounts["/etc/corepy"] / "overlay").read_text()
+    first = bare.snapshot()
+    assert "nothing to change" in bare.up(*WITH_HELLO)
+    assert bare.snapshot() == first
+    bare.down()
+    assert bare.snapshot() == bare.original
+    assert answering(bare) == [container_of(bare.deployment)["image"]] * replicas
+
+
+def test_each_run_describes_the_whole_result_and_a_failed_one_changes_nothing(site):
+    code, text = site.run("up", "--yes", "--image", "corepy:absent")
+    assert (code, site.snapshot()) == (1, site.original)
+    assert "ImagePullBackOff" in text
+    site.up()
+    plain = site.snapshot()
+    assert "turn it on with --add hello" in site.up("--plugin", HELLO, "--replicas", 3)
+    assert (len(site.snapshot()), answering(site)) == (len(plain), [IMAGE] * 3)
+    site.up()
+    assert site.snapshot() == plain
+    code, text = site.run("up", "--yes", "--image", "corepy:crashes", *WITH_HELLO)
+    assert (code, site.snapshot(), answering(site)) == (1, plain, [IMAGE] * 2)
+    assert "back-off 10s" in text
+
+
+def test_it_asks_first_and_a_dry_run_changes_nothing(site, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO("n\n"))
+    code, text = site.run("up", "--image", IMAGE)
+    assert (code, "of the context test? [y/N]" in text) == (1, True)
+    code, text = site.run("up", "--dry-run", *WITH_HELLO)
+    assert (code, site.snapshot()) == (0, site.original)
+    for part in ("image: localhost/corepy:", "hello 192.0.2.7", "+  replicas: 0", "ingress"):
+        assert part in text
+    assert "ingress" not in site.run("up", "--dry-run", "--no-ingress").text
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--add", "lgo"], "--add 'lgo': unknown directive"),
+        (["--add", "log }"], "--add 'log }': this } closes nothing"),
+        (["--add", "cache {"], "--add 'cache {': this { is never closed"),
+        (["--add", "a.test:53"], "a server block with its braces"),
+        (["--add", "hello", "--plugin", HELLO], "--add 'hello': hello: argument 1 is missing"),
+        (["--add", "python /tmp/other.py"], "give it with --plugin"),
+    ],
+)
+def test_a_bad_line_is_named_before_anything_changes(site, flags, cause):
+    code, text = site.run("up", "--yes", "--image", IMAGE, *flags)
+    assert (code, site.snapshot()) == (1, site.original)
+    assert cause in text
+
+
+def test_a_plugins_packages_need_not_be_on_this_machine(site, tmp_path):
+    plugin = tmp_path / "hello.py"
+    plugin.write_text("import not_installed\n" + HELLO.read_text())
+    flags = "--dry-run", "--plugin", plugin, "--add", "hello 192.0.2.7"
+    code, text = site.run("up", *flags)
+    assert (code, f"{plugin}:1: ModuleNotFoundError" in text) == (1, True)
+    plugin.write_text(
+        '# /// script\n# dependencies = ["not-installed"]\n# ///\n' + plugin.read_text()
+    )
+    code, text = site.run("up", *flags)
+    assert (code, text.count("warning"), "first tried in the pods" in text) == (0, 1, True), text
+
+
+def test_a_corefile_of_ones_own_leaves_the_clusters_alone(site, tmp_path):
+    corefile = site.corefile
+    (tmp_path / "Corefile").write_text(corefile.replace("ready", "ready :9\nlog"), newline="\r\n")
+    site.up("--corefile", tmp_path / "Corefile")
+    container = container_of(corepy(site))
+    assert container["args"][:2] == ["-conf", "/etc/corepy/Corefile"]
+    assert (container["readinessProbe"]["httpGet"]["port"], site.corefile) == (9, corefile)
+    assert "given with --corefile" in site.run("status").text
+
+
+def test_either_may_be_killed_after_any_write(site):
+    eventually(lambda: answering(site), 60)
+    for action in (site.up, site.down):
+        kills = 0
+        while not survives(1, action):
+            assert answering(site)
+            kills += 1
+        assert kills >= 8
+    assert site.snapshot() == site.original
+    for writes in (1, 8):
+        assert not survives(writes, site.up)
+        site.down()
+        assert site.snapshot() == site.original
+
+
+def test_down_follows_a_killed_up_and_waits_out_its_lock(site, monkeypatch):
+    with start(site, "up", "--image", "corepy:pending") as process:
+        eventually(
+            lambda: any(key[0::2] == ("deployments", "corepy") for key in site.snapshot()), 60
+        )
+        process.kill()
+    monkeypatch.setattr(lease, "DURATION", 1)
+    assert f"Waiting for corepy up (process {process.pid}" in site.down()
+    assert site.snapshot() == site.original
+
+
+def test_a_run_that_lost_its_lock_writes_no_more(site, monkeypatch):
+    monkeypatch.setenv("COREPY_ROLLOUT_TIMEOUT", "5s")
+    with start(site, "up", "--image", "corepy:pending") as process:
+        try:
+            eventually(lambda: ("deployments", "kube-system", "corepy") in site.snapshot(), 60)
+            process.send_signal(signal.SIGSTOP)
+            monkeypatch.setattr(lease, "DURATION", 3)
+            monkeypatch.delenv("COREPY_ROLLOUT_TIMEOUT")
+            site.up()
+            after = site.snapshot()
+        finally:
+            process.send_signal(signal.SIGCONT)
+        assert "took over meanwhile" in process.communicate()[0]
+    assert (process.returncode, site.snapshot()) == (1, after)
+
+
+def test_runs_at_the_same_time_take_turns(site):
+    def together(*commands):
+        processes = [start(site, *words) for words in commands]
+        while any(process.poll() is None for process in processes):
+            assert answering(site)
+            time.sleep(0.1)
+        texts = [process.communicate()[0] for process in processes]
+        assert [process.returncode for process in processes] == [0, 0], texts
+
+    eventually(lambda: answering(site), 60)
+    together(["up", "--image", "corepy:a"], ["up", "--image", "corepy:b", "--add", "log"])
+    assert answering(site) in (["corepy:a"] * 2, ["corepy:b"] * 2)
+    together(["down"], ["up", "--image", IMAGE])
+    together(["down"], ["down"])
+    assert site.snapshot() == site.original
+
+
+def test_it_takes_over_from_an_install_but_only_with_pods_that_work(site):
+    corefile = site.corefile.replace("errors", "log")
+    site.corefile = corefile
+    original = site.snapshot()
+    assert site.run("install", "--image", "corepy:old", "--yes", *EVERYTHING).code == 0
+    assert "corepy install: Deployment kube-system/coredns" in site.run("status").text
+    installed = site.snapshot()
+    assert site.run("up", "--yes", "--image", "corepy:crashes").code == 1
+    assert site.snapshot() == installed
+    site.up()
+    assert (answering(site), site.corefile) == ([IMAGE] * 2, corefile)
+    assert container_of(corepy(site))["args"][1] == "/etc/coredns/Corefile"
+    assert "corepy down first" in site.refusal()
+    site.down()
+    assert site.snapshot() == original
+
+
+def test_down_leaves_corepy_if_coredns_cannot_come_back(site):
+    site.up()
+    broken = site.deployment
+    container_of(broken)["image"] = "corepy:crashes"
+    site.api.patch(broken, {"spec": {"template": {"spec": pod_of(broken)}}})
+    before = site.snapshot()
+    code, text = site.run("down", "--yes")
+    assert (code, site.snapshot(), answering(site)) == (1, before, [IMAGE] * 2)
+    assert "corepy stays" in text
+    site.api.delete(broken)
+    code, text = site.run("down", "--yes")
+    assert (code, answering(site), "would have no DNS" in text) == (1, [IMAGE] * 2, True)
+
+
+def test_status_says_who_answers_and_what_is_overridden(site):
+    eventually(lambda: site.deployment["status"].get("readyReplicas"), 60)
+    assert "Answering: CoreDNS\n" in site.run("status").text
+    site.up(*WITH_HELLO)
+    metadata = {"name": "slow", "namespace": "default"}
+    fault = {"apiVersion": "corepy.test/v1", "kind": "DNSFault", "metadata": metadata}
+    fault["spec"] = {"name": "db.*", "delay": "2s"}
+    site.api.call("POST", "/apis/corepy.test/v1/namespaces/default/dnsfaults", fault)
+    code, text = site.run("status")
+    assert (code, "warning" in text) == (0, False)
+    for part in ("Answering: corepy\n", "kube-system/coredns, key Corefile", "files: hello.py"):
+        assert part in text
+    assert 'DNSFault default/slow: {"delay": "2s", "name": "db.*"} (not active' in text
+    site.api.patch(site.deployment, {"spec": {"replicas": 3}})
+    eventually(lambda: site.deployment["status"].get("readyReplicas"), 60)
+    text = site.run("status").text
+    assert "Answering: corepy and CoreDNS" in text
+    assert "CoreDNS runs beside corepy" in text
+    site.up()
+    site.down()
+    assert site.deployment["spec"]["replicas"] == 3
+
+
+def test_a_newer_record_stops_every_command(site):
+    site.api.create(config_map("corepy-up", {"state.json": json.dumps({"version": 2})}))
+    for words in (["up", "--yes", "--image", IMAGE], ["down", "--yes"], ["status"]):
+        code, text = site.run(*words)
+        assert (code, "format version 2, and this corepy reads up to 1" in text) == (1, True)
