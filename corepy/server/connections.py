@@ -14,7 +14,11 @@ MAX_BYTES = 16 << 20
 MIN_RUNNING, MAX_RUNNING = 4, 128
 """Queries of one connection, with no room for their replies and with plenty. Others wait."""
 WRITE_BUFFER = 32 * 1024
-_ROOM_FOR_REPLIES = MAX_BYTES * 3 // 4
+TURN_BYTES = 128 * 1024
+"""After replies of this size, a connection waits for the loop's next turn, so others get theirs."""
+QUERY_BYTES, UNKNOWN_REPLY_BYTES = 512, 16 * 1024
+"""What counts against that for any query, and for a connection's first replies that come later."""
+_ROOM_FOR_REPLIES = MAX_BYTES // 2
 _READ_SIZE = 16 * 1024
 _SWEEP_SECONDS = 0.25
 _CLOSED = Counter(

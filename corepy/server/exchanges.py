@@ -1,5 +1,6 @@
 """The queries of a connection on which each has a stream of its own, as in HTTP/2 and QUIC."""
 
+import asyncio
 from collections.abc import Iterable
 from time import monotonic
 from typing import Protocol
@@ -7,7 +8,7 @@ from typing import Protocol
 from ..plugin.trace import Peer
 from ..wire.codes import HEADER_SIZE, QR, RCODES
 from .binding import LocalAddress
-from .connections import Connection
+from .connections import QUERY_BYTES, TURN_BYTES, UNKNOWN_REPLY_BYTES, Connection
 
 _ENTRY_OVERHEAD = 200
 
@@ -31,6 +32,7 @@ class QueryQueue:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._waiting: dict[Exchange, bytes] = {}
+        self._work = 0
         self.size = 0
         """The bytes that wait."""
 
@@ -57,19 +59,29 @@ class QueryQueue:
     def run(self) -> None:
         connection = self._connection
         while self._waiting and connection.running < connection.allowance():
-            if connection.is_stalled():
+            if self._work > TURN_BYTES or connection.is_stalled():
                 return
             exchange, query = next(iter(self._waiting.items()))
             self.cancel(exchange)
             client, connection.active = _Client(connection, exchange), monotonic()
             receive = connection.group.pipeline.receive
             reply = receive(query, connection.peer, connection.local, client)
+            size = (
+                (connection.largest_reply or UNKNOWN_REPLY_BYTES) if reply is None else len(reply)
+            )
+            self._work += QUERY_BYTES + size
+            if self._work > TURN_BYTES:
+                asyncio.get_running_loop().call_soon(self._next_turn)
             if reply is None:
                 connection.running += 1
             elif len(reply) == HEADER_SIZE and reply[3] & 0xF == RCODES["FORMERR"]:
                 exchange.reject()
             else:
                 exchange.answer(reply)
+
+    def _next_turn(self) -> None:
+        self._work = 0
+        self._connection.go_on()
 
 
 class _Client:

@@ -1,12 +1,20 @@
 """Pipelined queries, each behind its length, as TCP and TLS carry them."""
 
+import asyncio
 import ssl
 from collections.abc import Iterable
 from time import monotonic
 
 from ..plugin.trace import Peer
 from .binding import LocalAddress
-from .connections import MIN_RUNNING, WRITE_BUFFER, ConnectionGroup
+from .connections import (
+    MIN_RUNNING,
+    QUERY_BYTES,
+    TURN_BYTES,
+    UNKNOWN_REPLY_BYTES,
+    WRITE_BUFFER,
+    ConnectionGroup,
+)
 from .stream import StreamConnection
 
 MAX_CONNECTIONS = 2000
@@ -19,7 +27,7 @@ class TcpConnection(StreamConnection):
         self._receive = group.pipeline.receive
         self._queries_left = self._max_queries = self.binding.router.timeouts.max_queries or -1
         self._unread = b""
-        self._held_back = False
+        self._held_back = self._yielding = False
 
     def buffered(self) -> int:
         return StreamConnection.buffered(self) + len(self._unread)
@@ -37,7 +45,7 @@ class TcpConnection(StreamConnection):
     def take(self, data: bytes) -> None:
         buffer = self._unread + data if self._unread else data
         receive, peer, local = self._receive, self.peer, self.local
-        at, size, out, out_size, allowed = 0, len(buffer), [], 0, MIN_RUNNING
+        at, size, out, out_size, work, allowed = 0, len(buffer), [], 0, 0, MIN_RUNNING
         while at + 2 <= size:
             if not self._queries_left:
                 at = size
@@ -48,18 +56,19 @@ class TcpConnection(StreamConnection):
                 return
             if at + 2 + length > size:
                 break
-            if self.stalled or (
-                self.running >= allowed and self.running >= (allowed := self.allowance())
-            ):
-                self._held_back = True
-                self.read_on(False)
+            if self.running >= allowed:
+                allowed = self.allowance()
+            if self.running >= allowed or self.stalled or work > TURN_BYTES:
+                self._hold_back(until_next_turn=work > TURN_BYTES)
                 break
             at += 2 + length
             self._queries_left -= 1
             reply = receive(buffer[at - length : at], peer, local, self)
             if reply is None:
                 self.running += 1
+                work += QUERY_BYTES + (self.largest_reply or UNKNOWN_REPLY_BYTES)
             elif reply:
+                work += QUERY_BYTES + len(reply)
                 out.append(len(reply).to_bytes(2) + reply)
                 out_size += len(reply)
                 if out_size > WRITE_BUFFER:
@@ -76,19 +85,30 @@ class TcpConnection(StreamConnection):
         elif at < size or self.running > 1 or self.stalled or out_size > 4096:
             self.account()
 
+    def _hold_back(self, until_next_turn: bool) -> None:
+        self._held_back, self._yielding = True, until_next_turn
+        self.read_on(False)
+        if until_next_turn:
+            asyncio.get_running_loop().call_soon(self._next_turn)
+
+    def _next_turn(self) -> None:
+        self._yielding = False
+        self.go_on()
+
     def proceed(self) -> None:
-        if not self._held_back:
-            self.read_on(True)
-        elif self.running <= self.allowance() // 2:
+        if self._held_back and not self._yielding and self.running < self.allowance():
             self._held_back = False
-            self.read_on(True)
             self.take(b"")
+        if not (self._held_back or self.stalled):
+            self.read_on(True)
 
     def deliver(self, packet: bytes, peer: Peer, local: LocalAddress) -> None:
         self.finish_query(packet)
         if packet:
             self.write(len(packet).to_bytes(2) + packet)
-        if self._held_back or self.ending or self.claimed or len(packet) > 4096:
+        if self._held_back and not self._yielding:
+            self._hold_back(until_next_turn=True)  # one look at the rest serves this turn's replies
+        if self.ending or self.claimed or len(packet) > 4096:
             self.go_on()
 
     async def deliver_stream(self, packets: Iterable[bytes]) -> None:

@@ -129,7 +129,11 @@ class GrpcConnection(StreamConnection):
         self._queries.clear()
         if grpc := self._grpc:
             self._grpc = None
+            # The errors that end its tasks would form cycles, which keep the replies in memory.
+            for stream in grpc.processor.streams.values():
+                stream.wrapper = None
             grpc.connection_lost(None)
+            vars(grpc.handler).clear()
             self._bounds.release()
             del self._h2, self._bounds
 

@@ -5,6 +5,7 @@ import http.client
 import socket
 import ssl
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 import dns.message
 import dns.query
@@ -101,12 +102,15 @@ class Encrypted(Process):
         return grpc.secure_channel(f"ipv4:{HOST}:{self.port_of['grpc']}", trust, options)
 
     @asynccontextmanager
-    async def quic(self):
+    async def quic(self, first=b""):
+        """`first` is put before each datagram."""
         configuration = QuicConfiguration(alpn_protocols=["doq"], server_name="dns.test")
         configuration.load_verify_locations(self.ca)
         transport, client = await asyncio.get_running_loop().create_datagram_endpoint(
             lambda: QuicClient(QuicConnection(configuration=configuration)), (HOST, 0)
         )
+        sendto = transport.sendto
+        client.connection_made(SimpleNamespace(sendto=lambda data, to: sendto(first + data, to)))
         try:
             client.connect((HOST, self.port_of["quic"]))
             await asyncio.wait_for(client.wait_connected(), 20)
