@@ -11,6 +11,7 @@ from .corefile.errors import ConfigError, suggest
 from .corefile.values import parse_integer
 from .plugin.base import Configuration, Host
 from .plugin.loader import load_configuration
+from .plugin.overlay import load_with_overlay
 from .plugin.registry import installed_plugins, origin_of, registered
 from .report.logs import log_to_stdout, printable
 from .report.output import STDOUT
@@ -76,6 +77,9 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     add_corefile_flags(parser)
+    parser.add_argument(
+        "-overlay", "--overlay", metavar="FILE", help="lay this file's lines over the Corefile"
+    )
     parser.add_argument("-pidfile", "--pidfile", metavar="FILE", help="write the process id here")
     for flag, meaning in {
         "plugins": "list the plugins, also those that the Corefile loads, and exit",
@@ -101,6 +105,8 @@ def _run_server(flags: argparse.Namespace) -> int:
         text = _WITHOUT_COREFILE
 
     def load(host: Host) -> Configuration:
+        if flags.overlay:
+            return load_with_overlay(path, text, flags.overlay, port=flags.port, host=host)
         return load_configuration(path, text, port=flags.port, host=host)
 
     log_to_stdout()

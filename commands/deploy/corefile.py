@@ -87,8 +87,8 @@ def _is(path: str, text: str, index: int, shape: list[list[str]]) -> bool:
 def _insertions(lines: list[str], block: ServerBlock, added: str) -> Iterator[str]:
     """Places at the block's end. Only the parser can tell which } is not in a quote or comment."""
     if not block.last_line:
-        for closing in ([], [f"}}{MARK}"]):  # a block may lack its last }, which it then needs
-            yield "\n".join([*(lines if lines[-1] else lines[:-1]), added, *closing, ""])
+        for end in ([], [f"}}{MARK}"]):  # a block may lack its last }, which it then needs
+            yield "\n".join([*(lines if lines[-1] else lines[:-1]), added, *end, ""])
         return
     above, (closing, *below) = lines[: block.last_line - 1], lines[block.last_line - 1 :]
     for brace in re.finditer("}", closing):
