@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass
 class Timeouts:
-    """Seconds that a TCP client may take."""
+    """Seconds that a client with a connection may take."""
 
     read: float = 2
     """To send its first query, or the rest of one that it began."""
