@@ -65,7 +65,9 @@ def _evidence(server: Server, name: str, step: Step, steps: list[Step]) -> _Evid
         # Another plugin kept the name from the cluster's records.
         held = server.cluster_of(step.name)
         exists = held and held.service_of(held.query_for(step.name))
-        return _Evidence.KNOWN_SERVICE if exists else _Evidence.TAKEN_BY_COREFILE
+        if exists:
+            return _Evidence.KNOWN_SERVICE
+        return _Evidence.OWN_ZONE if step.plugin in step.notes else _Evidence.TAKEN_BY_COREFILE
     if cluster.is_imported(step.seen_as[0]):
         return _Evidence.TAKEN_BY_COREFILE
     query = cluster.query_for(step.seen_as[0])
