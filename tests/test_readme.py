@@ -34,14 +34,12 @@ async def test_the_plugin_answers(tmp_path):
         assert (await server.ask("hello.test")).values == ["192.0.2.1"]
 
 
-def test_the_test_passes(dns):
-    def run_the_code_under_test(nameserver):
-        assert nameserver == (dns.host, dns.port)
-        assert dns.ask("db.example.com").rcode == "SERVFAIL"
-
-    module = {"run_the_code_under_test": run_the_code_under_test}
+def test_the_test_passes(dns, monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")  # a proxy would look the name up in the client's place
+    module = {}
     exec(fenced(README, "py")[0], module)
     module["test_an_outage"](dns)
+    assert {query.rcode for query in dns.queries()} == {"SERVFAIL"}
 
 
 def test_a_wheel_holds_every_module(tmp_path):
