@@ -9,30 +9,65 @@ import uvloop
 
 from ..corefile.directive import Directive
 from ..corefile.errors import ConfigError
-from ..corefile.parser import parse_corefile
+from ..corefile.parser import Corefile, parse_corefile
 from ..corefile.values import format_address
-from ..plugin.base import Configuration, Host
+from ..plugin.base import Block, Configuration, Host
 from ..plugin.loader import build_configuration
+from ..plugin.transport import PLAIN
 from ..report.logs import log_to_stdout
 from ..report.output import STDOUT
 from ..server.lifecycle import Server
 
 LOOPBACK = "127.0.0.1"
+_ACCESS = ("token_file", "allow_host")
+
+
+def put_under_control(corefile: Corefile, *more: Directive) -> None:
+    """Give each block `control`, with these further options, on a free port of loopback."""
+    for source in corefile.blocks:
+        given = [directive for directive in source.directives if directive.name == "control"]
+        kept = [o for directive in given for o in directive.options if o.name not in _ACCESS]
+        options = {option.name: option for option in (*kept, *more)}.values()
+        control = Directive("control", [f"{LOOPBACK}:0"], list(options), source.file, source.line)
+        source.directives = [d for d in source.directives if d not in given] + [control]
+
+
+def move_to_port(blocks: list[Block], new: int) -> list[Block]:
+    """Serve there what was on port 53 or on the first port of plain DNS. Returns those blocks."""
+    plain = [(b, at) for b in blocks for at, scheme in enumerate(b.schemes) if scheme == PLAIN]
+    old = {53, *(block.keys[at][1] for block, at in plain[:1])}
+    moved = []
+    for block, at in plain:
+        zone, port = block.keys[at]
+        if port in old:
+            block.keys[at] = zone, new
+            moved.append(block)
+    return moved
+
+
+def control_address(host: Host) -> str:
+    assert host.configuration
+    return format_address(*host.configuration.blocks[0].plugin("control").address)
+
+
+async def serve_until_exit(server: Server) -> None:
+    host = server.host
+    while not host.exit_wanted:
+        await host.woken.wait()
+        host.woken.clear()
+        if host.reload_wanted:
+            host.reload_wanted = False
+            await server.reload()
 
 
 def load(text: str, host: Host) -> Configuration:
     """The Corefile, with `control` in every block, on loopback and on a port that is free."""
     path = Path("Corefile")
     corefile = parse_corefile(path, text)
-    for source in corefile.blocks:
-        given = [directive for directive in source.directives if directive.name == "control"]
-        journal = [o for directive in given for o in directive.options if o.name == "journal"]
-        control = Directive("control", [f"{LOOPBACK}:0"], journal, source.file, source.line)
-        source.directives = [d for d in source.directives if d not in given] + [control]
+    put_under_control(corefile)
     configuration = build_configuration(corefile, path, host=host)
-    moved = (53, configuration.blocks[0].keys[0][1])
+    move_to_port(configuration.blocks, 0)
     for block in configuration.blocks:
-        block.keys = [(zone, 0 if port in moved else port) for zone, port in block.keys]
         block.addresses = block.addresses or [LOOPBACK]
     return configuration
 
@@ -42,19 +77,12 @@ async def serve(text: str, report: int) -> None:
     host = server.host
     await server.start()
     try:
-        assert host.configuration
         binding = next(iter(server.bindings.values()))
-        control = format_address(*host.configuration.blocks[0].plugin("control").address)
         with open(report, "w") as parent:
-            json.dump([binding.host, binding.port, control], parent)
+            json.dump([binding.host, binding.port, control_address(host)], parent)
         # The input also closes if the test run is killed, so no server is left behind.
         asyncio.get_running_loop().add_reader(sys.stdin, host.request_exit)
-        while not host.exit_wanted:
-            await host.woken.wait()
-            host.woken.clear()
-            if host.reload_wanted:
-                host.reload_wanted = False
-                await server.reload()
+        await serve_until_exit(server)
     finally:
         await server.stop()
 

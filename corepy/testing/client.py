@@ -1,18 +1,21 @@
 """A client for the `control` plugin of one server, or of several at once."""
 
-import asyncio
+import os
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from datetime import datetime, timedelta
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
-from typing import Any, Self
+from typing import Any
 from urllib.parse import urlencode
 
 import msgspec
 
+from .change import Change, FaultChange, delete_all
 from .endpoint import ControlError, Endpoint
 
 DEFAULT_ADDRESS = "127.0.0.1:8153"
+CONTROL_VARIABLE = "COREPY_CONTROL"
+TOKEN_VARIABLE = "COREPY_TOKEN"
 Span = float | str | timedelta
 Clients = str | IPv4Address | IPv4Network | IPv6Address | IPv6Network
 
@@ -33,35 +36,21 @@ class LoggedQuery(msgspec.Struct, frozen=True):
     time: float
     duration: float
     server: str
+    id: int = 0
+    workload: str | None = None
+    outside: bool = False
+    faulted: bool = False
 
 
-class Change:
-    """Records or a fault that are in force. As a context manager, it ends with the block."""
-
-    def __init__(self, made: list[tuple[Endpoint, str]]) -> None:
-        self._made = made
-
-    def remove(self) -> None:
-        made, self._made = self._made, []
-        _delete(made)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.remove()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
-        await asyncio.to_thread(self.remove)
+def inherited_addresses() -> list[str]:
+    return os.environ.get(CONTROL_VARIABLE, "").replace(",", " ").split()
 
 
 class ControlClient:
     """Applies each change to all servers or to none, and merges their journals.
 
-    An address is HOST:PORT. A mapping gives its addresses names, such as those of pods.
+    An address is HOST:PORT. A mapping gives its addresses names, such as those of pods. With no
+    address, COREPY_CONTROL and COREPY_TOKEN are used.
     """
 
     def __init__(
@@ -71,20 +60,25 @@ class ControlClient:
         timeout: float = 10,
     ) -> None:
         named: dict[str, str] = {}
-        for given in addresses or (DEFAULT_ADDRESS,):
+        if not addresses:
+            addresses = (inherited_addresses() or DEFAULT_ADDRESS,)
+            token = token or os.environ.get(TOKEN_VARIABLE)
+        for given in addresses:
             group = [given] if isinstance(given, str) else given
             named.update(group if isinstance(group, Mapping) else {a: a for a in group})
         if not named:
             raise ValueError("the list of addresses is empty")
         self._endpoints = [Endpoint(*pair, token, timeout) for pair in named.items()]
+        self._after: Mapping[str, int] = {}
 
-    def add_record(self, record: str, *more: str) -> Change:
+    def add_record(self, record: str, *more: str, namespace: str | None = None) -> Change:
         """Override or add a name, with zone-file lines such as "db.test. 5 IN A 192.0.2.9"."""
-        return self._add("/records", [{"record": line} for line in (record, *more)])
+        scope = {"namespace": namespace} if namespace else {}
+        return Change(self._add("/records", [{"record": x, **scope} for x in (record, *more)]))
 
     def fault(
         self,
-        name: str,
+        name: str = "*",
         *,
         rcode: str | int | None = None,
         delay: Span | None = None,
@@ -93,6 +87,8 @@ class ControlClient:
         type: str | int | None = None,
         client: Clients | None = None,
         namespace: str | None = None,
+        outside: bool = False,
+        except_: str | Iterable[str] = (),
         probability: float | None = None,
         seed: int | None = None,
         count: int | None = None,
@@ -102,14 +98,22 @@ class ControlClient:
         effect = {"rcode": rcode, "delay": delay, "drop": drop, "truncate": truncate}
         scope = {"name": name, "type": type, "client": client, "namespace": namespace}
         extent = {"probability": probability, "seed": seed, "count": count, "duration": duration}
-        return self._add("/faults", [{**effect, **scope, **extent}])
+        spared = [except_] if isinstance(except_, str) else list(except_)
+        limits = {
+            word: value for word, value in {"outside": outside, "except": spared}.items() if value
+        }
+        return self.add_fault({**effect, **scope, **limits, **extent})
+
+    def add_fault(self, fields: Mapping[str, Any]) -> Change:
+        """The same, from the fields of POST /faults."""
+        return FaultChange(self._add("/faults", [dict(fields)]), fields)
 
     def records(self) -> list[dict[str, Any]]:
-        return self._gather("/records")
+        return self.get("/records")
 
     def faults(self) -> list[dict[str, Any]]:
         """Those in force, on each server, with their `hits` so far."""
-        return self._gather("/faults")
+        return self.get("/faults")
 
     def queries(
         self,
@@ -118,13 +122,32 @@ class ControlClient:
         *,
         client: Clients | None = None,
         since: float | str | datetime | None = None,
+        pod: str | None = None,
+        namespace: str | None = None,
+        rcode: str | int | None = None,
+        after: Mapping[str, int] | None = None,
     ) -> list[LoggedQuery]:
-        """The queries of all servers, oldest first."""
+        """The queries of all servers, oldest first. `after` has the last id seen of each server."""
         since = since.timestamp() if isinstance(since, datetime) else since
         filters = {"name": name, "type": type, "client": client, "since": since}
-        given = urlencode({word: value for word, value in filters.items() if value is not None})
-        found = msgspec.convert(self._gather(f"/queries?{given}"), list[LoggedQuery])
-        return sorted(found, key=lambda query: query.time)
+        filters |= {"pod": pod, "namespace": namespace, "rcode": rcode}
+        found = []
+        for endpoint in self._endpoints:
+            wanted = filters | {"after": (after or self._after).get(endpoint.label)}
+            given = urlencode({word: value for word, value in wanted.items() if value is not None})
+            found += endpoint.listing(f"/queries?{given}")
+        return sorted(msgspec.convert(found, list[LoggedQuery]), key=lambda query: query.time)
+
+    def get(self, path: str) -> list[dict[str, Any]]:
+        """What each server answers to a GET of this route. Each item names its `server`."""
+        return [item for endpoint in self._endpoints for item in endpoint.listing(path)]
+
+    def remove_records(self, records: Iterable[Mapping[str, Any]]) -> None:
+        """Remove some of what `records` listed. Those that come from objects stay."""
+        self._remove("/records", records)
+
+    def remove_faults(self, faults: Iterable[Mapping[str, Any]]) -> None:
+        self._remove("/faults", faults)
 
     def clear_records(self) -> None:
         self._clear("/records")
@@ -139,7 +162,7 @@ class ControlClient:
         """Remove all records and faults, whoever added them, and empty the journals."""
         self._clear("/faults", "/records", "/queries")
 
-    def _add(self, path: str, bodies: list[dict[str, Any]]) -> Change:
+    def _add(self, path: str, bodies: list[dict[str, Any]]) -> list[tuple[Endpoint, str]]:
         made: list[tuple[Endpoint, str]] = []
         try:
             for endpoint in self._endpoints:
@@ -147,23 +170,15 @@ class ControlClient:
                     made.append((endpoint, f"{path}/{endpoint.call('POST', path, body)['id']}"))
         except BaseException:
             with suppress(ControlError):
-                _delete(made)
+                delete_all(made)
             raise
-        return Change(made)
+        return made
 
-    def _gather(self, path: str) -> list[dict[str, Any]]:
-        return [
-            item | {"server": endpoint.label}
-            for endpoint in self._endpoints
-            for item in endpoint.call("GET", path)
-        ]
+    def _remove(self, path: str, items: Iterable[Mapping[str, Any]]) -> None:
+        endpoints = {endpoint.label: endpoint for endpoint in self._endpoints}
+        delete_all(
+            [(endpoints[item["server"]], f"{path}/{item['id']}") for item in items if item["id"]]
+        )
 
     def _clear(self, *paths: str) -> None:
-        _delete([(endpoint, path) for endpoint in self._endpoints for path in paths])
-
-
-def _delete(things: list[tuple[Endpoint, str]]) -> None:
-    """A server that is gone must not leave a fault behind on the others: try all, then raise."""
-    with ExitStack() as calls:
-        for endpoint, path in reversed(things):
-            calls.callback(endpoint.call, "DELETE", path)
+        delete_all([(endpoint, path) for endpoint in self._endpoints for path in paths])

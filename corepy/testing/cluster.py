@@ -1,18 +1,21 @@
 """A client for every DNS pod of a cluster, through kubectl port-forward."""
 
-import json
 import re
-import shutil
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 from .client import ControlClient
 from .endpoint import ControlError
+from .kubectl import Kubectl
 
+CONTROL_PORT = 8153
+_SELECTORS = ("corepy.test/server", "k8s-app=kube-dns")
+"""corepy's own label comes first, because CoreDNS's pods may run beside its own."""
 _FORWARDING = re.compile(r"Forwarding from (127\.0\.0\.1:\d+) ")
 
 
@@ -20,8 +23,8 @@ _FORWARDING = re.compile(r"Forwarding from (127\.0\.0\.1:\d+) ")
 def connect_to_cluster(
     *,
     namespace: str = "kube-system",
-    selector: str = "k8s-app=kube-dns",
-    port: int = 8153,
+    selector: str | None = None,
+    port: int = CONTROL_PORT,
     token: str | None = None,
     kubeconfig: str | Path | None = None,
     context: str | None = None,
@@ -29,37 +32,55 @@ def connect_to_cluster(
     timeout: float = 30,
 ) -> Iterator[ControlClient]:
     """Reach the pods that run now. `port` is the one that `control` has inside them."""
-    if not shutil.which(kubectl):
-        raise ControlError(f"{kubectl} is not on PATH; install it, or pass kubectl=PATH")
-    flags = {"namespace": namespace, "kubeconfig": kubeconfig, "context": context}
-    command = [str(kubectl), *(f"--{flag}={value}" for flag, value in flags.items() if value)]
-    pods = _running_pods(command, selector, timeout)
-    if not pods:
-        raise ControlError(f"no pod with the labels {selector} runs in the namespace {namespace}")
+    program = Kubectl(kubeconfig, context, kubectl, timeout)
+    pods = dns_pods(program, namespace, selector)
+    with connect_to_pods(program, namespace, pods, port, token) as client:
+        yield client
+
+
+def dns_pods(kubectl: Kubectl, namespace: str, selector: str | None = None) -> list[str]:
+    for labels in [selector] if selector else _SELECTORS:
+        listing = ["get", "pods", f"--namespace={namespace}", f"--selector={labels}"]
+        if pods := [pod for pod in kubectl.items("list the pods", *listing) if _serves(pod)]:
+            return [pod["metadata"]["name"] for pod in pods]
+    raise ControlError(f"no pod with the labels {labels} runs in the namespace {namespace}")
+
+
+def _serves(pod: dict[str, Any]) -> bool:
+    conditions = {c["type"]: c["status"] for c in pod["status"].get("conditions", [])}
+    running = pod["status"].get("phase") == "Running" and conditions.get("Ready") != "False"
+    return running and "deletionTimestamp" not in pod["metadata"]
+
+
+@contextmanager
+def connect_to_pods(
+    kubectl: Kubectl, namespace: str, pods: list[str], port: int, token: str | None
+) -> Iterator[ControlClient]:
+    command = [*kubectl.command, f"--namespace={namespace}"]
     with ExitStack() as forwards:
         folder = Path(forwards.enter_context(tempfile.TemporaryDirectory()))
         processes = {
             pod: forwards.enter_context(_forwarding(command, pod, port, folder / pod))
             for pod in pods
         }
-        deadline = time.monotonic() + timeout
+        deadline = time.monotonic() + kubectl.timeout
         addresses = {pod: _address(processes[pod], folder / pod, deadline) for pod in pods}
-        yield ControlClient(addresses, token=token, timeout=timeout)
+        for pod, address in addresses.items():
+            _check_control(
+                ControlClient({pod: address}, token=token, timeout=kubectl.timeout), pod, port
+            )
+        yield ControlClient(addresses, token=token, timeout=kubectl.timeout)
 
 
-def _running_pods(command: list[str], selector: str, timeout: float) -> list[str]:
-    listing = [*command, "get", "pods", f"--selector={selector}", "--output=json"]
+def _check_control(client: ControlClient, pod: str, port: int) -> None:
+    """kubectl forwards any port, and learns that it is closed only when it is used."""
     try:
-        done = subprocess.run(listing, capture_output=True, text=True, timeout=timeout)
-    except subprocess.TimeoutExpired:
-        raise ControlError(f"kubectl did not list the pods within {timeout:g} s") from None
-    if done.returncode:
-        raise ControlError(f"kubectl cannot list the pods: {done.stderr.strip()[-1000:]}")
-    return [
-        pod["metadata"]["name"]
-        for pod in json.loads(done.stdout)["items"]
-        if pod["status"].get("phase") == "Running" and "deletionTimestamp" not in pod["metadata"]
-    ]
+        client.faults()
+    except ControlError as error:
+        if error.status:
+            raise
+        cause = f"the pod {pod} has no control API on port {port}"
+        raise ControlError(f"{cause}; run corepy up, or add control to corepy's Corefile") from None
 
 
 @contextmanager

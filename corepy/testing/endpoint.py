@@ -23,13 +23,20 @@ class Endpoint:
     def __init__(self, label: str, address: str, token: str | None, timeout: float) -> None:
         self.label, self._timeout = label, timeout
         host, self._port = parse_address(address.removeprefix("http://").rstrip("/"))
-        self._host = host or "127.0.0.1"
+        self.host = host or "127.0.0.1"
         self._headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
+
+    def listing(self, path: str) -> list[dict[str, Any]]:
+        found = self.call("GET", path)
+        items = found if isinstance(found, list) else [found]
+        if not all(isinstance(item, dict) for item in items):
+            raise ControlError(f"{self.label}: this is not the control API")
+        return [item | {"server": self.label} for item in items]
 
     def call(self, method: str, path: str, body: dict[str, Any] | None = None) -> Any:
         headers = self._headers | ({"Content-Type": "application/json"} if body else {})
         sent = json.dumps(body, default=_plain) if body else None
-        link = http.client.HTTPConnection(self._host, self._port, timeout=self._timeout)
+        link = http.client.HTTPConnection(self.host, self._port, timeout=self._timeout)
         try:
             with closing(link):
                 link.request(method, path, sent, headers)

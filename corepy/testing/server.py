@@ -8,14 +8,9 @@ import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
-from secrets import randbits
 from typing import Self
 
-from ..corefile.values import format_address
-from ..wire.codes import TYPES
-from ..wire.query import make_query
-from .client import ControlClient
-from .reply import Reply
+from .running import RunningServer
 
 NOTHING_EXISTS = ". {\n    template ANY ANY {\n        rcode NXDOMAIN\n    }\n}\n"
 START_SECONDS = 90
@@ -26,7 +21,7 @@ class StartError(Exception):
     """The server did not start. The message is its output."""
 
 
-class DnsServer(ControlClient):
+class DnsServer(RunningServer):
     """`with DnsServer(corefile) as dns:` serves on `dns.host` and `dns.port`, under control.
 
     It is a process of its own, so it answers whatever the test's thread or event loop is doing.
@@ -37,10 +32,9 @@ class DnsServer(ControlClient):
         self._log = ""
         with ExitStack() as exits:
             self._output = exits.enter_context(tempfile.TemporaryFile("a+b"))
-            self.host, self.port, self.control_address = self._start(corefile, folder, exits)
+            host, port, control = self._start(corefile, folder, exits)
             self._exits = exits.pop_all()
-        self.address = format_address(self.host, self.port)
-        super().__init__(self.control_address)
+        super().__init__(host, port, control)
 
     def _start(self, corefile: str, folder: str | Path, exits: ExitStack) -> tuple[str, int, str]:
         ours, theirs = socket.socketpair()
@@ -85,22 +79,6 @@ class DnsServer(ControlClient):
             return self._log
         file = self._output.fileno()
         return os.pread(file, os.fstat(file).st_size, 0).decode(errors="replace")
-
-    def ask(self, name: str, type: str = "A", *, tcp: bool = False, timeout: float = 5) -> Reply:
-        """Ask once, over a socket. With no reply in time, raise TimeoutError."""
-        query = make_query(name, TYPES[type], id=randbits(16))
-        family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
-        with socket.socket(family, socket.SOCK_STREAM if tcp else socket.SOCK_DGRAM) as sock:
-            sock.settimeout(timeout)
-            sock.connect((self.host, self.port))
-            if not tcp:
-                sock.send(query.data)
-                return Reply.read(sock.recv(65535), query)
-            sock.sendall(len(query.data).to_bytes(2) + query.data)
-            with sock.makefile("rb") as stream:
-                if not (wire := stream.read(int.from_bytes(stream.read(2)))):
-                    raise TimeoutError(f"the query for {name} {type} was dropped")
-                return Reply.read(wire, query)
 
     def close(self) -> None:
         self._exits.close()
