@@ -38,7 +38,9 @@ def test_the_testing_guide(tmp_path):
 
 
 def test_the_reference_covers_the_public_api():
-    code = " ".join(re.findall(r"`([^`\n]+)`", (DOCS / "plugin-api.md").read_text()))
+    pages = [DOCS / f"{name}.md" for name in ("plugin-api", "plugin-reference", "transports")]
+    text = "".join(page.read_text() for page in pages if page.exists())
+    code = " ".join(re.findall(r"`([^`\n]+)`", text))
     names = set(corepy.__all__)
     for cls in (corepy.Plugin, corepy.Request, corepy.Response, corepy.Directive, corepy.Record):
         names |= {name for name in vars(cls) if not name.startswith("_")}

@@ -1,0 +1,1 @@
+"""The commands that bend DNS, and show what programs ask."""

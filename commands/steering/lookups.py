@@ -1,0 +1,155 @@
+"""From queries to look-ups: a program asks for one name, and its resolver sends many queries."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from corepy.testing import LoggedQuery
+
+PAUSE_SECONDS = 2
+"""The longest gap between two steps of a walk."""
+RETRY_SECONDS = 6
+"""The same after a failure, for a resolver may wait out its time-out."""
+_DEFINITE = ("NOERROR", "NXDOMAIN")
+_MAX_OPEN_WALKS = 256  # for one client and name, so that a flood takes linear time
+
+PathFinder = Callable[[LoggedQuery], Sequence[str]]
+
+
+@dataclass(eq=False)
+class Lookup:
+    """A walk along the search path, with its retries, for one type or for both A and AAAA."""
+
+    asked: str
+    """As the program wrote it. It ends in a dot if only one name was tried."""
+    queries: list[LoggedQuery] = field(default_factory=list)
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(query.name for query in self.queries))
+
+    @property
+    def answer(self) -> LoggedQuery | None:
+        return next(filter(_answers, self.queries), None)
+
+    @property
+    def meant(self) -> str:
+        """The name that resolved, or else the one as it was written, or else the first."""
+        if answer := self.answer:
+            return answer.name
+        whole = self.asked.removesuffix(".") + "."
+        return whole if whole in self.names else self.names[0]
+
+    @property
+    def wasted(self) -> int:
+        meant = self.meant
+        return sum(query.name != meant for query in self.queries)
+
+    @property
+    def seconds(self) -> float:
+        return max(map(_end, self.queries)) - min(query.time for query in self.queries)
+
+
+def find_lookups(
+    queries: Iterable[LoggedQuery], domain: str, search: Sequence[str]
+) -> list[Lookup]:
+    """`queries` are oldest first. `search` is the clients' search path, if it is known."""
+    streams = defaultdict(list)
+    for query in queries:
+        streams[query.client, query.pod, query.type].append(query)
+    path_of = partial(_search_path, domain=domain, search=search)
+    walks = [walk for stream in streams.values() for walk in _walks(stream, path_of)]
+    return _paired(sorted(walks, key=lambda walk: walk.queries[0].time))
+
+
+def _walks(queries: list[LoggedQuery], path_of: PathFinder) -> list[Lookup]:
+    """Those of one client for one type. Several may be under way at once, even for one name."""
+    walks: list[Lookup] = []
+    under_way: dict[str, list[Lookup]] = defaultdict(list)
+    for query in queries:
+        labels = query.name.split(".")
+        stems = [".".join(labels[:count]) for count in range(len(labels) - 1, 0, -1)]
+        for stem in filter(under_way.__contains__, stems):
+            waiting = under_way[stem][-_MAX_OPEN_WALKS:]
+            waiting = under_way[stem] = [walk for walk in waiting if _is_open(walk, query.time)]
+            if walk := next((w for w in waiting if _continues(w, stem, query, path_of)), None):
+                if query.name != walk.queries[-1].name:
+                    walk.asked = stem
+                walk.queries.append(query)
+                break
+        else:
+            walks.append(walk := Lookup(query.name, [query]))
+            if not _answers(query):
+                for stem in _first_stems(query.name, path_of(query)):
+                    under_way[stem].append(walk)
+    return walks
+
+
+def _search_path(query: LoggedQuery, domain: str, search: Sequence[str]) -> Sequence[str]:
+    """As far as a walk's first query shows it. A pod's goes on with its node's domains."""
+    if search:
+        return search
+    services = f"svc.{domain}"
+    namespace = query.namespace or query.name.removesuffix(f".{services}").rpartition(".")[2]
+    return [f"{namespace}.{services}", services, domain]
+
+
+def _first_stems(name: str, path: Sequence[str]) -> list[str]:
+    """A walk begins with the first domain, or with the bare name if that has enough dots."""
+    searched = name.removesuffix(f".{path[0]}")
+    return [name[:-1]] if searched == name else [searched, name[:-1]]
+
+
+def _is_open(walk: Lookup, now: float) -> bool:
+    last = walk.queries[-1]
+    patience = PAUSE_SECONDS if last.rcode in _DEFINITE else RETRY_SECONDS
+    return not _answers(last) and now - _end(last) < patience
+
+
+def _continues(walk: Lookup, stem: str, query: LoggedQuery, path_of: PathFinder) -> bool:
+    last, names = walk.queries[-1], walk.names
+    if query.name == last.name:
+        return last.truncated or last.rcode not in _DEFINITE
+    if query.name in names or (len(names) > 1 and walk.asked != stem):
+        return False
+    bare = f"{stem}."
+    path = path_of(next(x for x in (*walk.queries, query) if x.name != bare))
+    if last.name == bare:
+        return len(names) == 1 and query.name == bare + path[0]
+    known = [bare + domain for domain in path]
+    if last.name in known[:-1]:
+        # glibc leaves the rest of the path out after a failure.
+        gave_up = query.name == bare and last.rcode not in _DEFINITE
+        return gave_up or query.name == known[known.index(last.name) + 1]
+    return query.name == bare or not query.name.endswith(tuple(path))
+
+
+def _paired(walks: list[Lookup]) -> list[Lookup]:
+    """A walk for AAAA belongs to the one for A that went with it."""
+    lookups: list[Lookup] = []
+    single: dict[tuple[str, str, str], list[Lookup]] = defaultdict(list)
+    for walk in walks:
+        first = walk.queries[0]
+        if other := {"A": "AAAA", "AAAA": "A"}.get(first.type):
+            waiting = single[first.client, first.name, other]
+            while waiting and first.time - _end(waiting[0].queries[-1]) > PAUSE_SECONDS:
+                waiting.pop(0)
+            if waiting:
+                mate = waiting.pop(0)
+                mate.asked = max(mate, walk, key=lambda each: len(each.names)).asked
+                mate.queries = sorted(mate.queries + walk.queries, key=lambda query: query.time)
+                continue
+            single[first.client, first.name, first.type].append(walk)
+        lookups.append(walk)
+    return lookups
+
+
+def _answers(query: LoggedQuery) -> bool:
+    """An alias alone is no answer."""
+    types = (line.split()[3] for line in query.answers)
+    return query.rcode == "NOERROR" and any(query.type in (type, "ANY") for type in types)
+
+
+def _end(query: LoggedQuery) -> float:
+    return query.time + query.duration

@@ -1,0 +1,68 @@
+"""The overrides and faults that are in force, over all replicas, whatever put them there."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from corepy import format_duration, printable
+from corepy.testing import ControlClient
+
+from .target import print_json
+
+Rule = dict[str, Any]
+
+_NOT_WORDS = ("name", "record", "object", "hits", "servers")
+
+
+def overrides_in_force(client: ControlClient) -> list[Rule]:
+    return _merged(client.records())
+
+
+def faults_in_force(client: ControlClient) -> list[Rule]:
+    return _merged(client.faults())
+
+
+def _merged(items: Iterable[Rule]) -> list[Rule]:
+    """One rule for its copies on all servers, with the sum of their hits."""
+    rules: dict[tuple[str, int], Rule] = {}
+    seen = Counter[tuple[str, str]]()
+    for item in items:
+        fields = {word: v for word, v in item.items() if word not in ("id", "server", "hits")}
+        key = json.dumps(fields, sort_keys=True)
+        seen[key, item["server"]] += 1
+        rule = rules.setdefault((key, seen[key, item["server"]]), fields | {"servers": []})
+        rule["servers"].append(item["server"])
+        if "hits" in item:
+            rule["hits"] = rule.get("hits", 0) + item["hits"]
+    return list(rules.values())
+
+
+def acting_on(rules: list[Rule], namespace: str | None) -> list[Rule]:
+    return [rule for rule in rules if not namespace or rule.get("namespace") in (None, namespace)]
+
+
+def print_rules(rules: list[Rule], output: str, nothing: str = "") -> None:
+    if output == "json":
+        print_json(rules)
+    else:
+        print("\n".join(printable(describe(rule)) for rule in rules) or nothing)
+
+
+def describe(rule: Rule) -> str:
+    words = [rule.get("record") or f"name {rule.get('name', '*')}"]
+    for word, value in rule.items():
+        if word not in _NOT_WORDS and value not in (None, []) and value is not False:
+            words.append(word if value is True else f"{word} {_value(word, value)}")
+    notes = [f"object {rule['object']}"] if "object" in rule else []
+    if "hits" in rule:
+        notes.append(f"{rule['hits']} hit{'s' * (rule['hits'] != 1)}")
+    return " ".join(words) + (f"  ({'; '.join(notes)})" if notes else "")
+
+
+def _value(word: str, value: object) -> str:
+    if isinstance(value, list):
+        return ",".join(map(str, value))
+    if word in ("delay", "duration") and isinstance(value, int | float):
+        return format_duration(value)
+    return json.dumps(value) if isinstance(value, dict) else str(value)
