@@ -1,7 +1,7 @@
 """The plugin's link to the cluster: its source, its watches, and its Pods."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from itertools import product
@@ -36,12 +36,12 @@ class ClusterReader(Plugin):
 
     store: Store
     """The cluster's objects. It is there once all plugins have started. Only read it."""
-    watches: Sequence[Watch] = ()
 
     def __init__(self, directive: Directive) -> None:
         self.options = read_options(directive, self.block)
         self.needs_pods = self.options.pods == "verified"
         """Final once all plugins are linked, as `watches` is."""
+        self.watches: list[Watch] = []
         self.client: Client | None = None
         """For requests with the plugin's credentials, once it has started, if it is `live`."""
         self._rights: list[Right] = []
@@ -110,7 +110,7 @@ class ClusterReader(Plugin):
         if self._started:
             raise RuntimeError(f"it is too late to watch {kind}: call watch in link")
         watch = Watch(api_version, kind, self.log, index, labels, fields, on_change, resource)
-        self.watches = [*self.watches, watch]
+        self.watches.append(watch)
         return watch
 
     async def api_client(self) -> "ApiClient":

@@ -27,7 +27,6 @@ class Kubernetes(ClusterReader):
     replayable = True
     in_diagnosis = "run"
     zones: Zones
-    _imports: Imports | None = None
 
     def __init__(self, directive: Directive) -> None:
         super().__init__(directive)

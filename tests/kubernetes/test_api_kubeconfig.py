@@ -1,5 +1,6 @@
 """Reading credentials: kubeconfig files, and what `corepy check` says of them."""
 
+import base64
 import json
 import os
 import signal
@@ -200,7 +201,9 @@ async def test_an_exec_plugins_failure_is_explained(path, script, config, words)
 
 
 async def test_the_oidc_provider(path):
-    token = "e30.eyJleHAiOjk5OTk5OTk5OTl9.c2ln"  # It expires in the year 2286.
+    claims = base64.urlsafe_b64encode('{"exp":9999999999,"name":"Zoë ???"}'.encode())
+    token = f"e30.{claims.decode().rstrip('=')}.c2ln"
+    assert "_" in token
     provider = f"auth-provider: {{name: oidc, config: {{id-token: {token}}}}}"
     path.write_text(KUBECONFIG.replace("token: secret", provider))
     assert await authorization(read(path)) == f"Bearer {token}"

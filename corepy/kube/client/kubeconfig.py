@@ -154,9 +154,21 @@ class _Loader(KubeConfigLoader):
     async def _log_in(self) -> Login:
         if self._exec:
             return await exec_plugin.log_in(self._exec, self._for_exec)
+        if self.provider == "oidc":
+            return await self._log_in_by_oidc()
         await self._load_authentication()
         # Only the loader knows when a provider's token expires, so it is asked each time.
         return Login(getattr(self, "token", None), expires=0 if self.provider else math.inf)
+
+    async def _log_in_by_oidc(self) -> Login:
+        """The library reads a JWT in the wrong base64 alphabet, and needs a client secret."""
+        assert self._user
+        config = self._user["auth-provider"]["config"].value
+        config.setdefault("client-secret", "")
+        if "id-token" in config:
+            config["id-token"] = config["id-token"].replace("-", "+").replace("_", "/")
+        await self._load_authentication()
+        return Login(self.token.replace("+", "-").replace("/", "_"), expires=0)
 
 
 def _exec_config(user: ConfigNode) -> dict[str, Any] | None:
