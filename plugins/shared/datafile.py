@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from corepy import file_stamp
-from corepy import run_at_once as run_at_once
 
 _SETTLE_SECONDS = 0.05
 
