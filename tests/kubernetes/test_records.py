@@ -51,7 +51,7 @@ def records_of(*items, own=(), **options):
 
 def ask(records, question):
     name, type = question.split()
-    name = addresses.reverse_name(name) if addresses.packed(name) else name
+    name = addresses.reverse_name(name) if addresses.canonical(name) else name
     answer = records.lookup(name, type)
     return ", ".join(record.value for record in answer.records) or answer.rcode
 
