@@ -79,7 +79,8 @@ def _fault_of(result: object) -> str | None:
     try:
         if result.rcode not in RCODES:
             result.rcode = RCODE_NAMES[RCODES[result.rcode]]
-        if type(result.flags) is not int or type(result.body) is not Body:
+        result.body = body = result.body  # packs the plugin's edits, once
+        if type(result.flags) is not int or type(body) is not Body:
             raise TypeError("flags must be an int, and body a Body")
         if result.options is not None:
             pack_opt(0, False, result.options)
