@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 MAX_ADDITIONAL = 64
 """Sets of additional records that get a signature, which they may go without (RFC 4035)."""
+MAX_SIGNED = 65535
+"""Bytes. A larger answer is cut short on any transport, so no signature could be checked."""
 KEY_TTL = 3600
 _REPLAY_SECONDS = 60
 _ENTRIES = Gauge("coredns_dnssec_cache_entries", "Signatures in the cache.", ["server", "type"])
@@ -99,8 +101,13 @@ class Dnssec(Plugin):
         return response
 
     def _sign_response(self, request: Request, response: Response) -> Steps[None]:
+        body = response.body
+        if body.compressed and body.answers and body.ttl_offsets[body.answers - 1] > MAX_SIGNED:
+            return
+        yield
         is_referral = response.kind == "delegation"
         answer, authority, additional = response.records()
+        yield
         name = _end_of_chain(request, answer)
         soa = next((record for record in authority if record.type == "SOA"), None)
         is_answered = any(request.type in (record.type, "ANY") for record in answer)
@@ -123,6 +130,7 @@ class Dnssec(Plugin):
         answer = yield from self._signed(request, answer)
         authority = yield from self._signed(request, authority)
         additional = yield from self._signed(request, additional, MAX_ADDITIONAL)
+        yield
         response.set_records(answer, authority, additional)
 
     def _signed(

@@ -1,5 +1,7 @@
 """NSEC records that deny one name or type and reveal no other: "black lies" (RFC 9824)."""
 
+from functools import cache
+
 import dns.name
 from dns.rdtypes.ANY.NSEC import Bitmap
 
@@ -31,6 +33,10 @@ def _beside(name: str, zone: str) -> bytes:
 
 
 def _nsec(name: str, ttl: int, following: bytes, types: list[str]) -> Record:
+    return Record(name, "NSEC", ttl, following + _bitmap(*types))
+
+
+@cache
+def _bitmap(*types: str) -> bytes:
     windows = Bitmap.from_rdtypes([TYPES[kind] for kind in types]).windows  # type: ignore[misc]
-    bitmap = b"".join(bytes([number, len(bits)]) + bits for number, bits in windows)
-    return Record(name, "NSEC", ttl, following + bitmap)
+    return b"".join(bytes([number, len(bits)]) + bits for number, bits in windows)

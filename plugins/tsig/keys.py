@@ -45,7 +45,11 @@ def _definitions(option: Directive, block: Block) -> Iterator[tuple[str, int, st
     elif option.name == "secrets":
         path = block.path(option.expect(1, usage="FILE")[0])
         block.watch(str(path))
-        yield from _keys_in(block.read_file(option, path) or "", str(path))
+        if (text := block.read_file(option, path)) is not None:
+            keys = list(_keys_in(text, str(path)))
+            if not keys:
+                block.warn(option, f"{path} holds no key")
+            yield from keys
 
 
 def _keys_in(text: str, file: str) -> Iterator[tuple[str, int, str, str]]:

@@ -36,8 +36,8 @@ class Changes:
         """About the bytes of memory that all changes take, with these."""
         size = self._size
         for key, records in sets.items():
-            size -= _weight(key[0], self._sets[key]) if key in self._sets else 0
-            size += 0 if _is_as_in(base, key, records) else _weight(key[0], records)
+            size -= _weight(base.origin, key[0], self._sets[key]) if key in self._sets else 0
+            size += 0 if _is_as_in(base, key, records) else _weight(base.origin, key[0], records)
         return size
 
     @property
@@ -76,9 +76,9 @@ def _is_as_in(base: Zone, key: tuple[str, str], records: list[Record]) -> bool:
     return set(base.find(*key)) == set(records)
 
 
-def _weight(name: str, records: list[Record]) -> int:
-    """Each label may need a node of its own."""
-    nodes = name.count(".") * (NODE_OVERHEAD + len(name))
+def _weight(origin: str, name: str, records: list[Record]) -> int:
+    """Each label below the origin may need a node of its own."""
+    nodes = max(name.count(".") - origin.count("."), 1) * (NODE_OVERHEAD + len(name))
     return nodes + sum(RECORD_OVERHEAD + len(name) + len(record.rdata) for record in records)
 
 

@@ -26,6 +26,8 @@ class Transaction:
     def __init__(self, zone: Zone) -> None:
         self._zone = zone
         self._nodes: dict[str, dict[str, Set]] = {}
+        self._ttls: dict[tuple[str, str], int] = {}
+        """The records of a set have one TTL (RFC 2181, section 5.2): that of the last one added."""
 
     def run(self, message: bytes) -> Steps[Sets]:
         """The sets of records that the message changes, as they are to be."""
@@ -43,9 +45,12 @@ class Transaction:
         changed: Sets = {}
         for name, node in self._nodes.items():
             for kind, records in node.items():
-                if set(records.values()) != set(self._zone.find(name, kind)):
-                    changed[name, kind] = list(records.values())
-            yield
+                ttl, result = self._ttls.get((name, kind)), list(records.values())
+                if ttl is not None:
+                    result = [r if r.ttl == ttl else r._replace(ttl=ttl) for r in result]
+                if set(result) != set(self._zone.find(name, kind)):
+                    changed[name, kind] = result
+                yield
         # What goes comes first, so that a CNAME can take the place of other records.
         return dict(sorted(changed.items(), key=lambda item: bool(item[1])))
 
@@ -123,10 +128,8 @@ class Transaction:
             return
         if kind in ("SOA", "CNAME", "DNAME"):
             records.clear()
-        if records and next(iter(records.values())).ttl != record.ttl:
-            # The records of a set have one TTL (RFC 2181, section 5.2).
-            records.update({key: old._replace(ttl=record.ttl) for key, old in records.items()})
         records[_identity(record)] = record
+        self._ttls[record.name, kind] = record.ttl
         if len(records) > MAX_SET:
             raise UpdateError("REFUSED", f"{record.name} would have over {MAX_SET} {kind} records")
 

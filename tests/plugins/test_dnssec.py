@@ -30,6 +30,19 @@ ns.child A 10.0.0.4
 safe NS ns
 safe DS 1 13 2 0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef
 """
+SERVICE = """
+apiVersion: v1
+kind: Service
+metadata: {name: web, namespace: shop}
+spec: {clusterIP: None, ports: [{name: http, port: 80}]}
+---
+apiVersion: discovery.k8s.io/v1
+kind: EndpointSlice
+metadata: {name: web, namespace: shop, labels: {kubernetes.io/service-name: web}}
+addressType: IPv4
+ports: [{name: http, port: 80}]
+endpoints: [ENDPOINTS]
+"""
 POSITIVE, NEGATIVE = "; fully validated", "; negative response, fully validated"
 VERDICTS = {
     **dict.fromkeys(["www A", "mail MX", "alias A", "wild A", "x.apps A", "safe DS"], POSITIVE),
@@ -156,6 +169,17 @@ async def test_denials():
                 assert str(nsec[0]).startswith(r"\000.none.z.test. HINFO TXT AAAA ")
         assert (await validated(server, "www.z.test", "NSEC")).answer[0].rdtype.name == "NSEC"
         assert len((await server.ask("wild.z.test", dnssec_ok=True)).answer) == 4
+
+
+async def test_a_cluster_is_signed_and_only_so_many_additional_records(tmp_path):
+    pods = ", ".join(f"{{addresses: [10.1.0.{n}]}}" for n in range(100))
+    (tmp_path / "web.yaml").write_text(SERVICE.replace("ENDPOINTS", pods))
+    async with Harness(corefile(others="kubernetes {\nmanifests web.yaml\n}\nloadbalance")) as s:
+        for _ in range(3):
+            assert sorted(map(len, (await validated(s, "web.shop.svc.z.test")).answer)) == [1, 100]
+        await validated(s, "none.shop.svc.z.test")
+        reply = await validated(s, "web.shop.svc.z.test", "SRV")
+    assert sorted(r.rdtype.name for r in reply.additional) == ["A"] * 100 + ["RRSIG"] * 64
 
 
 async def test_a_referral_proves_whether_the_child_is_signed():

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from corepy import Plugin
 from corepy.testing import Harness
-from tests.support.editing import SAVINGS, refusal_of
+from tests.support.editing import SAVINGS, refusal_of, warnings_of
 from tests.support.needs import needs
 from tests.support.zones import KEY, SECRET, exchange, zone_text
 
@@ -141,6 +141,20 @@ async def test_later_plugins_get_the_query_without_its_signature():
     assert (reply.rcode().name, reply.had_tsig, seen) == ("SERVFAIL", True, [("key.test.", False)])
 
 
+async def test_a_plugin_in_front_that_sees_every_query_changes_nothing():
+    class Front(Plugin):
+        name, before = "front", "tsig"
+
+        async def serve(self, request, next):
+            return await next(request)
+
+    async with Harness(corefile("require all", "front"), Front) as server:
+        for _ in range(3):
+            reply = await exchange(server, signed("alias.z.test"))
+            assert (reply.had_tsig, reply.answer[-1][0].address) == (True, "10.0.0.9")
+            assert (await server.ask("alias.z.test")).rcode == "REFUSED"
+
+
 async def test_blocks_on_one_port_share_their_keys():
     async with Harness(corefile() + "\nother.test {\nbind 127.0.0.1\ntsig\nwhoami\n}") as server:
         assert (await exchange(server, signed("other.test"))).had_tsig
@@ -167,6 +181,12 @@ async def test_a_key_file_as_people_save_it(tmp_path, saving):
     (tmp_path / "keys").write_bytes(SAVINGS[saving](KEYS))
     async with Harness(corefile(keys="secrets keys")) as server:
         assert (await exchange(server, signed())).answer
+
+
+def test_a_file_without_keys_is_warned_of(tmp_path):
+    assert "does not exist here" in warnings_of(corefile("secrets keys"))[0]
+    (tmp_path / "keys").write_text("# none yet\n")
+    assert "keys holds no key" in warnings_of(corefile("secrets keys"))[0]
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,14 @@
 """The answer that a zone gives to one query."""
 
+from itertools import islice
+
 from corepy import TYPE_NAMES, Record, Request, Response, encode_name
 
 from .data import Zone
 
 MAX_CHAIN = 16
+MAX_HOSTS = 1000
+"""Whose addresses are added to one answer. Hardly more fit in a message."""
 _WANT_ADDRESSES = ("MX", "SRV", "SVCB", "HTTPS")
 
 
@@ -110,7 +114,8 @@ class Lookup:
         return response
 
     def _positive(self) -> Response:
-        hosts = (_target(record) for record in self._answer if record.type in _WANT_ADDRESSES)
+        wanting = (record for record in self._answer if record.type in _WANT_ADDRESSES)
+        hosts = map(_target, islice(wanting, MAX_HOSTS))
         return self._request.reply(
             self._answer,
             authority=[*self._find(self._zone.origin, "NS"), *dict.fromkeys(self._proofs)],
