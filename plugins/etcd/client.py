@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 MAX_KEYS = 10_000
 MAX_REPLY = 4 << 20
-MAX_CALLS = 8
+MAX_READS = 8
 """At once. Others wait, within their query's deadline."""
 WAIT_SECONDS = 2
 """For one endpoint, before the next is tried."""
@@ -57,7 +57,9 @@ class Client:
     ) -> None:
         self._endpoints, self._tls, self._login = list(endpoints), tls, login
         self._tokens: dict[str, str] = {}
-        self._turns, self._logging_in = asyncio.Semaphore(MAX_CALLS), asyncio.Lock()
+        self.turns = asyncio.Semaphore(MAX_READS)
+        """Hold one until a reply is decoded, so that large replies cannot pile up."""
+        self._logging_in = asyncio.Lock()
         self._session: aiohttp.ClientSession | None = None
 
     def open(self) -> None:
@@ -88,14 +90,13 @@ class Client:
         import aiohttp
 
         troubles = []
-        async with self._turns:
-            for endpoint in list(self._endpoints):
-                try:
-                    async with asyncio.timeout(WAIT_SECONDS):
-                        return await self._call_at(endpoint, method, asked, form)
-                except (aiohttp.ClientError, OSError, EtcdError) as error:
-                    troubles.append(f"{endpoint}: {str(error) or 'no reply'}")
-                    self._endpoints.sort(key=endpoint.__eq__)  # it goes to the end
+        for endpoint in list(self._endpoints):
+            try:
+                async with asyncio.timeout(WAIT_SECONDS):
+                    return await self._call_at(endpoint, method, asked, form)
+            except (aiohttp.ClientError, OSError, EtcdError) as error:
+                troubles.append(f"{endpoint}: {str(error) or 'no reply'}")
+                self._endpoints.sort(key=endpoint.__eq__)  # it goes to the end
         raise EtcdError("; ".join(troubles))
 
     async def _call_at(self, endpoint: str, method: str, asked: dict[str, Any], form: type[T]) -> T:

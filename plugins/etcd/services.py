@@ -60,11 +60,15 @@ class Directory:
         self, name: str, exact: bool = False, text: bool = False
     ) -> list[Service] | None:
         """None if there is no key for the name. Only with `text` may a service lack a host."""
+        async with self._client.turns:
+            return await self._find(name, exact, text)
+
+    async def _find(self, name: str, exact: bool, text: bool) -> list[Service] | None:
         labels = name.split(".")[-2::-1] if name != "." else []
         fixed = list(takewhile(lambda label: label not in _WILDCARDS, labels))
         key = "/".join([self._prefix, *fixed])
         pairs = [] if exact else await self._client.get(key + "/")
-        if not (pairs := pairs or await self._client.get(key or "/\0")):
+        if not pairs and not (key and (pairs := await self._client.get(key))):
             return None
         found = await run_between_queries(self._read(pairs, labels if fixed != labels else []))
         wanted = [(s, lease) for s, lease in found if s.host or (text and s.text)]

@@ -49,9 +49,10 @@ class Transfer(Plugin):
         """Tell the zone's secondaries, in the background, that it has changed."""
         if rule := self._rule_for(zone):
             for secondary in rule.secondaries:
-                if (zone, secondary) not in self._notifying:
-                    self.block.spawn(self._notify(zone, secondary, rule.source))
+                is_under_way = (zone, secondary) in self._notifying
                 self._notifying[zone, secondary] = True
+                if not is_under_way:
+                    self.block.spawn(self._notify(zone, secondary, rule.source))
 
     async def _notify(self, zone: str, secondary: Address, source: str | None) -> None:
         """One at a time, so that a burst of updates does not use up the sockets."""
