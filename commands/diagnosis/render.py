@@ -35,18 +35,12 @@ def read_manifests(names: list[str], namespace: str | None, *, render: bool) -> 
             texts["stdin"] = decode_text(sys.stdin.buffer.read(_MAX_INPUT + 1), "stdin", _MAX_INPUT)
             items += run_at_once(read_objects(texts["stdin"], "stdin"))
             continue
-        markers = list(_markers_in(Path(name))) if render else []
-        makers: dict[tuple[str, str], Path] = {}
-        for marker in _outermost(markers):
-            title = f"{marker.parent} (rendered)"
-            texts[title], rendered[title] = _render(marker, namespace or "default"), marker
-            made = run_at_once(read_objects(texts[title], title))
-            _refuse_variants(made, marker.parent, makers)
+        markers, files = _parts(Path(name)) if render else ([], list(find_manifests([Path(name)])))
+        for marker, text, made in _render_all(markers, namespace or "default"):
+            texts[_title(marker)], rendered[_title(marker)] = text, marker
             items += made
-        folders = {marker.parent for marker in markers}
-        for path in find_manifests([Path(name)]):
-            if folders.isdisjoint(path.parents):
-                items += run_at_once(read_file(path))
+        for path in files:
+            items += run_at_once(read_file(path))
     if not items:  # As when the command before a pipe has failed.
         fix = f"in a folder, only {', '.join(SUFFIXES)} files are read"
         name = "stdin" if names[0] == "-" else names[0]
@@ -54,6 +48,34 @@ def read_manifests(names: list[str], namespace: str | None, *, render: bool) -> 
     inventory = run_at_once(derive(items, namespace or "default"))
     given = namespace is not None
     return Facts(inventory, namespace or "default", given, texts=texts, rendered=rendered)
+
+
+def rendered_parts(name: str, namespace: str) -> tuple[list[str], list[Path]]:
+    """The texts that a path renders to, and the paths to read as they are. Raises ConfigError."""
+    if not any(_markers_in(Path(name))):
+        return [], [Path(name)]
+    markers, files = _parts(Path(name))
+    return [text for _, text, _ in _render_all(markers, namespace)], files
+
+
+def _parts(path: Path) -> tuple[list[Path], list[Path]]:
+    """What to render, and the manifest files outside it."""
+    markers = list(_markers_in(path))
+    folders = {marker.parent for marker in markers}
+    return _outermost(markers), [x for x in find_manifests([path]) if folders.isdisjoint(x.parents)]
+
+
+def _render_all(markers: list[Path], namespace: str) -> Iterator[tuple[Path, str, list[Object]]]:
+    makers: dict[tuple[str, str], Path] = {}
+    for marker in markers:
+        text = _render(marker, namespace)
+        made = run_at_once(read_objects(text, _title(marker)))
+        _refuse_variants(made, marker.parent, makers)
+        yield marker, text, made
+
+
+def _title(marker: Path) -> str:
+    return f"{marker.parent} (rendered)"
 
 
 def _markers_in(path: Path) -> Iterator[Path]:
