@@ -12,7 +12,9 @@ PAUSE_SECONDS = 2
 RETRY_SECONDS = 6
 """The same after a failure, for a resolver may wait out its time-out."""
 _DEFINITE = ("NOERROR", "NXDOMAIN")
-_MAX_OPEN_WALKS = 256  # for one client and name, so that a flood takes linear time
+_MAX_TRIES = 6  # musl tries most often
+_AT_ONCE, _MUSL_RETRY = 0.1, 2.5
+_MAX_OPEN_WALKS = 64  # for one client and name, so that a flood takes linear time
 
 PathFinder = Callable[[LoggedQuery], Sequence[str]]
 
@@ -110,7 +112,7 @@ def _is_open(walk: Lookup, now: float) -> bool:
 def _continues(walk: Lookup, stem: str, query: LoggedQuery, path_of: PathFinder) -> bool:
     last, names = walk.queries[-1], walk.names
     if query.name == last.name:
-        return last.truncated or last.rcode not in _DEFINITE
+        return _is_retry(walk, query)
     if query.name in names or (len(names) > 1 and walk.asked != stem):
         return False
     bare = f"{stem}."
@@ -123,6 +125,19 @@ def _continues(walk: Lookup, stem: str, query: LoggedQuery, path_of: PathFinder)
         gave_up = query.name == bare and last.rcode not in _DEFINITE
         return gave_up or query.name == known[known.index(last.name) + 1]
     return query.name == bare or not query.name.endswith(tuple(path))
+
+
+def _is_retry(walk: Lookup, query: LoggedQuery) -> bool:
+    """Otherwise the program has asked anew, and the earlier look-up did fail."""
+    last = walk.queries[-1]
+    if last.truncated:
+        return True
+    if last.rcode in _DEFINITE or sum(x.name == last.name for x in walk.queries) >= _MAX_TRIES:
+        return False
+    gap = query.time - _end(last)
+    if last.rcode is None:
+        return gap > _AT_ONCE
+    return gap < _AT_ONCE or abs(gap - _MUSL_RETRY) < _AT_ONCE
 
 
 def _paired(walks: list[Lookup]) -> list[Lookup]:

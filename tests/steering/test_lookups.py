@@ -75,6 +75,12 @@ def test_a_retry_that_succeeds_is_no_failure_but_is_slow():
     assert found["slowest"][0] == {"name": "a.example", "seconds": 5.001, "lookups": 1}
 
 
+def test_an_outage_stays_a_failure_when_the_program_asks_again():
+    tries = [query("a.example.", "SERVFAIL", time=when) for when in (0, 0.002, 1, 1.002)]
+    [found] = findings(*tries, query("a.example.", "found", time=2))
+    assert (found["lookups"], [x["lookups"] for x in found["failed"]]) == (3, [2])
+
+
 def test_a_name_with_enough_dots_is_tried_bare_first():
     name = "a.b.c.d.e.example"
     names = [f"{name}.", *(f"{name}.{domain}" for domain in PATH)]
