@@ -1,6 +1,6 @@
 """From queries to look-ups: a program asks for one name, and its resolver sends many queries."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,7 +14,7 @@ RETRY_SECONDS = 6
 _DEFINITE = ("NOERROR", "NXDOMAIN")
 _MAX_TRIES = 6  # musl tries most often
 _AT_ONCE, _MUSL_RETRY = 0.1, 2.5
-_MAX_OPEN_WALKS = 64  # for one client and name, so that a flood takes linear time
+_MAX_CANDIDATES = 4  # of the walks that stand at one step, so that a flood takes linear time
 
 PathFinder = Callable[[LoggedQuery], Sequence[str]]
 
@@ -53,6 +53,10 @@ class Lookup:
         return max(map(_end, self.queries)) - min(query.time for query in self.queries)
 
 
+Waiting = dict[str, dict[str, deque[tuple[Lookup, LoggedQuery]]]]
+"""Walks with their last query, by the name that they may be for and the name last tried."""
+
+
 def find_lookups(
     queries: Iterable[LoggedQuery], domain: str, search: Sequence[str]
 ) -> list[Lookup]:
@@ -68,24 +72,44 @@ def find_lookups(
 def _walks(queries: list[LoggedQuery], path_of: PathFinder) -> list[Lookup]:
     """Those of one client for one type. Several may be under way at once, even for one name."""
     walks: list[Lookup] = []
-    under_way: dict[str, list[Lookup]] = defaultdict(list)
+    waiting: Waiting = defaultdict(lambda: defaultdict(deque))
     for query in queries:
-        labels = query.name.split(".")
-        stems = [".".join(labels[:count]) for count in range(len(labels) - 1, 0, -1)]
-        for stem in filter(under_way.__contains__, stems):
-            waiting = under_way[stem][-_MAX_OPEN_WALKS:]
-            waiting = under_way[stem] = [walk for walk in waiting if _is_open(walk, query.time)]
-            if walk := next((w for w in waiting if _continues(w, stem, query, path_of)), None):
-                if query.name != walk.queries[-1].name:
-                    walk.asked = stem
-                walk.queries.append(query)
-                break
+        if found := _take_walk(waiting, query, path_of):
+            walk, stem = found
+            if query.name != walk.queries[-1].name:
+                walk.asked = stem
+            walk.queries.append(query)
         else:
             walks.append(walk := Lookup(query.name, [query]))
-            if not _answers(query):
-                for stem in _first_stems(query.name, path_of(query)):
-                    under_way[stem].append(walk)
+        searched = len(walk.names) > 1
+        ended = searched and query.name == f"{walk.asked}." and not _may_be_retried(query)
+        if not (ended or _answers(query)):
+            for stem in [walk.asked] if searched else _first_stems(query.name, path_of(query)):
+                waiting[stem][query.name].append((walk, query))
     return walks
+
+
+def _take_walk(
+    waiting: Waiting, query: LoggedQuery, path_of: PathFinder
+) -> tuple[Lookup, str] | None:
+    """The oldest walk that this query continues, and the name that it is for."""
+    labels = query.name.split(".")
+    for stem in (".".join(labels[:count]) for count in range(len(labels) - 1, 0, -1)):
+        for line in reversed(waiting.get(stem, {}).values()):  # the furthest step first
+            while line and not _is_open(*line[0], query.time):
+                line.popleft()
+            for at in _ends(len(line)):
+                walk, last = line[at]
+                if _is_open(walk, last, query.time) and _continues(walk, stem, query, path_of):
+                    del line[at]
+                    return walk, stem
+    return None
+
+
+def _ends(length: int) -> list[int]:
+    """The oldest walks move on first, and the newest are the ones that retry."""
+    oldest = range(min(length, _MAX_CANDIDATES))
+    return [*oldest, *range(max(len(oldest), length - _MAX_CANDIDATES), length)]
 
 
 def _search_path(query: LoggedQuery, domain: str, search: Sequence[str]) -> Sequence[str]:
@@ -103,10 +127,13 @@ def _first_stems(name: str, path: Sequence[str]) -> list[str]:
     return [name[:-1]] if searched == name else [searched, name[:-1]]
 
 
-def _is_open(walk: Lookup, now: float) -> bool:
-    last = walk.queries[-1]
+def _is_open(walk: Lookup, last: LoggedQuery, now: float) -> bool:
     patience = PAUSE_SECONDS if last.rcode in _DEFINITE else RETRY_SECONDS
-    return not _answers(last) and now - _end(last) < patience
+    return walk.queries[-1] is last and now - _end(last) < patience
+
+
+def _may_be_retried(query: LoggedQuery) -> bool:
+    return query.truncated or query.rcode not in _DEFINITE
 
 
 def _continues(walk: Lookup, stem: str, query: LoggedQuery, path_of: PathFinder) -> bool:

@@ -88,11 +88,17 @@ def _run(flags: argparse.Namespace) -> int:
         pass  # A closed standard stream must not lend its number to a socket.
     os.close(spare)
     conf = flags.conf and str(Path(flags.conf).absolute())
-    inputs = Inputs(conf, [_rereadable(name) for name in flags.files], flags.namespace)
+    inputs = Inputs(
+        conf,
+        [path for name in flags.files for path in _manifests(name, flags.namespace)],
+        flags.namespace,
+    )
     try:
         control = _enter_sandbox(inputs, flags.offline)
     except CommandError as error:
-        raise CommandError(re.sub(rf"^{UNNAMED}\d+", "the piped manifests", str(error))) from None
+        raise CommandError(
+            re.sub(rf"^{UNNAMED}\d+", "the piped or rendered manifests", str(error))
+        ) from None
     os.environ.pop(TOKEN_VARIABLE, None)
     client = ControlClient({"--override": control})
     for line in flags.override:
@@ -139,12 +145,15 @@ def _enter_sandbox(inputs: Inputs, offline: bool) -> str:
     return str(started["control"])
 
 
-def _rereadable(name: str) -> str:
-    """The server follows its files, so what comes through a pipe is copied."""
+def _manifests(name: str, namespace: str | None) -> list[str]:
+    """The server follows files, so what is rendered or piped is copied to one."""
     if name != "-" and not Path(name).is_fifo():
-        return str(Path(name).absolute())
+        from ..diagnosis.render import rendered_parts
+
+        texts, paths = rendered_parts(name, namespace or "default")
+        return [str(x.absolute()) for x in (*(unnamed_file(t.encode()) for t in texts), *paths)]
     with open(0 if name == "-" else name, "rb", closefd=name != "-") as pipe:
         data = pipe.read(MAX_PIPED + 1)
     if not data.strip():
         raise CommandError(f"-f {name}: it is empty; check the command that writes it")
-    return str(unnamed_file(data))
+    return [str(unnamed_file(data))]

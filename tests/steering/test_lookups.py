@@ -75,6 +75,11 @@ def test_a_retry_that_succeeds_is_no_failure_but_is_slow():
     assert found["slowest"][0] == {"name": "a.example", "seconds": 5.001, "lookups": 1}
 
 
+def test_many_overlapping_walks_are_told_apart():
+    [found] = findings(*(x for start in range(100) for x in walk("wbe", time=start / 5000)))
+    assert [(x["name"], x["lookups"]) for x in found["failed"]] == [("wbe", 100)]
+
+
 def test_an_outage_stays_a_failure_when_the_program_asks_again():
     tries = [query("a.example.", "SERVFAIL", time=when) for when in (0, 0.002, 1, 1.002)]
     [found] = findings(*tries, query("a.example.", "found", time=2))

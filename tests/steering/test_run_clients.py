@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -72,6 +73,17 @@ def test_manifests_give_a_pods_search_path(machine, source):
     assert search == "search shop.svc.cluster.local svc.cluster.local cluster.local"
     assert options == "options ndots:5"
     assert host.split()[1] == "db-0.db.shop.svc.cluster.local"
+
+
+@needs("kubectl")
+def test_a_kustomize_folder_is_rendered(machine):
+    (folder := machine.home / "overlay").mkdir()
+    shutil.copy(EXAMPLES / "web.yaml", folder)
+    (folder / "kustomization.yaml").write_text("resources: [web.yaml]\nnamePrefix: new-\n")
+    shutil.copy(shutil.which("kubectl"), kubectl := machine.home / "kubectl")
+    run = ["env", f"PATH={machine.path}:{kubectl.parent}", "corepy", "run", "--offline"]
+    done = machine.call(*run, "-f", folder, "getent", "hosts", "web", "new-web")
+    assert done.stdout.split()[1:] == ["new-web.default.svc.cluster.local"]
 
 
 def test_objects_in_the_manifests_act_on_the_commands_namespace(machine):
