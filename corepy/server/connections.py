@@ -33,13 +33,15 @@ class Connection:
     """Bytes that it costs while idle, beyond what a TCP connection does."""
     peer: Peer
     local: LocalAddress
+    largest_reply = held = claimed = 0
+    ending = False
 
     def __init__(self, group: "ConnectionGroup") -> None:
         self.group, self.binding = group, group.binding
-        self.running = self.largest_reply = self.held = self.claimed = 0
+        self.running = 0
         self.active = monotonic()
         """When it last made progress. Its time limits count from then."""
-        self.stalled = self.ending = self.closed = False
+        self.stalled = self.closed = False
 
     def buffered(self) -> int:
         """The bytes of queries and replies that it holds now."""
@@ -176,10 +178,11 @@ class Connections:
 
     def remove(self, connection: Connection) -> None:
         self.open.pop(connection, None)
-        self.held -= connection.held
-        self.claimed -= connection.claimed
-        connection.held = connection.claimed = 0
         connection.closed = True
+        if connection.held or connection.claimed:
+            self.held -= connection.held
+            self.claimed -= connection.claimed
+            connection.held = connection.claimed = 0
 
     def free_memory(self) -> None:
         """Close those that have gone longest without progress, and those that are busy last."""

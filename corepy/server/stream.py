@@ -12,18 +12,21 @@ from .connections import WRITE_BUFFER, Connection, ConnectionGroup
 class StreamConnection(Connection, asyncio.BufferedProtocol):
     """A subclass gets the client's bytes in `take`, and sends with `write`."""
 
+    # Defaults stand here, so that a connection for one query does not pay for setting them.
+    _tls: tls.TlsSession | None = None
+    _is_bare = False
+    """There is nothing to take off, or nothing more."""
+    _early = b""
+    """What came before the connection had a place, or before the end of a proxy's header."""
+    _writable: asyncio.Event | None = None
+    _reading, _finished = True, False
+
     def __init__(self, group: ConnectionGroup, context: ssl.SSLContext | None = None) -> None:
-        super().__init__(group)
+        Connection.__init__(self, group)
         self._context = context
-        self._tls: tls.TlsSession | None = None
         self._proxy_headers = self.binding.router.proxy_headers
-        self._is_bare = False
-        """There is nothing to take off, or nothing more."""
-        self._early = b""
-        """What came before the connection had a place, or before the end of a proxy's header."""
         self._unsent = bytearray()
-        self._writable = asyncio.Event()
-        self._reading, self._finished = True, False
+        self._read_buffer = group.all.read_buffer
 
     def take(self, data: bytes) -> None:
         raise NotImplementedError
@@ -58,7 +61,9 @@ class StreamConnection(Connection, asyncio.BufferedProtocol):
         """Free all buffers, for running queries may keep the object alive."""
         self._tls, self._early = None, b""
         self._unsent.clear()
-        self._writable.set()
+        if self._writable:
+            self._writable.set()
+            self._writable = None
 
     def buffered(self) -> int:
         size = len(self._unsent) + self._transport.get_write_buffer_size()
@@ -67,10 +72,10 @@ class StreamConnection(Connection, asyncio.BufferedProtocol):
         return size + len(self._early) + (self._tls.undecrypted if self._tls else 0)
 
     def get_buffer(self, sizehint: int) -> memoryview:
-        return self.group.all.read_buffer
+        return self._read_buffer
 
     def buffer_updated(self, nbytes: int) -> None:
-        data = self.group.all.read_buffer[:nbytes].tobytes()
+        data = self._read_buffer[:nbytes].tobytes()
         if self._is_bare:
             self.take(data)
         else:
@@ -128,8 +133,12 @@ class StreamConnection(Connection, asyncio.BufferedProtocol):
             (self._transport.resume_reading if wanted else self._transport.pause_reading)()
 
     def write(self, data: bytes) -> None:
-        if not (self.closed or self._finished):
+        if self.closed or self._finished:
+            return
+        if self._tls or self.stalled:
             self._send(self._tls.encrypt(data) if self._tls else data)
+        elif not self._transport.is_closing():
+            self._transport.write(data)
 
     def _send(self, data: bytes) -> None:
         if self.stalled:
@@ -140,11 +149,11 @@ class StreamConnection(Connection, asyncio.BufferedProtocol):
 
     async def drained(self) -> None:
         """Let others have a turn, and wait until the client reads."""
-        await (self._writable.wait() if self.stalled and not self.closed else asyncio.sleep(0))
+        await (self._writable.wait() if self._writable else asyncio.sleep(0))
 
     def pause_writing(self) -> None:
         self.stalled, self.active = True, monotonic()
-        self._writable.clear()
+        self._writable = self._writable or asyncio.Event()
         self.read_on(False)
 
     def resume_writing(self) -> None:
@@ -153,8 +162,9 @@ class StreamConnection(Connection, asyncio.BufferedProtocol):
             part = bytes(self._unsent[: 2 * WRITE_BUFFER])
             del self._unsent[: len(part)]
             self._send(part)
-        if not self.stalled:
+        if self._writable and not self.stalled:
             self._writable.set()
+            self._writable = None
         self.go_on()
 
     def go_on(self) -> None:
@@ -166,16 +176,17 @@ class StreamConnection(Connection, asyncio.BufferedProtocol):
                 self.proceed()
             if self.ending and not (self.closed or self.is_stalled() or self.is_busy()):
                 self._close()
+                return
         self.account()
 
     def _close(self) -> None:
         if not self._finished:
             self.before_close()
             self._finished = True
-            self.read_on(False)
             if self._tls:
                 self._send(self._tls.close_notify())
         if self.stalled or self._transport.get_write_buffer_size():
+            self.read_on(False)
             # A transport that is closing waits for ever for a client that does not read.
             self._transport.set_write_buffer_limits(0)
         else:

@@ -19,11 +19,13 @@ from .stream import StreamConnection
 
 MAX_CONNECTIONS = 2000
 """Of the whole process, with those of other transports."""
+_SMALL = 4096
+"""Replies up to this size are not counted one by one, but by the next sweep."""
 
 
 class TcpConnection(StreamConnection):
     def __init__(self, group: ConnectionGroup, context: ssl.SSLContext | None = None) -> None:
-        super().__init__(group, context)
+        StreamConnection.__init__(self, group, context)  # quicker than super()
         self._receive = group.pipeline.receive
         self._queries_left = self._max_queries = self.binding.router.timeouts.max_queries or -1
         self._unread = b""
@@ -35,6 +37,16 @@ class TcpConnection(StreamConnection):
     def release(self) -> None:
         super().release()
         self._unread = b""
+
+    def eof_received(self) -> bool:
+        if self.running or self.held or self._held_back or self._transport.get_write_buffer_size():
+            return super().eof_received()
+        return False  # the usual end, at which the transport closes itself
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.group.remove(self)
+        if self.running or self._held_back:
+            self.release()
 
     def is_busy(self) -> bool:
         return self.running > 0 or self._held_back
@@ -81,8 +93,7 @@ class TcpConnection(StreamConnection):
             self.write(b"".join(out))
         if not self._queries_left and not self.ending:
             self.end()
-        # What is left out here is small, and the next sweep counts it.
-        elif at < size or self.running > 1 or self.stalled or out_size > 4096:
+        elif at < size or self.running > 1 or self.stalled or out_size > _SMALL:
             self.account()
 
     def _hold_back(self, until_next_turn: bool) -> None:
@@ -108,8 +119,10 @@ class TcpConnection(StreamConnection):
             self.write(len(packet).to_bytes(2) + packet)
         if self._held_back and not self._yielding:
             self._hold_back(until_next_turn=True)  # one look at the rest serves this turn's replies
-        if self.ending or self.claimed or len(packet) > 4096:
+        if self.ending:
             self.go_on()
+        elif len(packet) > _SMALL or self.stalled or (self.claimed and not self.running):
+            self.account()
 
     async def deliver_stream(self, packets: Iterable[bytes]) -> None:
         for packet in packets:

@@ -30,8 +30,8 @@ class Http1:
 
     def proceed(self) -> None:
         connection = self._connection
+        self._queries.run()
         while not (connection.stalled or connection.closed) and self._can_go_on():
-            self._queries.run()
             try:
                 event = self._h11.next_event()
             except h11.RemoteProtocolError as error:
@@ -57,6 +57,7 @@ class Http1:
             self._request.add(bytes(event.data))
         elif isinstance(event, h11.EndOfMessage) and self._request:
             self._request.submit(self._queries)
+            self._queries.run()
 
     def _respond(self, status: int, headers: Headers, body: bytes) -> None:
         self._request, self._connection.active = None, monotonic()

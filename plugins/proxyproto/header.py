@@ -20,6 +20,8 @@ def split_header(data: bytes) -> tuple[ProxyResult | None, bytes] | None:
             if len(data) < MAX_LINE:
                 return None
             raise ValueError(f"its line is longer than {MAX_LINE} bytes")
+        if b"%" in data[:size]:
+            raise ValueError("an address in it has a scope, which could be any text")
     elif data.startswith(VERSION_2):
         size = _FIXED_PART + int.from_bytes(data[_FIXED_PART - 2 : _FIXED_PART])
         if size > MAX_HEADER:

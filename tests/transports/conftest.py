@@ -13,9 +13,9 @@ SHARED = """log
  whoami"""
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def server(tmp_path_factory):
-    """For the tests of a module that leave it as it is."""
+    """For the tests that leave it as it is."""
     folder = tmp_path_factory.mktemp("encrypted")
     (folder / "small.zone").write_text(ZONE)
     records = "".join(f"n{n} 60 TXT {'x' * 250}\n" for n in range(800))

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import ssl
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -108,15 +109,17 @@ def test_fifty_clients_that_pipeline_and_read_get_every_reply(start):
     assert server.closed("memory") == 0
 
 
-def test_idle_tls_clients_make_way_for_new_ones(start):
+def test_tls_clients_that_fall_silent_make_way_for_new_ones(start):
     server = start("timeouts {\n read 1m\n }", schemes=["tls"])
-    peak, context = Peak(server), server.context()
+    peak, hello = Peak(server), ssl.MemoryBIO()
+    with suppress(ssl.SSLWantReadError):
+        server.context().wrap_bio(ssl.MemoryBIO(), hello, server_hostname=HOST).do_handshake()
+    first_flight = hello.read()
     with ExitStack() as stack:
         for _ in range(450):
             sock = socket.create_connection((HOST, server.port_of["tls"]), timeout=30)
-            newest = stack.enter_context(context.wrap_socket(sock, server_hostname=HOST))
-        newest.sendall(framed(query()))
-        assert values(newest.recv(512)[2:]) == ["192.0.2.1"]
+            stack.enter_context(sock).sendall(first_flight)
+        assert values(server.exchange("tls", query())) == ["192.0.2.1"]
         assert 0 < server.closed("memory") < 150
     assert peak.growth() < GROWTH
 
@@ -127,17 +130,17 @@ async def test_quic_clients_that_acknowledge_nothing(start):
 
     async def ask_and_fall_silent():
         async with server.quic() as client:
-            for _ in range(50):
+            for _ in range(120):
                 _, writer = await client.create_stream()
                 writer.write(framed(BIG))
                 writer.write_eof()
             client.transmit()
             client.connection_made(SimpleNamespace(sendto=lambda *_: None))
 
-    for _ in range(20):
+    for _ in range(10):
         await ask_and_fall_silent()
     await asyncio.to_thread(
-        eventually, lambda: server.closed("timeout") + server.closed("memory") >= 20, 60
+        eventually, lambda: server.closed("timeout") + server.closed("memory") >= 10, 60
     )
     assert peak.growth() < GROWTH
 

@@ -66,6 +66,7 @@ def test_headers_whole_in_part_and_damaged():
         b"PROXY " + b"x" * 200,
         V1.replace(b"192", b"\xff"),
         V1.replace(b"4007", b"70000"),
+        b"PROXY TCP6 ::1 fe80::1%\x1b[0m 1 1\r\n",
         v2(command=0x11),
         v2(0x21),
         v2(more=bytes(5000)),

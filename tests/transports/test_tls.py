@@ -36,9 +36,10 @@ def test_what_is_no_tls_or_too_long_ends_the_connection(server):
     with socket.create_connection((HOST, server.port_of["tls"]), 20) as client:
         client.sendall(framed(query()))
         assert client.makefile("rb").read()[:1] in (b"", b"\x15"), "nothing, or a TLS alert"
+    before = server.closed("size")
     with server.connect("tls") as client:
         client.sendall((8193).to_bytes(2))
-        eventually(lambda: server.closed("size") == 1)
+        eventually(lambda: server.closed("size") == before + 1)
 
 
 def test_silence_before_in_and_after_the_handshake_is_timed_out(start):
