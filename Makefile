@@ -2,6 +2,8 @@
 
 VENV ?= .venv
 LAB ?= .lab
+# Most tests wait more than they compute. The node's tests get the machine to themselves.
+JOBS ?= 3
 BIN := $(abspath $(VENV))/bin
 NEW_ENOUGH := import sys; sys.exit(sys.version_info < (3, 11))
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
@@ -26,7 +28,12 @@ run: $(VENV)/.has-corepy
 	$(VENV)/bin/corepy -conf Corefile.example $(ARGS)
 
 test: $(VENV)/.has-test
+ifdef ARGS
 	$(VENV)/bin/pytest $(ARGS)
+else
+	$(VENV)/bin/pytest --numprocesses $(JOBS) --dist loadfile --ignore tests/node
+	$(VENV)/bin/pytest tests/node
+endif
 
 lint: $(VENV)/.has-lint
 	$(VENV)/bin/ruff check .

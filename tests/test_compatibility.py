@@ -15,6 +15,42 @@ ROW = re.compile(r"^\| \[(\w+)\]\(plugins/\1\.md\) \| (\w+) \|(.*)\|(.*)\|$", re
 # For each plugin: how its line starts, and a use of each option that CoreDNS 1.14.7 has.
 USES = {
     "acl": ("acl", "allow net 10.0.0.0/8; block type A; filter type AAAA; drop net *"),
+    "auto": (
+        "auto",
+        """directory d; reload 1m + directory d; reload_by_mtime + directory d;
+        fallthrough + directory d""",
+    ),
+    "dnssec": ("dnssec", "key file absent; cache_capacity 100"),
+    "dnstap": (
+        "dnstap listen tls://127.0.0.1:6000 full",
+        """tls c k; identity a + tls c k; version 1 + tls c k; extra x + tls c k;
+        skipverify + tls c k""",
+    ),
+    "etcd": (
+        "etcd",
+        """path /skydns; endpoint http://127.0.0.1:2379; credentials a b; tls c k ca;
+        min-lease-ttl 30s; max-lease-ttl 1h; fallthrough""",
+    ),
+    "grpc": (
+        "grpc . 127.0.0.1",
+        "except a.test; tls; tls_servername a.test; policy sequential; fallthrough",
+    ),
+    "grpc_server": ("grpc_server", "max_streams 10; max_connections 10"),
+    "https": ("https", "max_connections 10"),
+    "pprof": ("pprof", "block 1"),
+    "proxyproto": ("proxyproto", "allow 10.0.0.0/8; default use; udp_session_tracking 30s"),
+    "quic": ("quic", "max_streams 10; worker_pool_size 10"),
+    "secondary": (
+        "secondary a.test",
+        """transfer from 127.0.0.1; catalog + transfer from 127.0.0.1;
+        fallthrough + transfer from 127.0.0.1""",
+    ),
+    "tls": (
+        "tls c k",
+        """client_auth nocert; keylog k.log; acme a.test; email a@a.test; ca x; storage d;
+        ca_root f; resolver 127.0.0.1""",
+    ),
+    "tsig": ("tsig", "secret k. c2VjcmV0; secrets absent; require all; require_opcode UPDATE"),
     "bind": ("bind 127.0.0.1 ::1", "except ::1"),
     "cache": (
         "cache",
@@ -49,7 +85,7 @@ USES = {
         ttl 5; noendpoints; fallthrough; ignore empty_service; multicluster cluster.local; zonal;
         startup_timeout 1s""",
     ),
-    "loadbalance": ("loadbalance round_robin", "prefer 10.0.0.0/8; reload 1s"),
+    "loadbalance": ("loadbalance weighted absent", "prefer 10.0.0.0/8; reload 1s"),
     "local": ("local", "localhost_prefix off"),
     "log": ("log", "class denial error"),
     "prometheus": ("prometheus", "runtime_metrics; tls absent"),
@@ -72,7 +108,7 @@ USES = {
 
 
 def words_in(text):
-    return re.findall(r"`(\w+)`", text)
+    return re.findall(r"`([\w-]+)`", text)
 
 
 PAGE = (DOCS / "compatibility.md").read_text()

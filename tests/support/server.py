@@ -1,5 +1,6 @@
 """`serve`: a real corepy process on a loopback port."""
 
+import itertools
 import os
 import signal
 import socket
@@ -15,12 +16,16 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 COREPY = [sys.executable, "-m", "corepy"]
+# Each worker of a parallel run goes through ports of its own, so none is handed out twice.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+_OWN_PORTS = range(20000 + _WORKER, 32000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
+_turns = itertools.count(int.from_bytes(os.urandom(2)))
 
 
 def free_port():
     """A loopback port that is free for UDP and TCP, and below the range the kernel hands out."""
     while True:
-        port = 20000 + int.from_bytes(os.urandom(2)) % 12000
+        port = _OWN_PORTS[next(_turns) % len(_OWN_PORTS)]
         with socket.socket() as tcp, socket.socket(type=socket.SOCK_DGRAM) as udp:
             try:
                 tcp.bind(("", port))
