@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from corepy import (
+    COREDNS_ORDER,
     ConfigError,
     Configuration,
     Directive,
@@ -85,7 +86,7 @@ class Chain:
     def _build(self) -> Configuration:
         while True:
             corefile = self.setup.corefile
-            blocks = [self._reduced(block) for block in corefile.blocks]
+            blocks = [self._reduced(block) for block in _for_pods(corefile.blocks)]
             unknown = [name for name, mode in self._modes.items() if mode == "unknown"]
             plugins: list[type[Plugin]] = [OfflineKubernetes]
             plugins += [_stand_in(name, self._classes[name]) for name in unknown]
@@ -137,6 +138,16 @@ class Chain:
         return stand_in
 
 
+def _for_pods(blocks: list[ServerBlock]) -> list[ServerBlock]:
+    """Those of plain DNS, which pods use. Without any, the first block stands for it."""
+    plain = [
+        replace(block, keys=keys)
+        for block in blocks
+        if (keys := [x for x in block.keys if "://" not in x or x.startswith("dns://")])
+    ]
+    return plain or [replace(x, keys=[x.keys[0].partition("://")[2]]) for x in blocks[:1]]
+
+
 def _class_of(name: str) -> type[Plugin] | None:
     with suppress(Exception):  # It is not installed, or its package is broken.
         return load_installed(name)
@@ -153,6 +164,7 @@ def _mode(name: str, cls: type[Plugin] | None) -> str:
 
 
 def _stand_in(name: str, cls: type[Plugin] | None) -> type[NotRun]:
-    """It takes CoreDNS's place for the name, or else the usual one of a filter or a backend."""
-    backend = bool(cls and cls.backend)
-    return type(name, (NotRun,), {"name": name, "backend": backend})
+    """It takes the plugin's place in the chain, or the front if that is not known."""
+    place: dict[str, object] = {"backend": bool(cls and cls.backend)}
+    place |= {x: y for x in ("before", "after") if (y := getattr(cls, x, None)) in COREDNS_ORDER}
+    return type(name, (NotRun,), {"name": name, **place})

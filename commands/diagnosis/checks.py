@@ -9,6 +9,7 @@ from .cause import Cause
 from .client_checks import client_findings
 from .cluster import Cluster
 from .facts import Facts
+from .hidden import hidden_namespace, hidden_service
 from .server import Server
 from .services import target_port_fault
 
@@ -34,9 +35,7 @@ def _position(cause: Cause) -> tuple[str, int, str]:
 def _service(cluster: Cluster, service: Service) -> Iterator[Cause]:
     facts = cluster.facts
     # In a cluster, what the Corefile hides is hidden on purpose. In a chart it is not.
-    hidden = zone.hidden_namespace(cluster, service.namespace) or zone.hidden_service(
-        cluster, service
-    )
+    hidden = hidden_namespace(cluster, service.namespace) or hidden_service(cluster, service)
     if hidden and not facts.live:
         yield hidden
     if service.is_alias:

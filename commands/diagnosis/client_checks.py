@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from corepy.kube.model import Service, key
 
+from .askers import all_clients
 from .cause import Cause, blame
-from .clients import Client, all_clients
-from .explanation import causes_of, walk
+from .clients import Client
+from .explanation import causes_of
 from .policies import Blocked, Policies
 from .server import Server, Step
 from .settings import Reference, Settings
@@ -50,7 +51,7 @@ class _Checker:
         self._server, self._facts = server, server.facts
         self._judge = Judge(server.facts)
         self._domain = server.domain.removesuffix(".")
-        self._walks: dict[tuple[str, ...], list[Step]] = {}
+        self._steps: dict[tuple[str, str], Step] = {}
 
     async def check(self, client: Client, references: list[Reference]) -> AsyncIterator[Cause]:
         if client.unknown_resolvers:
@@ -89,10 +90,19 @@ class _Checker:
         return reading.namespace in inventory.namespaces
 
     async def _walk(self, host: str, client: Client) -> list[Step]:
-        names = tuple(client.search_path(host, self._server.domain))
-        if names not in self._walks:
-            self._walks[names] = await walk(self._server, host, "A", client)
-        return self._walks[names]
+        """Only the outcome matters, so a whole name is tried first."""
+        names, steps = client.search_path(host, self._server.domain), []
+        if host.endswith(self._domain):
+            names.sort(key=len)
+        for name in names:
+            if (step := self._steps.get((name, client.namespace))) is None:
+                step = self._steps[name, client.namespace] = await self._server.ask(
+                    name, "A", client
+                )
+            steps.append(step)
+            if step.answers:
+                break
+        return steps
 
     async def _unknown(
         self,

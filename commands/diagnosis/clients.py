@@ -2,31 +2,18 @@
 # ruff: noqa: RUF012 - msgspec copies an empty default for each instance
 
 import ipaddress
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import msgspec
 
-from corepy import ConfigError, nearest, normalize_name
 from corepy.kube.hosts import canonical
-from corepy.kube.manifests.derive import is_helm_test
-from corepy.kube.model import FieldPath, Labels, Metadata, Object, Pod, PodStatus, Workload
+from corepy.kube.model import FieldPath, Labels, Object, Pod, Workload
 from corepy.kube.model.base import Part
 from corepy_plugins.kubernetes import names
 
 from .cause import Cause, blame, listed
 from .facts import DNS_SERVICE, Facts
-
-SOME_ADDRESS = "10.244.0.2"
-_KINDS = {
-    "Pod": "po",
-    "Deployment": "deploy",
-    "StatefulSet": "sts",
-    "DaemonSet": "ds",
-    "Job": "job",
-    "CronJob": "cj",
-}
 
 
 class _Option(Part):
@@ -133,7 +120,7 @@ class Client:
         searched = [names.under(name, x) for x in (usual if self._has_cluster_search else []) + own]
         first = name.count(".") >= self.ndots
         tried = [f"{name}.", *searched] if first else [*searched, f"{name}."]
-        fitting = [normalize_name(x) for x in dict.fromkeys(tried) if names.fits(x)]
+        fitting = [x for x in dict.fromkeys(tried) if names.fits(x)]
         return fitting or [f"{name}."]
 
     def in_hosts_file(self, name: str) -> list[str]:
@@ -167,23 +154,6 @@ class Client:
         return blame("not-in-search-path", self.item, (*self.spec_path, "dnsConfig"), message, fix)
 
 
-def unlabelled_pods(facts: Facts) -> dict[str, Pod]:
-    """For each namespace a made-up pod to ask from, with a free address near those of its pods."""
-    inventory, pods = facts.inventory, {}
-    taken = {address for pod in inventory.pods.values() for address in pod.addresses}
-    for namespace in sorted({facts.namespace, *inventory.namespaces, *inventory.others} - {""}):
-        near = (x for pod in inventory.pods_with(namespace, {}) for x in pod.addresses)
-        address = ipaddress.ip_address(next(near, SOME_ADDRESS))
-        address += 254 - address.packed[-1]
-        while str(address) in taken:
-            address -= 1
-        taken.add(str(address))
-        metadata = Metadata(name="(explain)", namespace=namespace)
-        status = PodStatus(phase="Running", pod_ip=str(address))
-        pods[namespace] = Pod(kind="Pod", metadata=metadata, status=status)
-    return pods
-
-
 def _spec_path(item: Object | None) -> FieldPath:
     return (*item.spec_path, "template", "spec") if isinstance(item, Workload) else ("spec",)
 
@@ -192,47 +162,3 @@ def client_of(facts: Facts, item: Pod | Workload) -> Client | None:
     """None if its settings cannot be read."""
     spec = facts.read(item, _spec_path(item), _Spec)
     return Client(facts, item.namespace, item, spec) if spec else None
-
-
-def all_clients(facts: Facts) -> Iterator[Client]:
-    """Each workload, and each pod that none of them made."""
-    workloads = [x for group in facts.inventory.workloads.values() for x in group]
-    cron_jobs = {x.key for x in workloads if x.kind == "CronJob"}
-    items: list[Pod | Workload] = [
-        x
-        for x in workloads
-        if not any(f"{y.name}.{x.namespace}" in cron_jobs for y in x.metadata.owner_references)
-    ]
-    pods = facts.inventory.pods.values()
-    items += [x for x in pods if not (facts.made_up(x) or x.finished or facts.owner_of(x))]
-    return filter(None, (client_of(facts, item) for item in items if not is_helm_test(item)))
-
-
-def parse_kind(text: str) -> str | None:
-    """A kind, in any of the ways that kubectl takes."""
-    word = text.lower().partition(".")[0]
-    known = (x for x, short in _KINDS.items() if word in (x.lower(), f"{x.lower()}s", short))
-    return next(known, None)
-
-
-def find_client(facts: Facts, kind: str, name: str) -> Client:
-    """In the namespace of the facts, or else the only one elsewhere. Raises ConfigError."""
-    workloads = (x for group in facts.inventory.workloads.values() for x in group)
-    items: list[Pod | Workload] = [*facts.inventory.pods.values(), *workloads]
-    named = [x for x in items if (x.kind, x.name) == (kind, name)]
-    here = [x for x in named if x.namespace == facts.namespace]
-    found = here if here or facts.namespace_given else named
-    if len(found) == 1 and (client := client_of(facts, found[0])):
-        return client
-    cause, fix = f"there is no {kind} {name} in namespace {facts.namespace}", ""
-    if len(found) == 1:
-        cause = facts.unchecked[-1]
-    elif not facts.knows(kind, facts.namespace):
-        cause = f"you may not list the {kind}s of namespace {facts.namespace}"
-    elif named:
-        fix = f"it is in {listed(x.namespace for x in named)}: choose with -n"
-    elif near := nearest(name, {x.name for x in items if x.kind == kind}):
-        fix = f"did you mean {near}?"
-    elif other := next((x for x in items if x.name == name), None):
-        fix = f"did you mean {other.kind.lower()}/{name}?"
-    raise ConfigError("--from", 0, cause, fix)

@@ -33,10 +33,12 @@ def find_pod(cluster: Cluster, namespace: str, label: str, service: Service | No
     """The pod that `label` most likely means: by hostname, name or address."""
     inventory, address = cluster.inventory, addresses.from_dashed(label)
     own = [*inventory.selected_by(service), *_listed_pods(cluster, service)] if service else []
-    for pods in (own, inventory.pods_with(namespace, {})):
-        for pod in pods:
-            if label in (pod.spec.hostname, pod.name) or address in pod.addresses:
-                return pod
+    for pod in own:
+        if label in (pod.spec.hostname, pod.name) or address in pod.addresses:
+            return pod
+    called = cluster.facts.pods_called
+    if other := called.get((namespace, label)) or (address and called.get((namespace, address))):
+        return other
     if not cluster.options.endpoint_pod_names or any(pod.spec.hostname for pod in own):
         # Nobody can know the made-up name of a Deployment's pod, so any name of its form will do.
         for pod in filter(cluster.facts.made_up, own):

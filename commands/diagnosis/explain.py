@@ -6,8 +6,9 @@ from corepy import TYPE_NAMES, TYPES, normalize_name, printable
 from corepy_plugins.kubernetes import addresses
 
 from . import inputs, output
+from .askers import find_client, parse_kind
 from .cause import Cause
-from .clients import Client, find_client, parse_kind
+from .clients import Client
 from .explanation import Explanation, explain_for
 from .server import Server, Step
 

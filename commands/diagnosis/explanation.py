@@ -52,7 +52,7 @@ async def explain_for(server: Server, name: str, type: str, client: Client) -> E
     return result
 
 
-async def walk(server: Server, name: str, type: str, client: Client) -> list[Step]:
+async def _walk(server: Server, name: str, type: str, client: Client) -> list[Step]:
     """The steps up to the first that has an answer."""
     steps = []
     for candidate in client.search_path(name, server.domain):
@@ -64,7 +64,7 @@ async def walk(server: Server, name: str, type: str, client: Client) -> list[Ste
 
 async def explain(server: Server, name: str, type: str, client: Client) -> Explanation:
     """`name` is in lower case, and ends with a dot only if the search path is not to be used."""
-    steps = await walk(server, name, type, client)
+    steps = await _walk(server, name, type, client)
     if steps[-1].answers:
         result = await _answered(server, steps, client)
     else:

@@ -9,8 +9,9 @@ import msgspec
 
 from corepy import ConfigError, read_text
 from corepy.kube.manifests.inventory import Inventory
-from corepy.kube.model import FieldPath, Object, Place, Pod, Workload, dotted
+from corepy.kube.model import FieldPath, Object, Other, Place, Pod, Workload, dotted
 
+from .labelled import LabelIndex, Labelled
 from .spelling import Spellings
 
 T = TypeVar("T")
@@ -37,6 +38,7 @@ class Facts:
     """Manifests by their names, once they are needed or if they are in no file."""
     rendered: dict[str, Path] = field(default_factory=dict)
     """For each rendered text, its kustomization or Chart.yaml."""
+    _labelled: dict[str, LabelIndex] = field(default_factory=dict)
     _lines: dict[str, list[str]] = field(default_factory=dict)
 
     def knows(self, kind: str, namespace: str) -> bool:
@@ -74,6 +76,26 @@ class Facts:
             for name in {pod.spec.subdomain, owner.spec.service_name if owner else ""} - {""}:
                 pods.setdefault((pod.namespace, name), []).append(pod)
         return pods
+
+    @cached_property
+    def roles(self) -> list[Other]:
+        return [x for group in self.inventory.others.values() for x in group if x.rules]
+
+    @cached_property
+    def pods_called(self) -> dict[tuple[str, str], Pod]:
+        """By namespace, and by hostname, name or address."""
+        pods = reversed(self.inventory.pods.values())
+        return {(x.namespace, y): x for x in pods for y in (x.spec.hostname, x.name, *x.addresses)}
+
+    def labelled(self, namespace: str) -> LabelIndex:
+        if namespace not in self._labelled:
+            inventory = self.inventory
+            others, pods = inventory.others.get(namespace, ()), inventory.pods_with(namespace, {})
+            members = [Labelled(x, x.labels) for x in inventory.workloads.get(namespace, ())]
+            members += [Labelled(x, x.template.metadata.labels) for x in others if x.template]
+            members += [Labelled(x, x.metadata.labels) for x in pods if not self.made_up(x)]
+            self._labelled[namespace] = LabelIndex(members)
+        return self._labelled[namespace]
 
     def read(self, item: Object, path: FieldPath, shape: type[T]) -> T | None:
         """A field that the inventory's objects leave out. None if it is absent or malformed."""

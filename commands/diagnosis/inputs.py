@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import logging
 import re
 import sys
@@ -82,11 +83,14 @@ def run(
         async with open_server(inputs, hints) as server:
             return await work(server)
 
+    gc.disable()  # Nearly all that is read stays to the end, so collecting only takes time.
     try:
         return asyncio.run(working())
     except ConfigError as error:
         print(printable(str(error)), file=sys.stderr)
         return BAD_USE
+    finally:
+        gc.enable()
 
 
 @asynccontextmanager
@@ -124,14 +128,14 @@ async def _from_cluster(
 ) -> Server:
     from corepy.kube.client import connect
 
-    from . import live
+    from . import live, live_corefile
 
     try:
         async with connect(Source(kubeconfig=inputs.kubeconfig, context=inputs.context)) as client:
             facts = await live.read_facts(client, inputs.namespace, hints, inputs.config_maps)
             try:
                 chain = chain or Chain(
-                    corefile.from_cluster(await live.read_corefile(client, facts), scratch)
+                    corefile.from_cluster(await live_corefile.read_corefile(client, facts), scratch)
                 )
             except (LookupError, ConfigError) as error:
                 reason = str(error).replace(f"{scratch}/", "")

@@ -1,10 +1,10 @@
-"""Reading the facts and the Corefile from an API server. It only lists and gets."""
+"""Reading the facts from an API server. It only lists and gets."""
 
 import asyncio
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import PurePosixPath
+from http import HTTPStatus
 from typing import Any
 
 import msgspec
@@ -23,7 +23,6 @@ from corepy.kube.model import (
 )
 
 from .cause import listed
-from .corefile import OVERLAY
 from .facts import Facts
 
 _KINDS: dict[str, tuple[str, type[Object]]] = {
@@ -48,9 +47,6 @@ _OTHER_POLICIES = (
     ("policy.networking.k8s.io/*", "AdminNetworkPolicy"),
     ("policy.networking.k8s.io/*", "ClusterNetworkPolicy"),
 )
-_CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps"
-_COREFILE_HOLDERS = ("coredns", "rke2-coredns-rke2-coredns")
-_FORBIDDEN, _NOT_FOUND = 403, 404
 _NAMESPACE = re.compile(r"[a-z0-9-]{1,63}")
 
 
@@ -91,7 +87,7 @@ async def read_watched(
         try:
             documents += await client.objects(api_version, kind)
         except ApiError as error:
-            if error.status != _FORBIDDEN:
+            if error.status != HTTPStatus.FORBIDDEN:
                 raise
             facts.unchecked.append(_forbidden(kind, set()))
             facts.unwatched.append(_plural(kind))
@@ -139,7 +135,7 @@ async def _list(client: Client, facts: Facts, kind: str, path: str) -> list[Obje
                 except msgspec.DecodeError as error:
                     facts.unchecked.append(f"a {kind} that could not be read: {error}")
     except ApiError as error:
-        if error.status != _FORBIDDEN:
+        if error.status != HTTPStatus.FORBIDDEN:
             raise
         return None
     return items
@@ -151,53 +147,3 @@ def _decode(raw: msgspec.Raw, kind: str) -> Object:
     if isinstance(item, Other):
         item.api_version = _KINDS[kind][0].split("/", 2)[2]
     return item
-
-
-async def read_corefile(client: Client, facts: Facts) -> dict[str, str]:
-    """The files of the server that answers the cluster. Raises LookupError, with the reason."""
-    added = await _added_by_up(client, facts)
-    try:
-        return await _coredns_files(client) | added
-    except LookupError:
-        if "Corefile" not in added:
-            raise
-        return added
-
-
-async def _added_by_up(client: Client, facts: Facts) -> dict[str, str]:
-    """The overlay of `corepy up`, and the Corefile that it was given, if any."""
-    for item in facts.inventory.workloads.get("kube-system", ()):
-        if (item.kind, item.name) == ("Deployment", "corepy"):
-            volumes = facts.read(
-                item, ("spec", "template", "spec", "volumes"), list[dict[str, Any]]
-            )
-            for volume in volumes or ():
-                if volume.get("name") == "corepy" and "configMap" in volume:
-                    data = await _config_map(client, volume["configMap"].get("name", ""))
-                    paths = {"Corefile": "Corefile", "overlay": OVERLAY}
-                    return {path: data[key] for key, path in paths.items() if key in data}
-    return {}
-
-
-async def _coredns_files(client: Client) -> dict[str, str]:
-    """Those under its /etc/coredns."""
-    for name in _COREFILE_HOLDERS:
-        if "Corefile" in (files := await _config_map(client, name)):
-            try:
-                custom = await _config_map(client, "coredns-custom")
-            except LookupError:
-                custom = {}  # An import of it then finds no file, and that is reported.
-            return files | {f"custom/{key}": text for key, text in custom.items()}
-    raise LookupError("the ConfigMap kube-system/coredns holds none")
-
-
-async def _config_map(client: Client, name: str) -> dict[str, str]:
-    try:
-        data = (await client.request("GET", f"{_CONFIG_MAPS}/{name}")).get("data") or {}
-    except ApiError as error:
-        if error.status == _NOT_FOUND:
-            return {}
-        if error.status == _FORBIDDEN:
-            raise LookupError(f"you may not read the ConfigMap kube-system/{name}") from None
-        raise
-    return {key: text for key, text in data.items() if PurePosixPath(key).name == key != ".."}

@@ -16,11 +16,13 @@ _WORTH_READING = re.compile(
     rf"://|:\d\d|\.svc|\.local|{_HOST_WORD}|nslookup|nc |-h ", re.IGNORECASE
 )
 # What stands before a host, on its line.
-_SCHEME = re.compile(r"([A-Za-z][\w+.-]*):///?(?:[^\s/@]*@)?(?:[\w.:-]+,)*$")
-_KEY = re.compile(r"""(Data Source|[\w.-]+)["']?\s*[=:]\s*[\["' ]*(?:[\w.:-]+["']?,\s*["']?)*$""")
+_SCHEME = re.compile(r"(?<![\w+.-])([A-Za-z][\w+.-]*):///?(?:[^\s/@]*@)?(?:[\w.:-]++,)*+$")
+_KEY = re.compile(
+    r"""(?<![\w.-])(Data Source|[\w.-]++)["']?\s*+[=:][\s\["']*+(?:[\w.:-]++["']?,\s*+["']?)*+$"""
+)
 _FLAG = re.compile(r"""(?:^|\s)--?([\w.-]+)\s+["']?$""")
 _LOOKS_UP = re.compile(r"\b(?:nslookup|getent a?hosts|nc(?: -\w+(?: \d+)?)*|pg_isready.* -h) +$")
-_LIST = re.compile(r"(?:[\w.:-]+, ?)*")
+_LIST = re.compile(r"(?:[\w.:-]++, ?)*+")
 _UNKNOWN_BEFORE = re.compile(r"[$%{})*\\]$|\$[({]$|\{\{[^}]*$|<$")
 _UNKNOWN_LABEL = re.compile(r"(?:[})]|\$\w+|%[sd])\.(?=[a-z0-9-]+\.[a-z0-9-]+\.svc\b)")
 _COMMENT = re.compile(r"(?:^|\s)(?:#|//|<!--)|^\s*(?:;|-- |/?\* )")
@@ -29,7 +31,7 @@ _UPSTREAM = re.compile(r"\bupstream\s+([\w.-]+)\s*\{")
 _NOT_LOOKED_UP = re.compile(
     r"no_?proxy|image|issuer|audience|origin|cors|allowed|trusted|whitelist|allowlist|suffix|"
     r"domain|server[_.-]?name|common[_.-]?name|dns[_.-]?names?|alt[_.-]?names?|subj|"
-    r"\bcn=|\bdns(?:\.\d+)? ?[=:]|(?<![a-z])(?:sans?|sni)(?![a-z])|cert[\w.-]*hosts?|"
+    r"\bcn=|\bdns(?:\.\d+)? ?[=:]|(?<![a-z])(?:sans?|sni)(?![a-z])|cert[\w.-]{0,20}hosts?|"
     r"(?:password|passwd|secret|token|description|summary)\W*$|\b(?:echo|printf)\b[^;|&=]*$",
     re.IGNORECASE,
 )
@@ -50,6 +52,8 @@ class Mention:
     """The setting that it is the value of."""
     line: int
     """In the text, from 0."""
+    may_be_code: bool
+    """It is a bare word in a file, where it may as well be the name of a variable."""
 
 
 def mentions(text: str, key: str = "") -> Iterator[Mention]:
@@ -62,12 +66,12 @@ def mentions(text: str, key: str = "") -> Iterator[Mention]:
         if _WORTH_READING.search(line) or (whole and _IS_HOST_KEY.search(key)):
             if comment := _COMMENT.search(line):
                 line = line[: comment.start()]
-            for found in _in_line(line, key if whole else "", number):
+            for found in _in_line(line, key if whole else "", number, not whole):
                 if found.host not in aliases or found.port not in (None, 80, 443):
                     yield found
 
 
-def _in_line(line: str, key: str, number: int) -> Iterator[Mention]:
+def _in_line(line: str, key: str, number: int, in_file: bool) -> Iterator[Mention]:
     line = _UNKNOWN_LABEL.sub(" ", line)  # Of $(POD).db.shop.svc, the Service can be checked.
     for token in _TOKEN.finditer(line):
         host, after = token[1], line[token.end() : token.end() + _CONTEXT]
@@ -78,7 +82,7 @@ def _in_line(line: str, key: str, number: int) -> Iterator[Mention]:
         port = int(token[2]) if token[2] else None
         before = line[max(0, token.start() - _CONTEXT) : token.start()]
         if found := _in_context(host, port, before, after, key):
-            yield Mention(host, found[0], found[1], number)
+            yield Mention(host, found[0], found[1], number, in_file and not found[0])
 
 
 def _in_context(
@@ -88,6 +92,8 @@ def _in_context(
     qualified = ".svc." in f"{host}." or host.removesuffix(".").endswith(".cluster.local")
     if not (port or qualified) and after.startswith(":") and not after.startswith(":$"):
         return None  # A key or a scheme.
+    if not (port or qualified or _WORTH_READING.search(before[-120:]) or _is_in_list(before, key)):
+        return None  # Most words end here, before the costly patterns.
     scheme = _SCHEME.search(before) if "://" in before else None
     if _UNKNOWN_BEFORE.search(before[-60:]) or (before.endswith("/") and not scheme):
         return None
@@ -100,9 +106,8 @@ def _in_context(
         words = scheme[1].lower().split("+")
         is_host = any(map(_NETWORK_SCHEMES.fullmatch, words))
     else:
-        ends = after[:1] in ("", ",", ";", '"', "'", "]", ":", "\r") or bool(
-            named and after[0] == " " and "=" in named[0]
-        )
+        in_pairs = named and named[0].endswith("=") and after.startswith(" ")  # host=db port=5432
+        ends = in_pairs or after[:1] in ("", ",", ";", '"', "'", "]", ":", "\r")
         is_value = ends and not before.endswith("@") and _IS_HOST_KEY.search(own_key)
         is_host = bool(port or qualified or is_value or _LOOKS_UP.search(lead))
     if not is_host or _NOT_LOOKED_UP.search(own_key) or _NOT_LOOKED_UP.search(_clause(lead, named)):
@@ -110,6 +115,10 @@ def _in_context(
     if scheme and not port and not after.startswith(":"):
         port = _SCHEME_PORTS.get(scheme[1].lower())
     return port, own_key or key
+
+
+def _is_in_list(before: str, key: str) -> bool:
+    return before[-2:].rstrip()[-1:] in ("", ",") and _IS_HOST_KEY.search(key) is not None
 
 
 def _clause(lead: str, named: re.Match[str] | None) -> str:

@@ -79,13 +79,16 @@ class Blocked:
 class Policies:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
-        self._policies: dict[str, list[tuple[Other, _Spec | None]]] = {}
+        self._policies: dict[tuple[str, ...], list[tuple[Other, _Spec | None]]] = {}
+        """By namespace, and by one label that a pod must have, if there is one."""
         self._foreign: list[Other] = []
         """Those of Cilium, Calico and others, which may allow what a NetworkPolicy does not."""
         for item in (x for group in facts.inventory.others.values() for x in group):
             if (item.api_version, item.kind) == ("networking.k8s.io/v1", "NetworkPolicy"):
                 spec = facts.read(item, ("spec",), _Spec)
-                self._policies.setdefault(item.namespace, []).append((item, spec))
+                wanted = spec.pod_selector.match_labels if spec and item.namespace != _HOME else {}
+                place = (item.namespace, *min(wanted.items(), default=()))
+                self._policies.setdefault(place, []).append((item, spec))
             elif item.kind.endswith("NetworkPolicy"):
                 self._foreign.append(item)
         service = facts.inventory.services.get(DNS_SERVICE)
@@ -118,7 +121,9 @@ class Policies:
         egress = direction == "Egress"
         labels = client.labels if egress else self._dns_labels or _USUAL_LABELS
         selecting: list[tuple[Other, _Spec]] = []
-        for item, spec in self._policies.get(client.namespace if egress else _HOME, ()):
+        namespace = client.namespace if egress else _HOME
+        groups = (self._policies.get((namespace, *x), ()) for x in [(), *labels.items()])
+        for item, spec in (policy for group in groups for policy in group):
             if spec is None:
                 return None
             if spec.limits(direction):

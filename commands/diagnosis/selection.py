@@ -1,14 +1,11 @@
 """Why a Service selects no pod."""
 
-from collections.abc import Iterator
-from difflib import SequenceMatcher
-from typing import NamedTuple
-
 from corepy.kube.manifests.pods import POD_NAME_LABEL
 from corepy.kube.model import Labels, Object, Other, Service, Workload
 
 from .cause import Cause, blame, label_text
 from .facts import Facts
+from .labelled import is_typo
 
 _SELECTOR = ("spec", "selector")
 # Controllers add these to the labels of a template.
@@ -27,24 +24,6 @@ _ADDED_LABELS = frozenset(
 # The custom resources that charts commonly hold, and that make no pods.
 _PODLESS_GROUPS = ("k8s.io", "cert-manager.io", "istio.io", "traefik.io", "external-secrets.io")
 _PODLESS_KINDS = ("Monitor", "Rule", "Route", "Policy", "Secret", "Config", "ScaledObject")
-_TYPO = 0.8
-
-
-class _Labelled(NamedTuple):
-    """A pod, or something with a template for pods."""
-
-    item: Object
-    labels: Labels
-
-
-def _labelled(facts: Facts, namespace: str) -> Iterator[_Labelled]:
-    inventory = facts.inventory
-    yield from (_Labelled(x, x.labels) for x in inventory.workloads.get(namespace, ()))
-    for other in inventory.others.get(namespace, ()):
-        if other.template:
-            yield _Labelled(other, other.template.metadata.labels)
-    pods = inventory.pods_with(namespace, {})
-    yield from (_Labelled(pod, pod.metadata.labels) for pod in pods if not facts.made_up(pod))
 
 
 def selects_nothing(facts: Facts, service: Service) -> bool:
@@ -64,7 +43,7 @@ def selector_fault(facts: Facts, service: Service) -> Cause | None:
     if stray := _match_elsewhere(facts, service):
         message += f"; {stray} has them, but a Service selects only in its own namespace"
         fix = f"move the Service to namespace {stray.namespace}, or the pods to this one"
-    elif closest := _closest(facts, service):
+    elif closest := facts.labelled(service.namespace).closest(service):
         differing = [key for key in selector if closest.labels.get(key) != selector[key]]
         message += f"; the nearest is {closest.item}, with {label_text(closest.labels) or 'none'}"
         fix = "in the selector, " + " and ".join(
@@ -83,9 +62,7 @@ def pods_to_come(facts: Facts, service: Service) -> Cause | None:
         message = f"{service.name} has no endpoints, and its pods could not be read"
         return blame("no-ready-endpoints", service, _SELECTOR, message, "check the selector")
     wanted = {key: value for key, value in selector.items() if key not in _ADDED_LABELS}
-    for item, labels in _labelled(facts, service.namespace):
-        if not wanted.items() <= labels.items():
-            continue
+    for item, _ in facts.labelled(service.namespace).having(wanted):
         if isinstance(item, Workload) and not item.has_replicas:
             return _left_to(facts, service, item)
         if isinstance(item, Workload) and (wanted == selector or not item.spec.replicas):
@@ -104,11 +81,10 @@ def pods_to_come(facts: Facts, service: Service) -> Cause | None:
 
 def _is_for_other_pods(facts: Facts, service: Service) -> bool:
     """Its selector has nothing in common with the pods at hand, so it is no slip for theirs."""
-    selector, labelled = service.spec.selector, list(_labelled(facts, service.namespace))
-    words = {service.name, *selector, *selector.values()}
-    unrelated = all(words.isdisjoint({x.name, *labels, *labels.values()}) for x, labels in labelled)
+    selector, index = service.spec.selector, facts.labelled(service.namespace)
+    unrelated = bool(index.members) and not index.shares_a_word(service)
     added = selector.keys() & _ADDED_LABELS
-    return bool(labelled) and unrelated and not added and not _match_elsewhere(facts, service)
+    return unrelated and not added and not _match_elsewhere(facts, service)
 
 
 def _by_revision(selector: Labels) -> bool:
@@ -126,14 +102,14 @@ def _left_to(facts: Facts, service: Service, maker: Object) -> Cause:
 
 def _likely_maker(facts: Facts, service: Service) -> Object | None:
     """What may make or label the pods at run time: an operator, or pods that elect a leader."""
-    closest, selector = _closest(facts, service), service.spec.selector
+    closest, selector = facts.labelled(service.namespace).closest(service), service.spec.selector
     others = facts.inventory.others
     if closest and (shared := selector.keys() & closest.labels.keys()):
         lacks_only = all(selector[key] == closest.labels[key] for key in shared)
-        roles = (x for group in others.values() for x in group if _may_label_pods(x))
+        roles = filter(_may_label_pods, facts.roles)
         if lacks_only and (role := next(roles, None)):
             return role
-    if closest and _is_typo(selector, closest.labels):
+    if closest and is_typo(selector, closest.labels):
         return None
     if service.namespace == "kube-system" and not closest:  # Charts that monitor its parts.
         return facts.inventory.namespaces[service.namespace]
@@ -151,26 +127,6 @@ def may_make_pods(item: Other) -> bool:
     group = item.api_version.rpartition("/")[0]
     custom = "." in group and not group.endswith(_PODLESS_GROUPS) and item.template is None
     return custom and not item.kind.endswith(_PODLESS_KINDS)
-
-
-def _closest(facts: Facts, service: Service) -> _Labelled | None:
-    def nearness(each: _Labelled) -> float:
-        return sum(_likeness(pair, each.labels) for pair in service.spec.selector.items())
-
-    return max(_labelled(facts, service.namespace), key=nearness, default=None)
-
-
-def _is_typo(selector: Labels, labels: Labels) -> bool:
-    return all(_likeness(pair, labels) >= _TYPO for pair in selector.items())
-
-
-def _likeness(pair: tuple[str, str], labels: Labels) -> float:
-    """From 0 to 1: how near the labels come to having this one."""
-    key, value = pair
-    if key in labels:
-        return 1 if labels[key] == value else SequenceMatcher(None, value, labels[key]).ratio()
-    keys = (other for other in labels if labels[other] == value)
-    return max((SequenceMatcher(None, key, other).ratio() for other in keys), default=0)
 
 
 def _match_elsewhere(facts: Facts, service: Service) -> Object | None:

@@ -9,9 +9,10 @@ from typing import Any
 
 from corepy import Block, Handler, Offline, Plugin, Record, Request, Response, Zones
 
+from .askers import SOME_ADDRESS, unlabelled_pods
 from .cause import Cause
 from .chain import Chain, NotRun
-from .clients import SOME_ADDRESS, Client, unlabelled_pods
+from .clients import Client
 from .cluster import Cluster
 from .facts import Facts
 
@@ -65,7 +66,13 @@ class Server:
         self._clusters: dict[Plugin, Cluster] = {}
         self._unlabelled = unlabelled_pods(facts)
         self._step = Step("", "")
+        self._gaps = {block: self._gaps_in(block) for block in self.configuration.blocks}
+        """Reported when a query first comes to the block."""
         facts.unchecked += map(self.setup.shown, self.setup.corefile.warnings)
+
+    def _gaps_in(self, block: Block) -> list[str]:
+        gaps = sorted(filter(None, map(self._chain.gap, block.plugins)), key=lambda x: x[0].line)
+        return [f"{self.setup.place(directive)}: {text}" for directive, text in gaps]
 
     @property
     def clusters(self) -> list[Cluster]:
@@ -112,9 +119,7 @@ class Server:
             if not (step.answers or isinstance(answerer, NotRun)):
                 step.upstream = ""  # A fault took the upstream's place.
             step.has_own_zone |= request.zone != "." or _has_own_zone(answerer, name)
-            gaps = filter(None, map(self._chain.gap, step.block.plugins))
-            for directive, text in sorted(gaps, key=lambda gap: gap[0].line):
-                self.facts.unchecked.append(f"{self.setup.place(directive)}: {text}")
+            self.facts.unchecked += self._gaps.pop(step.block, ())
         if any(block.view or block.plugin("acl") for block in blocks):
             note = f"acl and view may treat other clients than {client} differently"
             self.facts.unchecked.append(note)
@@ -129,9 +134,9 @@ class Server:
             step.upstream = self.setup.shown(plugin.upstream_of(request.name) or step.upstream)
         elif (describe := getattr(plugin, "diagnosis_note", None)) and (note := describe(request)):
             step.notes.setdefault(plugin.name, note)
+        gap = self._chain.gap(plugin)
         # Nobody lists a cluster's names in a data file.
-        may_answer = isinstance(plugin, NotRun) or not self.cluster_of(request.name)
-        if may_answer and (gap := self._chain.gap(plugin)):
+        if gap and (isinstance(plugin, NotRun) or not self.cluster_of(request.name)):
             message = f"{gap[1]}; it may answer {request.name}"
             place, fix = self.setup.place(gap[0]), "ask the running server"
             step.not_run.append(Cause("not-checked", message, fix, "Corefile", plugin.name, place))

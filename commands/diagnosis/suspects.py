@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import filterfalse
 
 from corepy.kube.model import Other, Pod, Service, key
 
@@ -77,7 +78,7 @@ class Judge:
         self._operated: defaultdict[str, list[Other]] = defaultdict(list)
         for item in filter(may_make_pods, others):
             self._operated[item.namespace].append(item)
-        self._services_may_come = any(map(_may_create_services, others))
+        self._services_may_come = any(map(_may_create_services, facts.roles))
         self._by_port: defaultdict[tuple[str, int | None], list[Service]] = defaultdict(list)
         self._by_words: defaultdict[tuple[str, str], list[Service]] = defaultdict(list)
         for service in self._services.values():
@@ -108,8 +109,8 @@ class Judge:
         if elsewhere := self._in_other_namespace(reading, mention, client):
             return Suspect(elsewhere, sure=True)
         for service in self._replaced(reading, mention, client):
-            unused = service.key not in in_use and not service.selects(client.labels)
-            if (unused or reading.qualified) and _has_port(service, mention.port):
+            unused = reading.qualified or service.key not in in_use
+            if unused and not service.selects(client.labels) and _has_port(service, mention.port):
                 return Suspect(service, sure=True)
         return Suspect(None, self._facts.live) if self._is_complete(reading) else None
 
@@ -150,22 +151,31 @@ class Judge:
 
     def _replaced(self, reading: Reading, mention: Mention, client: Client) -> Iterator[Service]:
         """Services that the name, the setting's key or the port points to."""
-        namespace = reading.namespace
-        owner = (client.item.name if client.item else "").partition("-")[0]
-        for name in self._facts.service_names.relatives(reading.service):
-            # shop-db is db with the release's name in front; katib-mysql is another app's mysql.
-            foreign = name.endswith(f"-{reading.service}") and not name.startswith(f"{owner}-")
-            if not foreign and (service := self._services.get(key(namespace, name))):
-                yield service
-        if self._operated.get(namespace):
+        namespace, word = reading.namespace, reading.service
+        release = (client.item.name if client.item else "").partition("-")[0] + "-"
+
+        def is_foreign(service: Service) -> bool:
+            """shop-db is db with the release's name in front; blog-db is another app's db."""
+            return service.name.endswith(f"-{word}") and not service.name.startswith(release)
+
+        relatives = (key(namespace, name) for name in self._facts.service_names.relatives(word))
+        yield from filterfalse(is_foreign, filter(None, map(self._services.get, relatives)))
+        if self._operated.get(namespace) or mention.may_be_code:
             return
-        port = None if mention.port in _COMMON_PORTS else mention.port
         words = re.split(r"[-_.]", mention.key)
-        tails = (_bare("".join(words[at:])) for at in range(len(words)))
-        by_key = next(filter(None, (self._by_words.get((namespace, x)) for x in tails)), [])
-        for found in (by_key, self._by_port.get((namespace, port), []) if port else []):
+        groups = [
+            [
+                service
+                for service in self._by_words.get((namespace, tail), ())
+                if _bare(service.name) == tail or service.name.startswith(release)
+            ]
+            for tail in (_bare("".join(words[at:])) for at in range(len(words)))
+        ]
+        if mention.port and mention.port not in _COMMON_PORTS:
+            groups.append(self._by_port.get((namespace, mention.port), []))
+        for found in groups:
             if all(x.spec.selector == found[0].spec.selector for x in found):
-                yield from sorted(found, key=lambda service: service.headless)
+                yield from filterfalse(is_foreign, sorted(found, key=lambda x: x.headless))
 
     def _is_complete(self, reading: Reading) -> bool:
         """Whether the input seems to hold all the Services of the namespace."""

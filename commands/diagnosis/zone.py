@@ -4,15 +4,17 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from corepy import nearest
-from corepy.kube.model import Object, Service, key
+from corepy.kube.model import Service, key
 from corepy_plugins.kubernetes import addresses, names
 from corepy_plugins.kubernetes.names import Query
 
-from . import aliases, hostnames, readiness
+from . import aliases, hostnames
+from .address_names import pod_record_causes, reverse_cause
 from .cause import Cause, blame, listed
 from .cluster import Cluster
 from .endpoints import find_pod
 from .facts import Facts
+from .hidden import hidden_namespace, hidden_service
 from .services import service_causes
 
 IN_EVERY_CLUSTER = ("kubernetes.default", "kube-dns.kube-system")
@@ -29,7 +31,7 @@ def causes_for(cluster: Cluster, name: str, type: str) -> list[Cause]:
     query = cluster.query_for(name)
     causes: list[Cause] = []
     if answer.rcode == "NXDOMAIN" and (address := addresses.from_reverse(name)):
-        causes = [_reverse(cluster, address)]
+        causes = [reverse_cause(cluster, address)]
     elif query and query.namespace:
         causes = list(dict.fromkeys(_in_namespace(cluster, query, type)))
     return causes or [
@@ -61,7 +63,7 @@ def _in_namespace(cluster: Cluster, query: Query, type: str) -> Iterator[Cause]:
     elif not query.service:
         return
     elif query.kind == "pod":
-        yield from _pod_record(cluster, query, type)
+        yield from pod_record_causes(cluster, query, type)
     elif service is None:
         yield _no_such_service(cluster, query)
     elif hidden := hidden_service(cluster, service):
@@ -70,31 +72,6 @@ def _in_namespace(cluster: Cluster, query: Query, type: str) -> Iterator[Cause]:
         yield from _alias(cluster, service, query, type)
     else:
         yield from service_causes(cluster, service, query, type)
-
-
-def hidden_namespace(cluster: Cluster, namespace: str) -> Cause | None:
-    options, item = cluster.options, cluster.inventory.namespaces[namespace]
-    if options.namespaces and namespace not in options.namespaces:
-        message = f"the Corefile serves only the namespaces {listed(options.namespaces)}"
-        return cluster.blame_option(
-            "hidden-by-namespaces", "namespaces", message, f"add {namespace}"
-        )
-    if not options.namespace_labels.matches(item.metadata.labels):
-        message = "the Corefile serves only namespaces with the labels "
-        message += f"{options.namespace_labels.text}, which {namespace} lacks"
-        fix = "label the namespace, or change namespace_labels"
-        return blame("hidden-by-namespaces", item, ("metadata", "labels"), message, fix)
-    return None
-
-
-def hidden_service(cluster: Cluster, item: Object) -> Cause | None:
-    labels = cluster.options.labels
-    if labels.matches(item.metadata.labels):
-        return None
-    message = f"the Corefile serves only objects with the labels {labels.text}, "
-    message += f"which {item.name} lacks"
-    fix = f"label the {item.kind}, or change the labels option"
-    return blame("hidden-by-labels", item, ("metadata", "labels"), message, fix)
 
 
 def _no_such_namespace(cluster: Cluster, query: Query) -> Cause:
@@ -165,58 +142,6 @@ def _alias(cluster: Cluster, service: Service, query: Query, type: str) -> Itera
         if answer.rcode == "NXDOMAIN":
             yield aliases.dangles(service)
         yield from causes_for(cluster, target, type)
-
-
-def _pod_record(cluster: Cluster, query: Query, type: str) -> Iterator[Cause]:
-    address, namespace = addresses.from_dashed(query.service), query.namespace
-    missing = f"Pod {namespace}/{query.service}"
-    if address is None:
-        pod = cluster.inventory.pods.get(key(namespace, query.service))
-        example = addresses.dashed(pod.addresses[0]) if pod and pod.addresses else "10-0-0-1"
-        message = "a name under pod is a dashed address, not a pod's name"
-        yield Cause("no-such-pod", message, f"ask for {example}.{namespace}.pod", missing)
-        return
-    pods = [x for x in cluster.inventory.pods_with(namespace, {}) if address in x.addresses]
-    running = next((pod for pod in pods if not pod.finished), None)
-    if cluster.options.pods == "verified" and not cluster.facts.knows("Pod", namespace):
-        message = f"pods is verified, and the pods of namespace {namespace} could not be read"
-        yield Cause("not-checked", message, "ask for the right to list them", missing)
-    elif cluster.options.pods == "verified" and not running:
-        message = f"pods is verified, and no running pod in {namespace} has the address {address}"
-        yield Cause("no-such-pod", message, "ask under the pod's own namespace", missing)
-    elif (
-        cluster.options.pods == "verified"
-        and running
-        and (hidden := hidden_service(cluster, running))
-    ):
-        yield hidden
-    elif type in ("A", "AAAA"):
-        fix = f"ask for {'A' if type == 'AAAA' else 'AAAA'}"
-        yield Cause("wrong-address-family", f"this name is the address {address}", fix, missing)
-
-
-def _reverse(cluster: Cluster, address: str) -> Cause:
-    inventory = cluster.inventory
-    pod = next((x for x in inventory.pods.values() if address in x.addresses), None)
-    holders = [x for x in inventory.services.values() if address in x.spec.cluster_ips]
-    for service in holders or (inventory.selecting(pod) if pod else ()):
-        if hidden := hidden_namespace(cluster, service.namespace) or hidden_service(
-            cluster, service
-        ):
-            return hidden
-        if not cluster.options.endpoints:
-            message = "noendpoints is set, so the addresses of pods have no names"
-            return cluster.blame_option(
-                "hidden-by-noendpoints", "noendpoints", message, "remove it"
-            )
-        if pod and not pod.ready:
-            return readiness.not_ready(service, pod)
-    if pod:
-        message = f"{address} belongs to {pod.name}, which is no endpoint of any Service"
-        return blame("no-reverse-record", pod, (), message, "add a Service that selects it")
-    message = f"no Service or ready endpoint has the address {address}"
-    fix = "check the address" + ("" if cluster.facts.live else ": manifests get made-up ones")
-    return Cause("no-reverse-record", message, fix, f"Address {address}")
 
 
 def _not_imported(name: str) -> Cause:

@@ -51,6 +51,12 @@ def test_a_plugin_that_was_not_run_comes_first(app, tmp_path):
     assert explain("wbe", *flags)["codes"] == ["no-such-service"]
 
 
+def test_a_remote_backend_counts_only_for_its_zones(app, tmp_path):
+    flags = *app, *corefile(tmp_path, plugins="etcd acme")
+    assert explain("git.acme", *flags)["codes"] == ["not-checked", "leaves-cluster"]
+    assert explain("example.com", *flags)["codes"] == ["leaves-cluster"]
+
+
 def test_a_missing_zone_file_is_not_blamed_for_its_answer(app, tmp_path):
     flags = corefile(tmp_path, plugins="file /nowhere/db.acme acme")
     assert explain("git.acme", *app, *flags)["codes"] == ["not-checked"]

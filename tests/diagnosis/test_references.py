@@ -84,6 +84,7 @@ def test_a_wrong_name_is_found(tmp_path, key, value, name, near):
         ("TLS_SERVER_NAME", "crat.shop.svc"),
         ("DB_PASSWORD", "crat:80"),
         ("A", "# once http://crat:80\nupstream carts {\n}\nproxy_pass http://carts;\n"),
+        ("A", 'local CartService = require "x"\nlocal cart_host = config\n'),
         ("A", "echo waiting for crat:80"),
     ],
 )
@@ -150,6 +151,7 @@ def test_what_something_else_may_serve_is_not_blamed(tmp_path):
 def test_another_apps_service_is_not_taken_for_the_one_meant(tmp_path):
     other = service("shop/blog-mysql"), deployment("shop/blog-mysql")
     assert not lint(tmp_path, *other, client("shop/app", {"DB_HOST": "mysql"}))
+    assert not lint(tmp_path, *other, client("shop/app", {"MYSQL_HOST": "db"}))
     assert lint(tmp_path, *other, client("shop/blog-web", {"DB_HOST": "mysql"}))
 
 
