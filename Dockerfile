@@ -4,6 +4,7 @@ ARG BASE_IMAGE=python:3.14-slim
 
 FROM ${BASE_IMAGE} AS dependencies
 ENV PATH=/opt/corepy/bin:$PATH PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+ARG PIP_INDEX_URL
 COPY requirements.lock /opt/corepy/
 # The root is read-only, so bytecode is made now, also for the standard library: the official base
 # ships none. Unchecked hashes keep it valid when a builder resets the files' times.
@@ -21,10 +22,12 @@ os.setxattr(copy, "security.capability", struct.pack("<5I", revision_2, net_bind
 os.mkdir("/opt/corepy/libexec"); os.symlink(copy, "/opt/corepy/libexec/python")'
 
 FROM dependencies AS wheel
+ARG PIP_INDEX_URL
 COPY . /src
 RUN pip wheel --no-deps --wheel-dir /wheel /src
 
 FROM dependencies
+ARG PIP_INDEX_URL
 COPY --from=wheel /wheel /opt/corepy/wheel
 # Deployments that name the program use `coredns` or `/coredns`.
 RUN cd /opt/corepy && pip install --no-compile --no-deps wheel/*.whl && pip check \

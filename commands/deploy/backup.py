@@ -1,4 +1,4 @@
-"""What the cluster had before the first install. docs/install.md describes the stored form."""
+"""What the cluster had before the first install. docs/in-place.md describes the stored form."""
 
 import json
 from typing import Any, TypeVar

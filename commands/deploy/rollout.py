@@ -3,33 +3,21 @@
 import asyncio
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 
 from corepy.kube.client import ApiError
-from corepy_plugins.shared.selftest import FAILED
 
 from .cluster import Cluster, Object, Ref
 from .console import say
 from .errors import DeployError
+from .failures import describe_unready, failed_self_test, failure
 from .settings import DIGEST
 from .target import Target
 
 _POLL_SECONDS = 0.25
-_LOG_LINES = 40
 _LOG_SECONDS = 1
 _SHUTDOWN_SECONDS = 10
 _PROXY_SECONDS = 3
 """Time for kube-proxy, which writes its rules once a second, to stop using a pod."""
-_NOT_LOADED = "push the image, or load it into the nodes, as with: kind load docker-image IMAGE"
-_FATAL_REASONS = {
-    "CrashLoopBackOff": "",
-    "CreateContainerConfigError": "",
-    "ErrImageNeverPull": _NOT_LOADED,
-    "ImagePullBackOff": _NOT_LOADED,
-    "InvalidImageName": "",
-    "RunContainerError": "",
-}
-"""Reasons for which a container waits, with their fixes."""
 
 
 async def wait_for_rollout(
@@ -64,20 +52,17 @@ async def wait_for_rollout(
                 deadline = time.monotonic() + timeout
             if done:
                 return
-            if fail_fast and (cause := _failure(target, deployment, pods)):
+            if fail_fast and (cause := failure(target, deployment, pods)):
                 break
             if fail_fast and time.monotonic() > logs_read + _LOG_SECONDS:
                 logs_read = time.monotonic()
-                if cause := await _failed_self_test(cluster, target, pods):
+                if cause := await failed_self_test(cluster, target, pods):
                     break
         if time.monotonic() > deadline:
             cause = f"it made no progress for {timeout:g} s{trouble}"
             break
         await asyncio.sleep(_POLL_SECONDS)
-    # Replicas fail alike, so the one that got furthest tells it all.
-    unready = [pod for pod in pods if not _status(target, pod).get("ready")]
-    unready.sort(key=lambda pod: -len(str(_status(target, pod))))
-    details = await _describe_pod(cluster, target, unready[0]) if unready else []
+    details = await describe_unready(cluster, target, pods)
     raise DeployError("\n".join([f"the rollout failed: {cause}", *details]))
 
 
@@ -153,57 +138,3 @@ def _progress(deployment: Object) -> tuple[str, bool]:
     )
     progress = f"{new} of {wanted} new pods, {total - new} old, {ready} ready"
     return progress, total == new == ready == wanted
-
-
-def _failure(target: Target, deployment: Object, pods: list[Object]) -> str:
-    for pod in pods:
-        reason = _status(target, pod).get("state", {}).get("waiting", {}).get("reason")
-        if reason in _FATAL_REASONS:
-            return "; ".join(filter(None, [f"a new pod is in {reason}", _FATAL_REASONS[reason]]))
-    earlier = target.deployment["status"].get("conditions", [])
-    for condition in deployment["status"].get("conditions", []):
-        stuck = condition.get("reason") in ("ProgressDeadlineExceeded", "FailedCreate")
-        if stuck and condition not in earlier:
-            return str(condition.get("message", condition["reason"]))
-    return ""
-
-
-async def _failed_self_test(cluster: Cluster, target: Target, pods: list[Object]) -> str:
-    for pod in pods:
-        status = _status(target, pod)
-        if "running" in status.get("state", {}) and not status["ready"]:
-            log = await _log(cluster, target, pod, 1000)
-            if FAILED in log:
-                problem = log.partition(FAILED)[2].partition(": ")[2].partition("\n")[0]
-                return f"a new pod does not resolve the cluster's names: {problem}"
-    return ""
-
-
-async def _log(cluster: Cluster, target: Target, pod: Object, lines: int) -> str:
-    ref = Ref("Pod", target.namespace, pod["metadata"]["name"])
-    query: dict[str, str | int] = {"container": target.container_name, "tailLines": lines}
-    with suppress(ApiError, TimeoutError):  # a container that never ran has no log
-        async with asyncio.timeout(5):
-            return await cluster.request("GET", f"{ref.path}/log", params=query) or ""
-    return ""
-
-
-def _status(target: Target, pod: Object) -> Object:
-    statuses = pod["status"].get("containerStatuses", [])
-    return next((status for status in statuses if status["name"] == target.container_name), {})
-
-
-async def _describe_pod(cluster: Cluster, target: Target, pod: Object) -> list[str]:
-    ref, status = Ref("Pod", target.namespace, pod["metadata"]["name"]), _status(target, pod)
-    facts = [
-        *(c for c in pod["status"].get("conditions", []) if c["status"] == "False"),
-        *status.get("state", {}).values(),
-        *status.get("lastState", {}).values(),
-    ]
-    lines = [f"{ref} is {pod['status'].get('phase', 'Pending')}"]
-    for fact in facts:
-        code = f"exit code {fact['exitCode']}" if "exitCode" in fact else ""
-        if words := list(filter(None, [fact.get("reason"), code, fact.get("message")])):
-            lines.append("  " + ": ".join(words))
-    log = await _log(cluster, target, pod, _LOG_LINES)
-    return list(dict.fromkeys([*lines, *(f"  | {line}" for line in log.splitlines())]))

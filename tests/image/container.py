@@ -29,7 +29,7 @@ def _spec(image, container, volumes):
         "process": {
             "args": [*container.get("command", config["Entrypoint"]), *container["args"]],
             "cwd": config["WorkingDir"],
-            "env": [*config["Env"], *service],
+            "env": [*config["Env"], *service, f"SSL_CERT_FILE={sandbox.ACCOUNT}/ca.crt"],
             "user": {"uid": uid, "gid": gid},
             # As in Kubernetes, none is ambient: only a file capability survives the exec.
             "capabilities": dict.fromkeys(["bounding", "effective", "permitted"], capabilities),

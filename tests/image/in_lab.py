@@ -13,6 +13,10 @@ from tests.install.site import HELLO
 from tests.lab import sandbox
 
 NET_BIND_SERVICE = 1 << 10
+COUNT_CERTIFICATES = """import ssl
+print("trusted:", ssl.create_default_context().cert_store_stats()["x509"], "certificates")
+"""
+NAME_AN_IMAGE = "from corepy_commands.deploy.image import Image; print(Image([]).name)"
 
 
 def addresses(name):
@@ -31,6 +35,8 @@ def stock(image, api, objects, work):
         assert fields["NoNewPrivs"] == "1"
         assert "corepy" in container.call("exec", "coredns", "-version").lower()
         assert container.call("exec", "/coredns", "-version")
+        # An installed package, with no checkout near it, has all that `up` builds from.
+        assert "localhost/corepy:" in container.call("exec", "python3", "-c", NAME_AN_IMAGE)
         stats = json.loads(container.call("events --stats"))["data"]
         assert stats["memory"]["usage"]["limit"] == 170 << 20
         print("peak memory:", fields["VmHWM"].strip())
@@ -42,7 +48,7 @@ def stock(image, api, objects, work):
 def installed(image, api, objects, work):
     """What `corepy install` makes of them, with a plugin that needs a package from the image."""
     plugin, corefile, kubeconfig = work / "hello.py", work / "Corefile", work / "kubeconfig"
-    plugin.write_text("import iniconfig\n" + HELLO.read_text())
+    plugin.write_text(COUNT_CERTIFICATES + "import iniconfig\n" + HELLO.read_text())
     text = objects["ConfigMap"]["data"]["Corefile"]
     corefile.write_text(text.replace("ready", "ready\n    hello 192.0.2.7"))
     cluster = {
@@ -59,7 +65,9 @@ def installed(image, api, objects, work):
     flags = f"--kubeconfig {kubeconfig} --corefile {corefile} --plugin {plugin} --control"
     command = f"-m corepy install --image corepy:dev --yes --no-wait {flags}"
     subprocess.run([sys.executable, *command.split()], check=True)
-    with running_container(image, api, api.get(objects["Deployment"]), work / "pod"):
+    with running_container(image, api, api.get(objects["Deployment"]), work / "pod") as container:
+        given = (sandbox.ACCOUNT / "ca.crt").read_text().count("BEGIN")  # as SSL_CERT_FILE
+        assert f"trusted: {given} certificates" in container.log
         assert addresses("hello.test") == ["192.0.2.7"]
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with opener.open("http://127.0.0.1:8153/queries?name=hello.test") as journal:

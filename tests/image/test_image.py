@@ -49,7 +49,7 @@ def test_every_module_has_its_bytecode(image):
 def test_the_manuals_image_for_a_plugins_dependencies_runs_what_install_ships(
     builder, image, tmp_path
 ):
-    manual = (PROJECT / "docs/install.md").read_text()
+    manual = (PROJECT / "docs/image.md").read_text()
     (tmp_path / "Dockerfile").write_text(re.search(r"```dockerfile\n(.*?)```", manual, re.S)[1])
     (tmp_path / "requirements.txt").write_text("iniconfig\n")
     in_lab("installed", builder.build(tmp_path, "extended"))

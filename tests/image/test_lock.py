@@ -12,5 +12,8 @@ def test_the_lock_has_a_fitting_version_of_each_dependency():
     pins = (line.split("==") for line in lines)
     locked = {canonicalize_name(name): version for name, version in pins}
     project = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
-    for wanted in map(Requirement, project["dependencies"]):
-        assert locked[canonicalize_name(wanted.name)] in wanted.specifier
+    extras = project["optional-dependencies"]
+    in_all = [need for extra in Requirement(*extras["all"]).extras for need in extras[extra]]
+    for wanted in map(Requirement, [*project["dependencies"], *in_all]):
+        if not wanted.marker or wanted.marker.evaluate({"sys_platform": "linux"}):
+            assert locked[canonicalize_name(wanted.name)] in wanted.specifier

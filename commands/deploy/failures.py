@@ -1,0 +1,81 @@
+"""Why a Deployment's new pods do not get ready."""
+
+import asyncio
+from contextlib import suppress
+
+from corepy.kube.client import ApiError
+from corepy_plugins.shared.selftest import FAILED
+
+from .cluster import Cluster, Object, Ref
+from .target import Target
+
+_LOG_LINES = 40
+_NOT_LOADED = "push the image, or load it into the nodes, as with: kind load docker-image IMAGE"
+_FATAL_REASONS = {
+    "CrashLoopBackOff": "",
+    "CreateContainerConfigError": "",
+    "ErrImageNeverPull": _NOT_LOADED,
+    "ImagePullBackOff": _NOT_LOADED,
+    "InvalidImageName": "",
+    "RunContainerError": "",
+}
+"""Reasons for which a container waits, with their fixes."""
+
+
+def failure(target: Target, deployment: Object, pods: list[Object]) -> str:
+    for pod in pods:
+        reason = _status(target, pod).get("state", {}).get("waiting", {}).get("reason")
+        if reason in _FATAL_REASONS:
+            return "; ".join(filter(None, [f"a new pod is in {reason}", _FATAL_REASONS[reason]]))
+    earlier = target.deployment["status"].get("conditions", [])
+    for condition in deployment["status"].get("conditions", []):
+        stuck = condition.get("reason") in ("ProgressDeadlineExceeded", "FailedCreate")
+        if stuck and condition not in earlier:
+            return str(condition.get("message", condition["reason"]))
+    return ""
+
+
+async def failed_self_test(cluster: Cluster, target: Target, pods: list[Object]) -> str:
+    for pod in pods:
+        status = _status(target, pod)
+        if "running" in status.get("state", {}) and not status["ready"]:
+            log = await _log(cluster, target, pod, 1000)
+            if FAILED in log:
+                problem = log.partition(FAILED)[2].partition(": ")[2].partition("\n")[0]
+                return f"a new pod does not resolve the cluster's names: {problem}"
+    return ""
+
+
+async def _log(cluster: Cluster, target: Target, pod: Object, lines: int) -> str:
+    ref = Ref("Pod", target.namespace, pod["metadata"]["name"])
+    query: dict[str, str | int] = {"container": target.container_name, "tailLines": lines}
+    with suppress(ApiError, TimeoutError):  # a container that never ran has no log
+        async with asyncio.timeout(5):
+            return await cluster.request("GET", f"{ref.path}/log", params=query) or ""
+    return ""
+
+
+def _status(target: Target, pod: Object) -> Object:
+    statuses = pod["status"].get("containerStatuses", [])
+    return next((status for status in statuses if status["name"] == target.container_name), {})
+
+
+async def describe_unready(cluster: Cluster, target: Target, pods: list[Object]) -> list[str]:
+    """Replicas fail alike, so this is the state and log of the one with the most to tell."""
+    unready = [pod for pod in pods if not _status(target, pod).get("ready")]
+    if not unready:
+        return []
+    pod = max(unready, key=lambda pod: len(str(_status(target, pod))))
+    ref, status = Ref("Pod", target.namespace, pod["metadata"]["name"]), _status(target, pod)
+    facts = [
+        *(c for c in pod["status"].get("conditions", []) if c["status"] == "False"),
+        *status.get("state", {}).values(),
+        *status.get("lastState", {}).values(),
+    ]
+    lines = [f"{ref} is {pod['status'].get('phase', 'Pending')}"]
+    for fact in facts:
+        code = f"exit code {fact['exitCode']}" if "exitCode" in fact else ""
+        if words := list(filter(None, [fact.get("reason"), code, fact.get("message")])):
+            lines.append("  " + ": ".join(words))
+    log = await _log(cluster, target, pod, _LOG_LINES)
+    return list(dict.fromkeys([*lines, *(f"  | {line}" for line in log.splitlines())]))
