@@ -15,6 +15,7 @@ _FATAL_REASONS = {
     "CrashLoopBackOff": "",
     "CreateContainerConfigError": "",
     "ErrImageNeverPull": _NOT_LOADED,
+    "ErrImagePull": _NOT_LOADED,
     "ImagePullBackOff": _NOT_LOADED,
     "InvalidImageName": "",
     "RunContainerError": "",

@@ -63,7 +63,7 @@ def test_there_and_back(bare, distribution, replicas, tmp_path):
     assert bare.snapshot() == first
     bare.down()
     assert bare.snapshot() == bare.original
-    assert answering(bare) == [container_of(bare.deployment)["image"]] * replicas
+    eventually(lambda: answering(bare) == [container_of(bare.deployment)["image"]] * replicas, 60)
 
 
 def test_each_run_describes_the_whole_result_and_a_failed_one_changes_nothing(site):

@@ -98,10 +98,17 @@ class Node:
     def down(self, **how):
         return self.run("corepy", "down", "--yes", **how)
 
+    def write_corefile(self, text=None):
+        """The cluster's. The default is kubeadm's, less what the lab's CoreDNS is too old for."""
+        data = {"Corefile": text or (machine.STATE / "Corefile").read_text()}
+        patch = json.dumps({"data": data})
+        self.kubectl("patch", "-n", "kube-system", "configmap", "coredns", "--patch", patch)
+
     def reset(self):
         """Back to CoreDNS alone, without the namespaces that tests made."""
         self.kubectl("delete", "namespaces", "--selector", OURS, "--wait=false")
         if "corepy" in self.kubectl("get", "-n", "kube-system", "configmaps", "--output=name"):
+            self.write_corefile()
             self.down()
             self.run("corepy", "uninstall", "--yes")
 

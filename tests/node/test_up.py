@@ -1,0 +1,154 @@
+"""`up`, `down` and `install` under a real kubelet, while a pod looks a Service up all the time."""
+
+import time
+from contextlib import contextmanager
+
+import pytest
+
+from tests.install.site import HELLO
+from tests.node import machine
+from tests.node.conformance import Conformance
+from tests.node.images import PLUGIN_DEPENDENCY
+
+HEADER = (
+    f'# /// script\n# dependencies = ["{PLUGIN_DEPENDENCY}"]\n# ///\nimport {PLUGIN_DEPENDENCY}\n'
+)
+SYSTEM = "-n", "kube-system"
+THROUGH_A_PORT_FORWARD = """
+from corepy.testing import connect_to_cluster
+with connect_to_cluster() as dns:
+    dns.add_record("forwarded.test. 5 IN A 192.0.2.9")
+"""
+
+
+@contextmanager
+def no_failed_lookup(node):
+    with node.probing() as seen:
+        yield
+    print(f"{seen.count} look-ups, {len(seen.failed)} failed, the slowest took {seen.slowest} s")
+    assert seen.count > 200
+    assert not seen.failed
+
+
+@pytest.fixture
+def lookup(node):
+    node.reset()
+    namespace = node.namespace()
+    node.pod("client", namespace)
+    return lambda name: node.exec("client", namespace, "dig", "+short", name)
+
+
+def image_of(node, deployment):
+    template = node.get(*SYSTEM, "deployment", deployment)["spec"]["template"]
+    return template["spec"]["containers"][0]["image"]
+
+
+def coredns_objects(node):
+    deployment, config = node.get(*SYSTEM, "deployment/coredns", "configmap/coredns")["items"]
+    return deployment["spec"]["template"], deployment["spec"]["strategy"], config["data"]
+
+
+def with_typo(tmp_path):
+    (tmp_path / "typo").mkdir()
+    (tmp_path / "typo/hello.py").write_text(
+        HELLO.read_text().replace("request.name", "request.qname")
+    )
+    return tmp_path / "typo/hello.py"
+
+
+def test_no_lookup_fails_from_up_to_down(node, lookup, tmp_path):
+    plugin, stock = tmp_path / "hello.py", coredns_objects(node)
+    flags = "--plugin", plugin, "--add", "hello 192.0.2.7"
+    plugin.write_text(HEADER + HELLO.read_text())
+    with no_failed_lookup(node):
+        node.up(*flags)
+        assert lookup("hello.test") == "192.0.2.7"
+        assert coredns_objects(node) == stock
+        image = image_of(node, "corepy")
+
+        checks = Conformance(node)
+        checks.services_and_pods()
+        checks.external_names()
+        checks.resolver_settings(image)
+        assert checks.passed == 56
+
+        plugin.write_text(plugin.read_text().replace("hello.test.", "edited.test."))
+        began = time.monotonic()
+        assert "Building" not in node.up(*flags).stdout
+        print(f"a plugin's edit took {time.monotonic() - began:.1f} s")
+        assert (lookup("edited.test"), lookup("hello.test")) == ("192.0.2.7", "")
+
+        failed = node.up("--image", "localhost/corepy:absent", check=False)
+        assert (failed.returncode, "load it into the nodes" in failed.stderr) == (1, True), failed
+        failed = node.up("--image", image, "--plugin", with_typo(tmp_path), *flags[2:], check=False)
+        assert failed.returncode == 1
+        assert "got SERVFAIL" in failed.stderr, failed.stderr
+        assert "qname" in failed.stderr
+        assert lookup("edited.test") == "192.0.2.7"
+
+        node.run("python", "-c", THROUGH_A_PORT_FORWARD)
+        assert lookup("forwarded.test") == "192.0.2.9"
+
+        node.run(
+            "kubeadm",
+            "init",
+            "phase",
+            "addon",
+            "coredns",
+            "--config",
+            machine.STATE / "kubeadm.yaml",
+        )
+        status = node.run("corepy", "status")
+        assert "Answering: corepy\n" in status.stdout
+        assert "forwarded.test" in status.stdout
+        assert not status.stderr
+        assert lookup("edited.test") == "192.0.2.7"
+
+        node.write_corefile()  # kubeadm has written its own again
+        node.down()
+        assert lookup("edited.test") == ""
+    kinds = "deployments,pods,configmaps,leases,clusterroles,clusterrolebindings,crds"
+    assert "corepy" not in node.kubectl("get", *SYSTEM, kinds, "--output=name")
+
+
+def test_no_lookup_fails_through_install_and_its_takeover(node, lookup, tmp_path):
+    stock = coredns_objects(node)
+    node.up()
+    image = image_of(node, "corepy")
+    node.down()
+    corefile = tmp_path / "Corefile"
+    corefile.write_text(stock[2]["Corefile"].replace("ready", "ready\n    hello 192.0.2.7"))
+
+    def install(image, *flags):
+        return node.run(
+            "corepy", "install", "--yes", "--control", "--image", image, *flags, check=False
+        )
+
+    with no_failed_lookup(node):
+        failed = install("localhost/corepy:absent")
+        assert (failed.returncode, "Use corepy up" in failed.stderr) == (1, True), failed
+        failed = install(image, "--corefile", corefile, "--plugin", with_typo(tmp_path))
+        assert (failed.returncode, "qname" in failed.stderr) == (1, True), failed
+        assert install(image, "--corefile", corefile, "--plugin", HELLO).returncode == 0
+        assert lookup("hello.test") == "192.0.2.7"
+        node.run("corepy", "uninstall", "--yes")
+        assert coredns_objects(node) == stock
+        assert install(image).returncode == 0
+        node.up()
+    assert coredns_objects(node) == stock
+
+
+def test_an_edit_of_the_clusters_corefile_is_followed(node):
+    node.up("--add", "reload 2s")
+    namespace = node.namespace()
+    node.pod("client", namespace)
+    stock = coredns_objects(node)[2]["Corefile"]
+    edited = stock.replace("ready", "ready\n control\n rewrite name old.test example.com")
+    node.write_corefile(edited)
+    try:
+        # A change to a pod makes the kubelet refresh its volumes without the usual minute.
+        node.kubectl("annotate", *SYSTEM, "pods", "-l", "corepy.test/server", "poked=yes")
+        ask = "for i in $(seq 180); do getent hosts old.test && break; sleep 1; done"
+        assert "192.0.2.1" in node.exec("client", namespace, "sh", "-c", ask)
+    finally:
+        node.write_corefile()
