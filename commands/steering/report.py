@@ -60,6 +60,7 @@ def _report(flags: argparse.Namespace) -> None:
 def report_after_run(client: ControlClient, inputs: Inputs) -> None:
     report = _summary(client, local=True)
     _add_causes(report, inputs, {})
+    print(file=sys.stderr)  # The command's last line may have no end.
     print_report(report, sys.stderr)
 
 
