@@ -32,7 +32,7 @@ class Router:
         self._any_class = any(block.any_class for block in blocks)
         self.takes_dns_updates = any(block.takes_dns_updates for block in blocks)
         self._plain = not any(block.filter or block.prepare for block in blocks)
-        self._only_root = self._zones == (".",)
+        self._only_chain = chains["."][0] if self._plain and self._zones == (".",) else None
         self.timeouts = next((b.timeouts for b in blocks if b.timeouts != Timeouts()), Timeouts())
         self.socket_count = blocks[0].socket_count
         self.proxy_headers = next(filter(None, (b.proxy_headers for b in blocks)), None)
@@ -43,8 +43,11 @@ class Router:
             return self._turn_away(request, "REFUSED")
         if query.edns is not None and query.edns.version:
             return self._turn_away(request, "BADVERS")
+        if chain := self._only_chain:
+            trace.zone, trace.view, trace.observers = ".", chain.block.view, chain.observers
+            return chain.enter(request)
         if self._plain and query.qtype != _DS:
-            zone = "." if self._only_root else self._zones.match(query.name)
+            zone = self._zones.match(query.name)
             chain = self.chains[zone][0] if zone else None
         else:
             zone, chain = self._choose(request)
