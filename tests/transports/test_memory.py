@@ -18,6 +18,20 @@ GROWTH = 40 << 20
 """The 16 MiB, and what running queries and the allocator add."""
 LATER = "faults {\n name *.test delay 50ms\n }"
 """Replies then come when the server has long taken the queries."""
+HOLD = """
+import asyncio, corepy
+class Hold(corepy.Plugin):
+    # Answers the queries with EDNS all at once, when 1,280 have come.
+    name, held, all_here = "hold", 0, asyncio.Event()
+    async def serve(self, request, next):
+        if request.query.edns:
+            request.extend_deadline(60)
+            self.held += 1
+            if self.held == 1280:
+                self.all_here.set()
+            await self.all_here.wait()
+        return await next(request)
+"""
 
 
 class Peak:
@@ -78,19 +92,19 @@ def test_clients_that_pipeline_and_do_not_read(start, scheme, clients, later):
     assert peak.growth() < GROWTH
 
 
-def test_clients_whose_replies_turn_large_are_closed_and_others_are_not(start):
-    server = start(LATER + "\n timeouts {\n write 1m\n idle 1m\n }", schemes=["tls"])
+def test_clients_whose_replies_turn_large_are_closed_and_others_are_not(start, tmp_path):
+    (tmp_path / "hold.py").write_text(HOLD)
+    server = start("python hold.py\n hold\n timeouts {\n write 1m\n idle 1m\n }", schemes=["tls"])
     peak = Peak(server)
     with ExitStack() as stack:
-        idle, *greedy = (stack.enter_context(plain(server)) for _ in range(21))
+        idle, *greedy = (stack.enter_context(plain(server)) for _ in range(11))
         for client in (idle, *greedy):
             client.sendall(framed(query()))
         for client in (idle, *greedy):
             assert client.recv(512)
         for client in greedy:
-            with suppress(OSError):
-                client.sendall(framed(BIG) * 128)
-        eventually(lambda: server.closed("memory") >= 10, 60)
+            client.sendall(framed(query("big.test", use_edns=0)) * 128)
+        eventually(lambda: server.closed("memory") >= 7, 60)
         idle.sendall(framed(query()))
         assert values(idle.recv(512)[2:]) == ["192.0.2.1"]
     assert peak.growth() < GROWTH

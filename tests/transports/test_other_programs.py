@@ -1,14 +1,13 @@
 """kdig, dig and curl as clients, and CoreDNS as a gRPC peer."""
 
 import base64
-import socket
 import subprocess
-from contextlib import contextmanager
 
 import dns.message
 import dns.query
 import pytest
 
+from tests.support.compare import packaged_coredns
 from tests.support.encrypted import HOST, query, values, write_certificate
 from tests.support.needs import needs
 from tests.support.server import eventually, free_port
@@ -68,24 +67,6 @@ def test_proxy_headers_from_kdig_and_curl(start):
     assert values(run(*curl, "--data-binary", "@-", url, input=query())) == ["192.0.2.1"]
 
 
-@contextmanager
-def coredns(folder, corefile, *ports):
-    (folder / "Corefile.coredns").write_text(corefile)
-    command = ["coredns", "-conf", "Corefile.coredns"]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
-        try:
-            for port in ports:
-                eventually(lambda port=port: _listens(port), 60)
-            yield
-        finally:
-            process.kill()
-
-
-def _listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex((HOST, port)) == 0
-
-
 @needs("coredns")
 @pytest.mark.parametrize("encrypted", [False, True])
 def test_coredns_in_both_directions(serve, tmp_path, encrypted):
@@ -108,9 +89,9 @@ def test_coredns_in_both_directions(serve, tmp_path, encrypted):
         return sorted(dns.query.tcp(message, HOST, 20, port).to_text().splitlines())
 
     serve(corefile(*ours), wait=False).wait_for_log("corepy-", seconds=60)
-    with coredns(tmp_path, corefile(*theirs), *theirs):
-        eventually(lambda: "rcode NOERROR" in reply(theirs[2], "ns", "A"))
+    with packaged_coredns(tmp_path, corefile(*theirs).replace(f".:{theirs[2]}", ".")) as own:
+        eventually(lambda: "rcode NOERROR" in reply(own, "ns", "A"))
         for question in QUESTIONS:
-            expected = reply(theirs[2], *question)
+            expected = reply(own, *question)
             for port in (theirs[1], *ours[1:]):
                 assert reply(port, *question) == expected, question
