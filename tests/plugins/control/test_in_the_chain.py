@@ -23,7 +23,7 @@ def test_state_spans_blocks_and_outlives_reloads(serve):
     post(server, "/records", record="x.b.test. A 192.0.2.9")
     post(server, "/faults", name="real.test", rcode="REFUSED", count=2)
     assert server.rcode("real.test") == "REFUSED"
-    assert not server.reload(corefile + "}")
+    assert not server.reload(corefile.replace("whoami", "no_such_plugin"))
     server.ports["CONTROL"] = free_port()
     assert server.reload(corefile)
     assert server.values("x.b.test") == ["192.0.2.9"]

@@ -70,16 +70,20 @@ async def http(server, method, path, body=None):
 
 
 @pytest.mark.parametrize("replay", ["1", "0"])
+@pytest.mark.parametrize(
+    ("rule", "bent"),
+    [
+        (dns_record("a/pay", f"{NAME}. 300 CNAME mock.a.svc.cluster.local."), "10.96.0.7"),
+        (dns_fault("a/pay", name=NAME, rcode="NOERROR"), "NOERROR"),
+    ],
+    ids=["record", "fault"],
+)
 async def test_no_way_to_a_name_carries_one_namespaces_answer_to_another(
-    running, monkeypatch, replay
+    running, monkeypatch, replay, rule, bent
 ):
     monkeypatch.setenv("COREPY_REPLAY", replay)
-    objects = [
-        dns_record("a/pay", f"{NAME}. 300 CNAME mock.a.svc.cluster.local."),
-        dns_fault("b/pay", name=NAME, rcode="NOERROR"),
-        dns_record("kube-system/alias", f"alias.test. 300 CNAME {NAME}."),
-    ]
-    expected = {A: "10.96.0.7", B: "NOERROR", OTHER: REAL, NO_POD: REAL}
+    objects = [rule, dns_record("kube-system/alias", f"alias.test. 300 CNAME {NAME}.")]
+    expected = {A: bent, B: REAL, OTHER: REAL, NO_POD: REAL}
     ways = [NAME, "alias.test", "old.pay.test", "pay.other.svc.cluster.local"]
     cases = [(client, name) for client in expected for name in ways]
     cases += [(A, f"{NAME}.a.svc.cluster.local"), (B, f"{NAME}.b.svc.cluster.local")]
@@ -88,7 +92,7 @@ async def test_no_way_to_a_name_carries_one_namespaces_answer_to_another(
         for client, name in cases * 2:  # fills the cache and the replay table
             await outcome(server, client, name)
         write_manifests(server.configuration.path.parent, *CLUSTER, *objects)
-        await until(lambda: len(server.plugin("control")._state.objects.all()) == 3)
+        await until(lambda: len(server.plugin("control")._state.objects.all()) == 2)
         for client, name in random.Random(1).choices(cases, k=300):
             assert await outcome(server, client, name) == expected[client], (client, name)
 
