@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from .model.workloads import Requirement
 
 _NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _KEY = rf"(?:[a-z0-9](?:[-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}"
@@ -14,24 +16,11 @@ _TERM = re.compile(r"(?:^|,)((?:[^,(]|\([^)]*\)?)*)")
 
 
 @dataclass(frozen=True)
-class _Requirement:
-    key: str
-    values: frozenset[str] | None  # None: any value
-    negated: bool
-
-    def matches(self, labels: Mapping[str, str | None]) -> bool:
-        found = self.key in labels and (
-            self.values is None or (labels[self.key] or "") in self.values
-        )
-        return found != self.negated
-
-
-@dataclass(frozen=True)
 class Selector:
     """A parsed selector. The default one matches everything, and is false."""
 
     text: str = ""
-    requirements: tuple[_Requirement, ...] = ()
+    requirements: tuple[Requirement, ...] = field(default=(), compare=False)
 
     @classmethod
     def parse(cls, text: str) -> "Selector":
@@ -40,19 +29,20 @@ class Selector:
             return cls()
         return cls(text, tuple(_requirement(term.strip()) for term in _TERM.findall(text)))
 
-    def matches(self, labels: Mapping[str, str | None] | None) -> bool:
-        return not self.requirements or all(r.matches(labels or {}) for r in self.requirements)
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        return not self.requirements or all(r.matches(labels) for r in self.requirements)
 
     def __bool__(self) -> bool:
         return bool(self.requirements)
 
 
-def _requirement(term: str) -> _Requirement:
+def _requirement(term: str) -> Requirement:
     if found := _EXISTS.fullmatch(term):
-        return _Requirement(found[2], None, negated=bool(found[1]))
+        return Requirement(key=found[2], operator="DoesNotExist" if found[1] else "Exists")
     if found := _EQUALS.fullmatch(term) or _IN_SET.fullmatch(term):
-        values = frozenset(value.strip() for value in found[3].split(","))
+        values = [value.strip() for value in found[3].split(",")]
         if all(_VALUE.fullmatch(value) for value in values):
-            return _Requirement(found[1], values, negated=found[2] in ("!=", "notin"))
+            operator = "NotIn" if found[2] in ("!=", "notin") else "In"
+            return Requirement(key=found[1], operator=operator, values=values)
     forms = "KEY, !KEY, KEY=VALUE, KEY!=VALUE, KEY in (A, B) or KEY notin (A, B)"
     raise ValueError(f"cannot read {term!r} as {forms}")

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Iterable, Sequence
-from contextlib import suppress
 from time import monotonic
 
 from corepy import Directive, Handler, Record, Request, Response, Zones, format_duration
@@ -17,7 +16,7 @@ from .store import Store
 
 RELOAD_SECONDS = 30
 """How long a reload waits for new informers, while the old ones go on answering."""
-_EXIT_POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.01
 
 
 class Kubernetes(ClusterReader):
@@ -59,33 +58,33 @@ class Kubernetes(ClusterReader):
     async def warm_up(self) -> None:
         running = self.block.host.configuration
         before = self._peers(running.plugins if running else ())
-        takes_over = any(old.ready() and self._replaces(old) for old in before)
-        seconds = max(self.options.startup_timeout, RELOAD_SECONDS if takes_over else 0)
-        await self._wait_for_sync(seconds)
-        if self.ready():
-            return
+        reached = max((old._progress() for old in before if self._replaces(old)), default=0)
+        began = monotonic()
+        while True:
+            behind = self._progress() < reached
+            seconds = max(self.options.startup_timeout, RELOAD_SECONDS if behind else 0)
+            if self.ready():
+                return
+            if self.block.host.exit_wanted or monotonic() >= began + seconds:
+                break
+            await asyncio.sleep(_POLL_SECONDS)
         unread = ", ".join(sorted({watch.kind for watch in self.watches if not watch.synced}))
         what = f"the cluster's {unread} objects are" if self.store.synced else "the cluster is"
         cause = f"{what} still not read after {format_duration(seconds)}"
-        if takes_over:
+        if behind:
             raise self.directive.error(cause, "fix what the log reports above, and reload again")
         effect = "corepy is not ready" if self.store.synced else "its names get SERVFAIL"
         self.log.warning("%s; until then, %s", cause, effect)
+
+    def _progress(self) -> int:
+        """1 once it can answer for the cluster's names, and 2 once the other watches are in too."""
+        return self.store.synced + self.ready()
 
     def _replaces(self, old: "Kubernetes") -> bool:
         """Whether queries that `old` answers now will come here."""
         ports, old_ports = ({port for _, port in x.block.keys} for x in (self, old))
         same_clients = self.block.view == old.block.view and not ports.isdisjoint(old_ports)
         return same_clients and any(map(self.zones.covers, old.zones))
-
-    async def _wait_for_sync(self, seconds: float) -> None:
-        deadline = monotonic() + seconds
-        while not (self.ready() or self.block.host.exit_wanted) and monotonic() < deadline:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(min(_EXIT_POLL_SECONDS, deadline - monotonic())):
-                    await self.store.wait_synced()
-                    for watch in self.watches:
-                        await watch.wait_synced()
 
     def serve(self, request: Request, next: Handler) -> Awaitable[Response]:
         return self._responder.serve(request, next)

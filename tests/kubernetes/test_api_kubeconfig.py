@@ -54,6 +54,13 @@ async def test_current_context(path, encoding):
     assert await authorization(credentials) == "Bearer secret"
 
 
+async def test_a_token_stands_in_for_a_missing_token_file(path):
+    path.write_text(KUBECONFIG.replace("token: secret", "token: secret, tokenFile: absent"))
+    assert await authorization(credentials := read(path)) == "Bearer secret"
+    (path.parent / "absent").write_text("newer\n")
+    assert await authorization(credentials) == "Bearer newer"
+
+
 async def test_named_context(path):
     assert await authorization(read(path, "two")) is None
 

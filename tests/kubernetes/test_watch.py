@@ -17,26 +17,9 @@ from tests.support.descriptors import no_descriptors
 from tests.support.diagnosis import ROOT, corepy, deployment, item, save, service
 from tests.support.editing import until_answered, until_logged
 from tests.support.server import eventually
-from tests.support.watching import definition, until
+from tests.support.watching import corefile, definition, names, until, watcher
 
 EXAMPLE = ROOT / "examples/plugins/aliases.py"
-
-
-def watcher(api_version, kind, **options):
-    class Watcher(Plugin):
-        name = "watcher"
-
-        def link(self):
-            self.changes = []
-            self.watch = self.block.plugin("kubernetes").watch(
-                api_version, kind, on_change=lambda *pair: self.changes.append(pair), **options
-            )
-
-    return Watcher
-
-
-def corefile(source="manifests .", plugins="watcher"):
-    return f". {{\n{plugins}\ncache 30\nkubernetes cluster.local {{\n{source}\n}}\n}}"
 
 
 def with_example(source):
@@ -46,10 +29,6 @@ def with_example(source):
 def aliased(item, names):
     item["metadata"]["annotations"] = {"dns.example/aliases": names}
     return item
-
-
-def names(items):
-    return [each["metadata"]["name"] for each in items]
 
 
 def test_the_example_is_under_30_lines():

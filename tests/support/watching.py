@@ -3,6 +3,29 @@
 import asyncio
 import inspect
 
+from corepy import Plugin
+
+
+def watcher(api_version, kind, **options):
+    class Watcher(Plugin):
+        name = "watcher"
+
+        def link(self):
+            self.changes = []
+            self.watch = self.block.plugin("kubernetes").watch(
+                api_version, kind, on_change=lambda *pair: self.changes.append(pair), **options
+            )
+
+    return Watcher
+
+
+def corefile(source="manifests .", plugins="watcher"):
+    return f". {{\n{plugins}\ncache 30\nkubernetes cluster.local {{\n{source}\n}}\n}}"
+
+
+def names(items):
+    return [each["metadata"]["name"] for each in items]
+
 
 async def until(check):
     """The first true result of `check`, which may be a coroutine function."""

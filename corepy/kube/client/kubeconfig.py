@@ -7,6 +7,7 @@ import base64
 import math
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -99,9 +100,11 @@ def _beside(node: ConfigNode, name: str) -> Path:
 
 def _token(files: Files, user: ConfigNode) -> str | None:
     """The library prefers `token` to `tokenFile`, and keeps a file's last newline."""
+    token = _field(user, "token")
     if file := _field(user, "tokenFile"):
-        return read_token(files, _beside(user, file))
-    return checked_token(user.path or "", token) if (token := _field(user, "token")) else None
+        with suppress(ConfigError) if token else nullcontext():
+            return read_token(files, _beside(user, file))
+    return checked_token(user.path or "", token) if token else None
 
 
 def _impersonation(user: ConfigNode) -> tuple[tuple[str, str], ...]:

@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import AsyncIterator, Callable, Hashable, Iterable
 from contextlib import asynccontextmanager
 from functools import partial
+from inspect import iscoroutinefunction
 from typing import Any
 
 from corepy import Block, Request, Version, Versions
@@ -40,9 +42,11 @@ class Watch:
         on_change: OnChange | None,
         resource: str | None,
     ) -> None:
-        if not kind[:1].isupper() or not all(api_version.split("/")) or api_version.count("/") > 1:
+        if not kind[:1].isupper() or not re.fullmatch(r"v1|[^/]+/[^/]+", api_version):
             example = 'such as "networking.k8s.io/v1", "Ingress"'
             raise ValueError(f"{api_version!r}, {kind!r} is not an apiVersion and kind, {example}")
+        if iscoroutinefunction(index) or iscoroutinefunction(on_change):
+            raise ValueError("index and on_change cannot be async: nothing would await them")
         self.api_version, self.kind = api_version, kind
         self.version = Version()
         """Moves with every change."""
@@ -54,6 +58,7 @@ class Watch:
         self._by_key: dict[Hashable, dict[str, Json]] = {}
         self._versions = Versions(_VERSIONS)
         self._synced = asyncio.Event()
+        self._traced: set[tuple[str, type]] = set()
 
     def find(self, request: Request | None, key: Hashable) -> list[Json]:
         """The objects to which `index` gave this key, in order of namespace and name."""
@@ -144,9 +149,12 @@ class Watch:
         """One odd object must not stop the watch of all the others."""
         try:
             return function(*items)
-        except Exception:
+        except Exception as error:
             name = "/".join(filter(None, _identity(items[-1] or items[0] or {})))
-            self._log.exception("%s failed for %s %.320s", role, self.kind, name)
+            first = (role, type(error)) not in self._traced  # It may fail for every object.
+            self._traced.add((role, type(error)))
+            message = "%s failed for %s %.320s: %.320r"
+            self._log.error(message, role, self.kind, name, error, exc_info=first)
             return None
 
 
