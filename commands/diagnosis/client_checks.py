@@ -61,20 +61,23 @@ class _Checker:
             return
         asker = Client(self._facts, client.namespace) if client.other_resolver else client
         in_use: dict[str, str] = {}
-        failed: list[tuple[Reference, list[Reading], list[Step]]] = []
+        failed: list[tuple[Reference, list[Reading]]] = []
         for reference in references:
             host = reference.mention.host
-            possible = readings(host, client.namespace, self._domain)
-            if not any(map(self._is_plausible, possible)) or client.in_hosts_file(host):
+            possible = list(
+                filter(self._is_plausible, readings(host, client.namespace, self._domain))
+            )
+            if not possible or client.in_hosts_file(host):
                 continue
-            steps = await self._walk(host, asker)
-            if steps[-1].answers or any(x.result == "NODATA" for x in steps):
+            keys = [key(x.namespace, x.service) for x in possible]
+            known = any(x in self._facts.inventory.services for x in keys)
+            if known and _exists(steps := await self._walk(host, asker)):
                 in_use |= {x.key: host for x in map(_service_of, steps) if x}
-            elif not any(key(x.namespace, x.service) in IN_EVERY_CLUSTER for x in possible):
-                failed.append((reference, possible, steps))
+            elif not any(x in IN_EVERY_CLUSTER for x in keys):
+                failed.append((reference, possible))
         used = list(in_use.values())
-        for reference, possible, steps in failed:
-            if cause := await self._unknown(reference, possible, steps, asker, {*in_use}):
+        for reference, possible in failed:
+            if cause := await self._unknown(reference, possible, asker, {*in_use}):
                 used.append(reference.mention.host)
                 yield cause
         if used and client.other_resolver:
@@ -105,22 +108,16 @@ class _Checker:
         return steps
 
     async def _unknown(
-        self,
-        reference: Reference,
-        possible: list[Reading],
-        steps: list[Step],
-        client: Client,
-        in_use: set[str],
+        self, reference: Reference, possible: list[Reading], client: Client, in_use: set[str]
     ) -> Cause | None:
         mention, facts = reference.mention, self._facts
-        outside = next((x for x in steps if x.forwarded), None)
-        if outside and (outside.has_own_zone or outside.rewritten_to):
-            return None  # The Corefile has an upstream for just such names.
-        for reading in filter(self._is_plausible, possible):
+        for reading in possible:
             if service := facts.inventory.services.get(key(reading.namespace, reading.service)):
                 suspect: Suspect | None = Suspect(service, sure=True)
             else:
                 suspect = self._judge.suspect(reading, mention, client, in_use)
+            if suspect and _is_served(await self._walk(mention.host, client)):
+                return None
             if suspect and (cause := await self._cause(mention.host, reading, suspect, client)):
                 message = f"{mention.host} does not resolve from {client}: {cause.message}"
                 path, item = reference.path, reference.item
@@ -169,6 +166,15 @@ class _Checker:
         others = self._facts.inventory.others.get(cause.item.namespace, ())
         scaled = any(x.kind in ("HorizontalPodAutoscaler", "ScaledObject") for x in others)
         return not scaled and bool(self._facts.read(cause.item, ("spec", "replicas"), int))
+
+
+def _exists(steps: list[Step]) -> bool:
+    return any(step.answers or step.result == "NODATA" for step in steps)
+
+
+def _is_served(steps: list[Step]) -> bool:
+    """It exists, or the Corefile has an upstream for just such names."""
+    return _exists(steps) or any(x.forwarded and (x.has_own_zone or x.rewritten_to) for x in steps)
 
 
 def _service_of(step: Step) -> Service | None:

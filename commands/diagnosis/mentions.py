@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 _NAME = r"[a-z0-9_][a-z0-9_.-]{0,252}"
 _TOKEN = re.compile(rf"(?<![\w.-])({_NAME})(?![\w.-])(?::(\d{{2,5}})(?![\w@-]|\.\d))?")
@@ -42,6 +43,8 @@ _NETWORK_SCHEMES = re.compile(
 )
 _NOT_HOSTS = frozenset({"false", "host", "localhost", "none", "null", "true"})
 _CONTEXT = 300
+_LONG = 1000
+"""One line of this length is a file, such as a dashboard."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,11 +56,16 @@ class Mention:
     line: int
     """In the text, from 0."""
     may_be_code: bool
-    """It is a bare word in a file, where it may as well be the name of a variable."""
+    """It is a bare word in a file, where it may as well be a variable or an example."""
 
 
-def mentions(text: str, key: str = "") -> Iterator[Mention]:
+@lru_cache(maxsize=1024)
+def mentions(text: str, key: str = "") -> tuple[Mention, ...]:
     """`key` is the name of the whole text, as a variable has one."""
+    return tuple(_in_text(text, key))
+
+
+def _in_text(text: str, key: str) -> Iterator[Mention]:
     if _NOT_LOOKED_UP.search(key):
         return
     whole = "\n" not in text.strip()
@@ -66,7 +74,9 @@ def mentions(text: str, key: str = "") -> Iterator[Mention]:
         if _WORTH_READING.search(line) or (whole and _IS_HOST_KEY.search(key)):
             if comment := _COMMENT.search(line):
                 line = line[: comment.start()]
-            for found in _in_line(line, key if whole else "", number, not whole):
+            for found in _in_line(
+                line, key if whole else "", number, not whole or len(text) > _LONG
+            ):
                 if found.host not in aliases or found.port not in (None, 80, 443):
                     yield found
 
@@ -82,13 +92,13 @@ def _in_line(line: str, key: str, number: int, in_file: bool) -> Iterator[Mentio
         port = int(token[2]) if token[2] else None
         before = line[max(0, token.start() - _CONTEXT) : token.start()]
         if found := _in_context(host, port, before, after, key):
-            yield Mention(host, found[0], found[1], number, in_file and not found[0])
+            yield Mention(host, found[0], found[1], number, in_file and not found[2])
 
 
 def _in_context(
     host: str, port: int | None, before: str, after: str, key: str
-) -> tuple[int | None, str] | None:
-    """The port and the key, if the word stands where a host does."""
+) -> tuple[int | None, str, bool] | None:
+    """If the word stands where a host does: the port, the key, and whether it surely is one."""
     qualified = ".svc." in f"{host}." or host.removesuffix(".").endswith(".cluster.local")
     if not (port or qualified) and after.startswith(":") and not after.startswith(":$"):
         return None  # A key or a scheme.
@@ -114,7 +124,8 @@ def _in_context(
         return None
     if scheme and not port and not after.startswith(":"):
         port = _SCHEME_PORTS.get(scheme[1].lower())
-    return port, own_key or key
+    sure = port or scheme or (qualified and _IS_HOST_KEY.search(own_key))
+    return port, own_key or key, bool(sure)
 
 
 def _is_in_list(before: str, key: str) -> bool:

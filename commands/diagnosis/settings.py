@@ -16,6 +16,8 @@ from .facts import Facts
 from .mentions import Mention, mentions
 
 _VARIABLE = re.compile(r"\$\((\w+)\)|\$\{(\w+)\}|\$([A-Za-z_]\w*)")
+_COREFILE = re.compile(r"Corefile|^core(?:dns|py)\b")
+"""In a ConfigMap's name or key. A DNS server serves those names, and does not look them up."""
 _MAX_EXPANSION = 300
 
 
@@ -161,7 +163,7 @@ class Settings:
         return self._data[item.key]
 
     def _in_map(self, item: Other | None, key: str) -> list[Reference]:
-        if item is None:
+        if item is None or _COREFILE.search(f"{item.name} {key}"):
             return []
         if (item.key, key) not in self._references:
             found = mentions(self._data_of(item).get(key, ""), key)

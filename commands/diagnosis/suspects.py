@@ -100,7 +100,8 @@ class Judge:
             return Suspect(None, sure=True) if sure else None
         for service in self._misspelled(reading):
             # An operator's Services differ in their last word: -operator and -operated.
-            if operated and service.name.rpartition("-")[2] != reading.service.rpartition("-")[2]:
+            last, usual = (x.rpartition("-")[2] for x in (reading.service, service.name))
+            if operated and last != usual and usual not in (last[:-1], last[1:]):
                 continue
             if reading.qualified or _has_port(service, mention.port):
                 return Suspect(service, sure=True)
@@ -112,7 +113,8 @@ class Judge:
             unused = reading.qualified or service.key not in in_use
             if unused and not service.selects(client.labels) and _has_port(service, mention.port):
                 return Suspect(service, sure=True)
-        return Suspect(None, self._facts.live) if self._is_complete(reading) else None
+        missing = self._is_complete(reading) and not mention.may_be_code
+        return Suspect(None, self._facts.live) if missing else None
 
     def _pod_named(self, reading: Reading) -> Pod | None:
         return self._facts.inventory.pods.get(key(reading.namespace, reading.service))

@@ -55,6 +55,7 @@ def lint(folder, *items, flags=()):
         ("A", "cart.shop.svc.clutser.local", "cart.shop.svc.clutser.local", "svc.cluster.local?"),
         ("A", "$(POD).kafak.shop.svc:1", "kafak.shop.svc", "kafka.shop.svc?"),
         ("A", "dnssrv+_http._tcp.crat.shop.svc", "_http._tcp.crat.shop.svc", "cart.shop.svc?"),
+        ("A", "db:\n  host: gone.shop.svc\n", "gone.shop.svc", "create the Service"),
         ("CART_ADDR", "basket:80", "basket", "cart?"),
         ("A", "postgres:5432", "postgres", "orders?"),
         ("A", "gone.shop.svc.cluster.local.", "gone.shop.svc.cluster.local.", "create the Service"),
@@ -85,6 +86,7 @@ def test_a_wrong_name_is_found(tmp_path, key, value, name, near):
         ("DB_PASSWORD", "crat:80"),
         ("A", "# once http://crat:80\nupstream carts {\n}\nproxy_pass http://carts;\n"),
         ("A", 'local CartService = require "x"\nlocal cart_host = config\n'),
+        ("A", "title: Traffic\nexample: details.shop.svc.cluster.local\n"),
         ("A", "echo waiting for crat:80"),
     ],
 )
@@ -146,6 +148,13 @@ def test_what_something_else_may_serve_is_not_blamed(tmp_path):
     assert not lint(tmp_path, app, flags=corefile(tmp_path, plugins="python own.py"))
     rule = "rewrite name orders-rw.shop.svc.cluster.local orders.shop.svc.cluster.local"
     assert not lint(tmp_path, app, flags=corefile(tmp_path, plugins=rule))
+
+
+def test_a_dns_server_does_not_look_up_the_names_in_its_corefile(tmp_path):
+    rule = config_map("shop/c", Corefile="rewrite name crat.shop.svc.cluster.local cart.shop.svc")
+    server = client("shop/dns", dnsPolicy="Default", volumes=[{"configMap": {"name": "c"}}])
+    assert lint(tmp_path, rule, server) == []
+    assert lint(tmp_path, config_map("shop/c", **{"cart.server": "crat:80"}))
 
 
 def test_another_apps_service_is_not_taken_for_the_one_meant(tmp_path):

@@ -99,8 +99,9 @@ def _parse_json(text: str) -> Iterator[Items | None]:
 
 def _parse_yaml(text: str) -> Iterator[Items | None]:
     builder = Builder()
-    for event in yaml.parse(text, _PARSER):
-        line = event.start_mark.line + 1 if event.start_mark else 1
+    for event in iter(_PARSER(text).get_event, None):  # yaml.parse makes two calls for each.
+        mark = event.start_mark
+        line = mark.line + 1 if mark else 1
         if isinstance(event, yaml.ScalarEvent):
             literal = event.style or builder.wants_key or (event.tag or "").endswith(":str")
             builder.scalar(event.value if literal else _plain(event.value), line, event.anchor)
