@@ -9,7 +9,19 @@ T = TypeVar("T")
 Steps = Generator[None, None, T]
 """Work that yields wherever it may be paused. A thread would starve queries of the GIL."""
 
-_TURN_SECONDS = 0.002
+TURN_SECONDS = 0.002
+"""How long other work runs before queries get the event loop again."""
+
+
+class Pacer:
+    def __init__(self) -> None:
+        self._turn_ends = monotonic() + TURN_SECONDS
+
+    async def take_turns(self) -> None:
+        """Call between small pieces of work."""
+        if monotonic() >= self._turn_ends:
+            await asyncio.sleep(0)
+            self._turn_ends = monotonic() + TURN_SECONDS
 
 
 def run_at_once(steps: Steps[T]) -> T:
@@ -22,13 +34,11 @@ def run_at_once(steps: Steps[T]) -> T:
 
 
 async def run_between_queries(steps: Steps[T]) -> T:
-    turn_ends = monotonic() + _TURN_SECONDS
+    pacer = Pacer()
     while True:
         try:
             next(steps)
         except StopIteration as end:
             result: T = end.value
             return result
-        if monotonic() > turn_ends:
-            await asyncio.sleep(0)
-            turn_ends = monotonic() + _TURN_SECONDS
+        await pacer.take_turns()

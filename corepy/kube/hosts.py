@@ -8,23 +8,15 @@ _LABELS = re.compile(r"(?:[a-z0-9_-]{1,63}\.)+")
 _MAPPED_IPV4 = bytes(10) + b"\xff\xff"
 
 
-def _packed(text: str) -> bytes | None:
-    """The 4 or 16 bytes of an IP address, or None if `text` is not one."""
-    try:
-        if ":" not in text:
-            return inet_pton(AF_INET, text)
-        return inet_pton(AF_INET6, text).removeprefix(_MAPPED_IPV4)
-    except (OSError, ValueError):
-        return None
-
-
 def canonical(text: str) -> str | None:
     """The one spelling of an IP address that the indexes use, or None if `text` is not one."""
-    data = _packed(text)
-    if data is None:
+    try:
+        if ":" not in text:
+            inet_pton(AF_INET, text)
+            return text
+        data = inet_pton(AF_INET6, text).removeprefix(_MAPPED_IPV4)
+    except (OSError, ValueError):
         return None
-    if ":" not in text:
-        return text
     return inet_ntop(AF_INET if len(data) == 4 else AF_INET6, data)
 
 

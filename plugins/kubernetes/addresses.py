@@ -1,7 +1,7 @@
 """IP addresses and host names, as objects hold them and as DNS names spell them."""
 
 from collections.abc import Sequence
-from socket import AF_INET6, inet_pton
+from ipaddress import ip_address
 
 from corepy.kube.hosts import canonical as canonical
 from corepy.kube.hosts import host as host
@@ -47,6 +47,4 @@ def from_reverse(name: str) -> str | None:
 
 def reverse_name(address: str) -> str:
     """The name that holds the PTR records of a canonical address."""
-    if ":" in address:
-        return ".".join(reversed(inet_pton(AF_INET6, address).hex())) + ".ip6.arpa."
-    return ".".join(reversed(address.split("."))) + ".in-addr.arpa."
+    return ip_address(address).reverse_pointer + "."

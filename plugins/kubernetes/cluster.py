@@ -7,12 +7,7 @@ from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, Self
 
-from corepy import (
-    Directive,
-    Plugin,
-    Request,
-    Version,
-)
+from corepy import Directive, Plugin, Request, Version
 from corepy.kube import Watch
 from corepy.kube.kinds import Right
 from corepy.kube.watch.table import Feed, Resource

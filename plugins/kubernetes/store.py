@@ -76,7 +76,9 @@ class Store:
         self.services = Table(labels, entries.service, self._service_changed)
         self.slices = Table(labels, entries.endpoint_slice, self._slice_changed)
         self.pods = Table(labels, entries.pod, self._pod_changed)
-        self.namespaces = Table(namespace_labels or Selector(), _exists, self._namespace_changed)
+        self.namespaces: Table[model.Namespace, bool] = Table(
+            namespace_labels or Selector(), lambda _: True, lambda key, *_: self._touch(key)
+        )
         self.backends: dict[str, Backends] = {}
         self.services_at: dict[str, tuple[Service, ...]] = {}
         self.external_at: dict[str, tuple[Service, ...]] = {}
@@ -93,10 +95,9 @@ class Store:
         self._changed_at = 0
 
     def mark_synced(self) -> None:
-        if not self.synced:
-            self.synced = True
-            self.versions.bump_all()
-            self._sync.set()
+        self.synced = True
+        self.versions.bump_all()
+        self._sync.set()
 
     async def wait_synced(self) -> None:
         await self._sync.wait()
@@ -118,9 +119,6 @@ class Store:
         self._bump(key)
         self._bump(ANY_KEY)
         self._changed_at = int(time.time())
-
-    def _namespace_changed(self, key: str, old: bool | None, new: bool | None) -> None:
-        self._touch(key)
 
     def _service_changed(self, key: str, old: Service | None, new: Service | None) -> None:
         for service, update in ((old, _remove), (new, _add)):
@@ -163,10 +161,6 @@ class Store:
                     if arrival := self._arrivals.pop(address, None):
                         arrival.set()
         self._bump(ANY_KEY)
-
-
-def _exists(item: model.Namespace) -> bool:
-    return True
 
 
 def _add(index: dict[str, tuple[Entry, ...]], key: str, entry: Entry) -> None:

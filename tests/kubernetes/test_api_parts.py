@@ -14,7 +14,6 @@ from corepy.kube import Source
 from corepy.kube.client.proxy import proxy_for
 from corepy.kube.client.replies import Page, refusal
 from corepy.kube.client.throttle import Throttle
-from corepy.kube.watch import pacing
 from corepy.kube.watch.lines import LineSplitter
 from corepy.kube.watch.mirror import Mirror
 from corepy_plugins.kubernetes.resources import resources_of
@@ -92,7 +91,7 @@ async def test_relist_touches_nothing_that_is_unchanged():
 
 
 async def test_relist_yields_and_never_leaves_a_service_without_endpoints(monkeypatch):
-    monkeypatch.setattr(pacing, "TURN", 0)
+    monkeypatch.setattr("corepy.steps.TURN_SECONDS", 0)
     mirror, names = mirror_of(store := Store()), [f"app{number}" for number in range(20)]
     await mirror.replace(listing(*(slice_of(name, "old") for name in names)))
     relist = asyncio.create_task(mirror.replace(listing(*(slice_of(name) for name in names))))

@@ -8,6 +8,7 @@ import math
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -20,8 +21,8 @@ from corepy import ConfigError, suggest
 from ..manifests.parse import parse
 from ..model.tree import Fields, Items, Malformed
 from . import exec_plugin
-from .profile import Files, Login, Profile, checked_token, read_token, server_url
-from .proxy import checked_proxy
+from .profile import Files, Login, Profile, checked_token, is_url, read_token, server_url
+from .proxy import SOCKS
 
 _FOR_EXEC = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url")
 _EXEC_EXTENSION = "client.authentication.k8s.io/exec"
@@ -120,9 +121,6 @@ def _impersonation(user: ConfigNode) -> tuple[tuple[str, str], ...]:
 class _Loader(KubeConfigLoader):
     """It picks the context's cluster and user, and logs in by password or auth provider."""
 
-    _exec: dict[str, Any] | None
-    _for_exec: dict[str, Any]
-
     def profile(self, files: Files, origin: str, context: str, namespace: str | None) -> Profile:
         cluster, user = self._cluster, self._user or ConfigNode("user", Fields(0))
         assert isinstance(cluster, ConfigNode)
@@ -133,9 +131,14 @@ class _Loader(KubeConfigLoader):
         certificate = _pem(files, user, "client-certificate")
         insecure = _field(cluster, "insecure-skip-tls-verify", bool)
         secure = bool(authority or certificate or insecure)
-        self._for_exec = _cluster_for_exec(cluster, authority)
+        if (proxy := _field(cluster, "proxy-url")) and not is_url(proxy, *SOCKS):
+            cause = "the proxy's URL is not an http, https or socks5 one"
+            raise ConfigError(cluster.path or "", 0, cause)
         # As in kubectl, an exec plugin is not run for a user who has a certificate.
-        self._exec = None if certificate else _exec_config(user)
+        plugin = None if certificate else _exec_config(user)
+        run_plugin = partial(
+            exec_plugin.log_in, plugin or {}, _cluster_for_exec(cluster, authority)
+        )
         user.value.pop("exec", None)
         return Profile(
             origin,
@@ -147,16 +150,14 @@ class _Loader(KubeConfigLoader):
             key=_pem(files, user, "client-key"),
             verify=not insecure,
             server_name=_field(cluster, "tls-server-name") or None,
-            proxy=checked_proxy(cluster.path or "", _field(cluster, "proxy-url")),
+            proxy=proxy or None,
             token=_token(files, user),
-            log_in=self._log_in,
-            issuer=self._exec["command"] if self._exec else "the kubeconfig's user",
+            log_in=run_plugin if plugin else self._log_in,
+            issuer=plugin["command"] if plugin else "the kubeconfig's user",
             impersonation=_impersonation(user),
         )
 
     async def _log_in(self) -> Login:
-        if self._exec:
-            return await exec_plugin.log_in(self._exec, self._for_exec)
         if self.provider == "oidc":
             return await self._log_in_by_oidc()
         await self._load_authentication()

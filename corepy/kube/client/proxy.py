@@ -5,21 +5,7 @@ from collections.abc import Mapping
 from ipaddress import ip_address, ip_network
 from urllib.parse import urlsplit
 
-from corepy import ConfigError
-
-from .profile import is_url
-
-_SOCKS = ("socks5", "socks5h")
-
-
-def is_socks(proxy: str | None) -> bool:
-    return proxy is not None and proxy.partition(":")[0] in _SOCKS
-
-
-def checked_proxy(origin: str, proxy: str | None) -> str | None:
-    if proxy and not is_url(proxy, *_SOCKS):
-        raise ConfigError(origin, 0, "the proxy's URL is not an http, https or socks5 one")
-    return proxy or None
+SOCKS = ("socks5", "socks5h")
 
 
 def proxy_for(url: str, environment: Mapping[str, str] = os.environ) -> str | None:
@@ -46,15 +32,9 @@ def _covers(rule: str, host: str, port: int) -> bool:
     try:
         address = ip_address(host)
     except ValueError:
-        return _in_domain(rule.removeprefix("*"), host)
+        domain = rule.removeprefix("*")  # With a first dot, it covers only the names below it.
+        return bool(domain) and (host == domain or host.endswith("." + domain.removeprefix(".")))
     try:
         return address in ip_network(rule.strip("[]"), strict=False)
     except ValueError:
         return False
-
-
-def _in_domain(domain: str, host: str) -> bool:
-    """A domain that begins with a dot covers only the names below it."""
-    if domain.startswith("."):
-        return host.endswith(domain)
-    return bool(domain) and f".{host}".endswith(f".{domain}")

@@ -36,23 +36,13 @@ class Client:
         """A `lean` one makes its requests without kubernetes-asyncio."""
         self._transport, self._connect_timeout, self._lean = transport, connect_timeout, lean
         self._api: ApiClient | None = None
-
-    @property
-    def context(self) -> str:
-        return self._transport.credentials.profile.context
+        self.context = transport.credentials.profile.context
+        self.namespace = transport.credentials.profile.namespace
+        """The context's default namespace."""
 
     @property
     def server(self) -> str:
         return self._transport.server
-
-    @property
-    def host(self) -> str:
-        return self._transport.host
-
-    @property
-    def namespace(self) -> str:
-        """The context's default namespace."""
-        return self._transport.credentials.profile.namespace
 
     async def api_client(self) -> "ApiClient":
         """kubernetes-asyncio's client, with the same credentials. Loading it takes 40 MiB."""
@@ -115,7 +105,7 @@ class Client:
 
     async def _discover(self, path: str) -> Discovery:
         try:
-            return self._decode((await self._fetch("GET", path, None))[0], Discovery)
+            return self._decode((await self._fetch("GET", path))[0], Discovery)
         except ApiError as error:
             if error.status != 404:
                 raise
@@ -156,18 +146,12 @@ class Client:
         except BROKEN as error:
             raise explain_failure(self.server, error) from error
 
-    async def _fetch(
-        self,
-        method: str,
-        path: str,
-        params: Params | None,
-        body: object = None,
-        content_type: str | None = None,
-    ) -> tuple[bytes, str]:
+    async def _fetch(self, method: str, path: str, *sent: Any) -> tuple[bytes, str]:
+        """A whole reply and its media type. `sent` is as for `open`."""
         attempts = itertools.count(1)
         while True:
             try:
-                async with self.open(method, path, params, body, content_type) as response:
+                async with self.open(method, path, *sent) as response:
                     return await response.read(), response.content_type
             except ApiError as error:
                 # These two statuses say that nothing was done, so even a write may be repeated.

@@ -11,7 +11,7 @@ from corepy import VERSION
 
 from . import metrics
 from .credentials import Credentials
-from .proxy import is_socks, proxy_for
+from .proxy import SOCKS, proxy_for
 from .replies import BROKEN, explain_failure
 from .throttle import Throttle
 
@@ -40,7 +40,7 @@ class Transport:
         async with self._throttle.slot:
             profile, began, code = self.credentials.profile, time.monotonic(), "<error>"
             proxy = profile.proxy or proxy_for(profile.server)
-            socks = proxy if is_socks(proxy) else None
+            socks = proxy if proxy and proxy.partition(":")[0] in SOCKS else None
             try:
                 response = await self._session(socks).request(
                     method,

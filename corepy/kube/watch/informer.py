@@ -4,14 +4,15 @@ import asyncio
 import logging
 import random
 import time
+from urllib.parse import urlsplit
 
+from ...steps import Pacer
 from ..client import Client
 from ..errors import ApiError
 from ..kinds import Location, group_of
 from . import metrics
 from .lines import LineSplitter
 from .mirror import Mirror
-from .pacing import Backoff, Pacer
 from .staleness import Staleness
 from .table import Document, Resource
 
@@ -24,6 +25,8 @@ SETTLING = 0.25
 SHORT_BREAK = 1
 """Seconds. After a longer one the watch is not resumed: the cluster may have been restored from
 a backup or made anew, and the server would accept our resource version without a word."""
+FIRST_DELAY, LONGEST_DELAY = 0.1, 2.0
+"""Seconds between attempts. Short: answers must be current within 5 s of the server's return."""
 FORBIDDEN, NOT_FOUND, GONE, TOO_MANY_REQUESTS = 403, 404, 410, 429
 
 
@@ -31,9 +34,9 @@ class Informer:
     def __init__(self, client: Client, resource: Resource, log: logging.Logger) -> None:
         self.listed = asyncio.Event()
         self._client, self._resource, self._log = client, resource, log
-        self._staleness = Staleness(resource.name, client.host, log)
+        self._staleness = Staleness(resource.name, urlsplit(client.server).netloc, log)
         self._mirror = Mirror(resource, log, metrics.SKIPPED.labels(*self._staleness.labels))
-        self._backoff = Backoff()
+        self._delay = FIRST_DELAY
         self._must_list = True
         self._listed_server = ""
         self._location = Location(resource.api_version, resource.name)
@@ -62,7 +65,9 @@ class Informer:
                     self._staleness.lost(time.monotonic())
                     self._must_list = True
                 # Counted from the attempt's start, so a watch that ran its time is renewed at once.
-                wait = began + self._backoff.next_delay() - time.monotonic()
+                # It is spread, so that replicas do not move in step.
+                wait = began + self._delay * random.uniform(0.6, 1) - time.monotonic()
+                self._delay = min(2 * self._delay, LONGEST_DELAY)
                 await asyncio.sleep(max(wait, retry_after))
 
     async def _list(self) -> None:
@@ -122,7 +127,7 @@ class Informer:
 
     def _live(self) -> None:
         self._staleness.live()
-        self._backoff.reset()
+        self._delay = FIRST_DELAY
 
     def _failed(self, error: ApiError) -> None:
         name = self._location.resource

@@ -9,22 +9,12 @@ MAX_LINE = 16 << 20
 class LineSplitter:
     def __init__(self, limit: int = MAX_LINE) -> None:
         self._limit = limit
-        self._parts: list[bytes] = []
-        self._size = 0
+        self._pending = bytearray()
 
     def feed(self, chunk: bytes) -> Iterator[bytes | None]:
         """The lines that this chunk completes, with None in place of one that was too long."""
         *endings, rest = chunk.split(b"\n")
         for ending in endings:
-            self._keep(ending)
-            line = b"".join(self._parts) if self._size <= self._limit else None
-            self._parts, self._size = [], 0
-            yield line
-        self._keep(rest)
-
-    def _keep(self, part: bytes) -> None:
-        self._size += len(part)
-        if self._size > self._limit:
-            self._parts.clear()
-        elif part:
-            self._parts.append(part)
+            line, self._pending = bytes(self._pending) + ending, bytearray()
+            yield line if len(line) <= self._limit else None
+        self._pending += rest[: self._limit + 1 - len(self._pending)]

@@ -7,26 +7,12 @@ import msgspec
 
 from corepy import Cell
 
+from ...steps import Pacer
 from ..client.replies import UNREADABLE, Event, Page, refusal
-from ..model import Object
-from .pacing import Pacer
+from ..model import Metadata, Object
 from .table import Document, Resource
 
-
-class _Name(msgspec.Struct, rename="camel"):
-    name: str = ""
-    namespace: str = ""
-    resource_version: str = ""
-
-
-class _Identity(msgspec.Struct):
-    """All that is read of a bookmark, of a deleted object, and of one that is malformed."""
-
-    metadata: _Name
-
-
 _decode_event = msgspec.json.Decoder(Event).decode
-_decode_identity = msgspec.json.Decoder(_Identity).decode
 
 
 class Mirror:
@@ -105,8 +91,9 @@ class Mirror:
         self._log.warning("%s: skipped %.320s: %s", self._resource.name, what, why)
 
 
-def _name(raw: msgspec.Raw) -> _Name:
+def _name(raw: msgspec.Raw) -> Metadata:
+    """What can be read of a bookmark, of a deleted object, and of one that is malformed."""
     try:
-        return _decode_identity(raw).metadata
+        return Document.of(msgspec.json.decode(raw, type=dict)).metadata
     except UNREADABLE:
-        return _Name()
+        return Metadata()
