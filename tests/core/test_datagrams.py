@@ -4,6 +4,7 @@ import socket
 import pytest
 
 from corepy.server.datagrams import BATCH, Datagrams, datagrams_for
+from tests.support.forwarding import counted
 
 
 @pytest.mark.parametrize("make", [Datagrams, datagrams_for])
@@ -28,7 +29,9 @@ def test_batches_keep_each_payload_with_its_peer(make, family, host):
     assert received[1][1][:2] == (host, clients[1].getsockname()[1])
 
     too_big = (bytes(70_000), *received[0][1:])
+    failed = counted("corepy_udp_send_failures_total")
     datagrams.write([too_big, *received[:5], too_big, *received[5:]])
+    assert counted("corepy_udp_send_failures_total") == failed + 2
     assert [clients[number % 2].recv(100) for number in range(len(payloads))] == payloads
     for sock in sockets:
         sock.close()

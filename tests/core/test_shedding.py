@@ -1,0 +1,71 @@
+"""Which queries are refused at the edge, once a plugin has said that it is overloaded."""
+
+import pytest
+
+from corepy import Plugin
+from corepy.server import shedding
+from corepy.testing import Harness
+from tests.support.forwarding import counted
+
+COREFILE = ". {\n busy\n template IN A plugin.test\n}\nblock.test {\n busy\n}"
+
+
+class Busy(Plugin):
+    name, before = "busy", "template"
+
+    async def serve(self, request, next):
+        return request.overloaded("too many") if "flood" in request.name else request.reply()
+
+
+@pytest.fixture
+async def server(monkeypatch):
+    """One whose last read of its socket left queries waiting."""
+    monkeypatch.setattr(shedding, "OVERLOAD_SECONDS", 1000)
+    async with Harness(COREFILE, Busy) as harness:
+        shedder(harness).behind = True
+        yield harness
+
+
+def shedder(server):
+    return server._server.pipeline.shedder
+
+
+async def is_shed(server, name="other.test", *, after="flood.test", **how):
+    if after:
+        assert (await server.ask(after)).rcode == "REFUSED"
+    before = counted("corepy_queries_shed_total")
+    refused = (await server.ask(name, **how)).rcode == "REFUSED"
+    assert counted("corepy_queries_shed_total") - before == refused
+    return refused
+
+
+@pytest.mark.parametrize("how", [{}, {"udp_size": 1232}])
+async def test_it_takes_an_overloaded_plugin_to_shed_a_query(server, how):
+    assert not await is_shed(server, after=None, **how)
+    assert await is_shed(server, **how)
+
+
+async def test_nothing_is_shed_while_the_server_keeps_up(server):
+    shedder(server).behind = False
+    assert not await is_shed(server)
+
+
+@pytest.mark.parametrize("zone", ["plugin.test", "block.test"])
+async def test_a_claimed_zone_is_never_shed_and_is_no_cause_to_shed_others(server, zone):
+    assert not await is_shed(server, after=f"flood.{zone}")
+    assert not await is_shed(server, f"a.{zone}")
+
+
+async def test_tcp_is_not_shed(server):
+    assert not await is_shed(server, tcp=True)
+
+
+async def test_shedding_ends_by_itself(server, monkeypatch):
+    monkeypatch.setattr(shedding, "OVERLOAD_SECONDS", 0)
+    assert not await is_shed(server)
+
+
+async def test_shedding_ends_with_a_reload(server):
+    assert await is_shed(server)
+    assert await server.reload()
+    assert not await is_shed(server, after=None)
