@@ -64,6 +64,7 @@ async def test_a_named_file_that_goes_away_keeps_its_data(tmp_path, caplog):
         await until_answered(server, WEB, ["10.96.0.2"])
 
 
+@pytest.mark.replay("either")
 async def test_an_edit_touches_only_what_differs_and_lets_queries_in(tmp_path):
     others = [service(f"other-{number}") for number in range(1000)]
     save(tmp_path, *others, service("web", clusterIP="10.96.0.1"))

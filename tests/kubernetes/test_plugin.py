@@ -141,6 +141,7 @@ async def test_a_reload_may_add_a_cluster_that_is_out_of_reach(server):
 
 
 @pytest.mark.parametrize("type", ["A", "SRV"])
+@pytest.mark.replay("either")
 async def test_a_service_too_large_for_any_message_is_truncated(server, type):
     members = [endpoint(f"10.245.{n // 250}.{n % 250}") for n in range(5000)]
     async with server("", "loadbalance\ncache") as running:

@@ -43,6 +43,7 @@ async def test_the_first_policy_that_applies_decides(name, type, client, outcome
     }[outcome]
 
 
+@pytest.mark.replay("on")
 async def test_a_reply_is_replayed_only_if_no_rule_could_tell_clients_apart():
     async with serving("acl test {\nblock type MX net 10.0.0.2\n}") as server:
         asked = server.plugin("backend").asked
@@ -54,6 +55,7 @@ async def test_a_reply_is_replayed_only_if_no_rule_could_tell_clients_apart():
         assert (await server.ask("a.test", "MX", client="10.0.0.2")).rcode == "REFUSED"
 
 
+@pytest.mark.replay("both")
 def test_drop_and_metrics(serve):
     policies = "block type MX\nfilter type AAAA\ndrop net 127.0.0.9"
     server = serve(f". {{\nprometheus METRICS\nacl test {{\n{policies}\n}}\nwhoami\n}}")

@@ -3,7 +3,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from corepy import AD, CD, RA, RD, ConfigError, Response, load_configuration
+from corepy import AD, CD, RA, RD, ConfigError, Record, Response, load_configuration
 from corepy.testing import Harness
 from tests.support.backend import SOA, Backend
 
@@ -177,11 +177,60 @@ async def test_prefer_positive():
             assert [(await server.ask("a.test")).values for _ in range(2)] == [["192.0.2.1"]] * 2
 
 
+@pytest.mark.replay("either")
 async def test_capacity():
     async with cached("cache {\n success 1024\n}") as (server, backend):
         for number in [*range(1025), 1024, 1, 0]:
             await server.ask(f"{number}.test")
         assert [request.name for request in backend.asked[1024:]] == ["1024.test.", "0.test."]
+
+
+def large(request):
+    return request.reply(Record(request.name, "NULL", 60, bytes(40_000)))
+
+
+async def test_large_replies_fill_it_before_their_number_does():
+    async with cached("cache {\n success 1024\n}", large) as (server, backend):
+        for number in [*range(30), 29, 10, 0]:  # of 40 kB each, for 1 MiB
+            await server.ask(f"{number}.test", "NULL")
+        assert [request.name for request in backend.asked[30:]] == ["0.test."]
+
+
+async def test_an_entry_that_has_ended_gives_its_bytes_back():
+    async with cached("cache {\n success 1024\n}", large) as (server, backend):
+        for _ in range(15):
+            backend.change(large)
+            for name in ["a.test", "b.test"] * 2:
+                await server.ask(name, "NULL")
+        assert len(backend.asked) == 30
+
+
+def with_an_option(request):
+    response = address(1, 20)(request)
+    response.options = ((65001, b"for one client"),)
+    return response
+
+
+@pytest.mark.parametrize(
+    ("answer", "ttls"),
+    [
+        (address(1, 20), [20]),
+        (address(1, 1), [5]),
+        (address(1, 100), [30]),
+        (lambda r: r.reply("a.test. 10 A 192.0.2.1", "a.test. 20 A 192.0.2.2"), [10, 10]),
+        (lambda r: r.reply("a.test. 20 CNAME b.test.", rcode="NXDOMAIN"), [5]),
+        (lambda r: r.reply(authority=["a.test. 20 NS ns.test."]), [5]),
+        (lambda r: r.reply("a.test. 20 A 192.0.2.1", rcode="REFUSED"), [5]),
+        (with_an_option, [20]),
+    ],
+)
+async def test_a_reply_that_is_never_stored_is_settled_like_any_other(answer, ttls):
+    replies = []
+    for options in ("", "disable success\n disable denial"):
+        async with cached(f"cache 30 {{\n {options}\n}}", answer) as (server, _):
+            replies.append(reply := await server.ask("a.test", udp_size=1232))
+        assert [int(record.split()[1]) for record in reply.answer + reply.authority] == ttls
+    assert replies[0] == replies[1]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,10 @@
+import asyncio
+
 import pytest
 
 from corepy import ConfigError, load_configuration
 from corepy.testing import Harness
+from tests.support.backend import Backend
 from tests.support.forwarding import counted, forward, soon
 from tests.support.upstream import silent
 
@@ -22,9 +25,12 @@ async def test_a_quick_query_is_left_alone(upstream):
 
 
 async def test_a_time_out_is_not_replayed():
-    async with Harness(". {\n cancel 20ms\n erratic {\n delay 2 10s\n}\n}") as corepy:
-        rcodes = [(await corepy.ask("a.test")).rcode for _ in range(6)]
-    assert rcodes == ["SERVFAIL", "NOERROR"] * 3
+    async with Harness(". {\n cancel 20ms\n backend\n}", Backend) as corepy:
+        backend = corepy.plugin("backend")
+        quick, backend.answer = backend.answer, lambda request: asyncio.Event().wait()
+        assert [(await corepy.ask("a.test")).rcode for _ in range(3)] == ["SERVFAIL"] * 3
+        backend.answer = quick
+        assert (await corepy.ask("a.test")).rcode == "NOERROR"
 
 
 @pytest.mark.parametrize("arguments", ["0s", "-1s", "5", "1s 2s"])

@@ -208,6 +208,7 @@ async def test_a_signature_is_renewed_before_it_ends(monkeypatch):
 
 
 @pytest.mark.parametrize(("option", "kept"), [("cache_capacity 5", 5), ("", 20)])
+@pytest.mark.replay("either")
 async def test_the_cache_is_bounded_by_count_and_by_bytes(monkeypatch, option, kept):
     monkeypatch.setattr("corepy_plugins.dnssec.signatures.MAX_BYTES", 8700)
     async with Harness(corefile(options=option)) as server:

@@ -116,12 +116,12 @@ class Fixed(Plugin):
 
 
 @pytest.mark.parametrize(("rest", "served"), [("", 2), ("full", 6)])
-async def test_repeats_are_tapped_whether_replayed_or_not(reader, rest, served):
+async def test_repeats_are_tapped_whether_replayed_or_not(reader, replaying, rest, served):
     tap, asked, replies = reader(), [(f"127.0.0.{n}", n > 3) for n in range(1, 7)], []
     async with Harness(corefile(f"dnstap tap {rest}", "loadbalance", "fixed"), Fixed) as server:
         for client, tcp in asked:
             replies.append(await server.ask("a.test", client=client, tcp=tcp))
-        assert server.plugin("fixed").served == served
+        assert server.plugin("fixed").served == (served if replaying else 6)
         messages = await tap.messages(12)
     assert [(m["type"], m["query_address"], m["socket_protocol"] == "TCP") for m in messages] == [
         (kind, *each) for each in asked for kind in (QUERY, RESPONSE)
@@ -166,6 +166,7 @@ async def test_what_waits_is_bounded_by_bytes(rest, kept, caplog):
     assert caplog.text.count("dropping messages: absent is not being read") == 1
 
 
+@pytest.mark.replay("either")
 async def test_what_waits_is_bounded_by_number():
     before = counted(DROPPED)
     async with Harness(corefile("dnstap absent brief 9 2", "fixed"), Fixed) as server:

@@ -18,6 +18,7 @@ class Flag(Plugin):
 """
 
 
+@pytest.mark.replay("both")
 def test_every_query_is_counted_under_corednss_names(serve):
     server = serve(
         "test {\n prometheus METRICS\n cache\n hosts /dev/null {\n 192.0.2.1 a.test\n}\n}"
@@ -37,6 +38,7 @@ def test_every_query_is_counted_under_corednss_names(serve):
         (31, "request_duration_seconds_count", {}),
         (31, "request_duration_seconds_bucket", {"le": "8.192"}),
         (30 * 24, "request_size_bytes_sum", {"proto": "udp"}),
+        (30 * 40, "response_size_bytes_sum", {"proto": "udp"}),
         (30, "response_size_bytes_bucket", {"proto": "udp", "le": "100"}),
     ]:
         assert server.metric(f"coredns_dns_{sample}", **place | labels) == expected, sample

@@ -177,6 +177,7 @@ async def test_a_dead_or_silent_endpoint_gives_way(etcd, monkeypatch):
             assert (await server.ask("web.z.test")).rcode == "SERVFAIL"
 
 
+@pytest.mark.replay("either")
 async def test_tls_and_a_login_that_is_renewed(tmp_path, caplog):
     authority, tls = trustme.CA(), ssl.create_default_context()
     authority.configure_trust(tls)

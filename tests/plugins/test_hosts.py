@@ -144,6 +144,7 @@ async def test_a_file_as_people_save_it(hosts_file, saving):
         assert (await server.ask("outside.example")).values == ["10.0.0.4"]
 
 
+@pytest.mark.replay("either")
 async def test_queries_are_answered_while_a_blocklist_loads(hosts_file):
     async with running("reload 0") as server:
         hosts_file.write_text("".join(f"0.0.0.0 ad{n}.test\n" for n in range(100_000)))

@@ -1,3 +1,5 @@
+from ipaddress import ip_address
+
 import pytest
 
 from corepy import ConfigError, load_configuration
@@ -82,7 +84,11 @@ async def test_an_outside_srv_target_comes_with_its_address(server):
 async def test_a_new_address_shows_at_once(server):
     async with server() as running:
         for address in "203.0.113.8", "203.0.113.9":
+            reverse = ip_address(address).reverse_pointer
+            for _ in range(3):
+                assert (await running.ask(reverse, "PTR")).rcode == "NXDOMAIN"
             put(running.plugin("kubernetes").store, with_ingress(EDGE, {"ip": address}))
+            assert (await running.ask(reverse, "PTR")).values == ["edge.shop.out.test."]
             for _ in range(3):
                 assert (await running.ask("edge.shop.out.test")).values == [address]
 

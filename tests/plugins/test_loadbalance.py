@@ -45,6 +45,7 @@ async def test_prefer_in_a_large_reply():
     assert sorted(first) == sorted(records)
 
 
+@pytest.mark.replay("either")
 async def test_weights_choose_the_first_address_and_follow_their_file(tmp_path, caplog):
     file = tmp_path / "weights"
     file.write_bytes("# hosts\r\nB.test\r\n192.0.2.1\t8\r\n192.0.2.2 3".encode("utf-8-sig"))

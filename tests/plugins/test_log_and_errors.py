@@ -1,6 +1,7 @@
 import re
 
 import dns.name
+import pytest
 
 HOSTS = "hosts /dev/null a.test {\n 192.0.2.1 a.test\n }"
 
@@ -10,6 +11,7 @@ def entries(server, last):
     return [line for line in server.log.splitlines() if line.startswith("[")]
 
 
+@pytest.mark.replay("both")
 def test_one_line_for_every_query_in_corednss_format(serve):
     server = serve(f". {{\n log\n {HOSTS}\n}}")
     ids = [server.ask("A.test").id for _ in range(20)]
@@ -37,6 +39,7 @@ def test_names_classes_and_placeholders(serve):
     ]
 
 
+@pytest.mark.replay("both")
 def test_a_name_cannot_forge_a_line(serve):
     server = serve(". {\n log\n errors\n}")
     for _ in range(4):
@@ -47,6 +50,7 @@ def test_a_name_cannot_forge_a_line(serve):
     assert all("x\\034\\010[info]\\032{0}%s\\027. udp" in line for line in lines)
 
 
+@pytest.mark.replay("both")
 def test_errors_are_logged_each_time_or_consolidated(serve):
     server = serve("""a.test {
         errors

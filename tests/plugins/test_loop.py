@@ -70,6 +70,7 @@ async def test_no_probe_is_sent_to_a_port_that_is_not_ours(upstream):
     assert not stranger.queries
 
 
+@pytest.mark.replay("on")
 async def test_other_queries_are_still_replayed():
     class Last(Plugin):
         name, after, replayable, served = "last", "loop", True, 0

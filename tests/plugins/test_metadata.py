@@ -40,6 +40,7 @@ async def test_a_provider_that_is_not_replayable_sees_every_query():
             assert (await server.ask("a.test", "TXT")).values == [f'"<{number}>"']
 
 
+@pytest.mark.replay("on")
 async def test_a_label_about_the_client_ends_replay_only_where_it_is_read():
     async with serving(f"metadata\ncounter\n{TEMPLATE}", ByClient) as server:
         for client in ["10.0.0.1"] * 3 + ["10.0.0.2"]:

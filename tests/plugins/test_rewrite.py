@@ -230,6 +230,7 @@ async def test_revert(rules, sent, returned, backend_echoes):
         assert list((await server.ask("a.test", udp_size=1232, options=sent)).options) == returned
 
 
+@pytest.mark.replay("on")
 async def test_a_rewritten_query_is_replayed_until_its_data_changes():
     async with serving("loadbalance\nrewrite name a.test b.lan") as server:
         backend = server.plugin("backend")

@@ -167,6 +167,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("cause", FAULTS)
+@pytest.mark.replay("either")
 async def test_a_bad_transfer_leaves_the_zone(upstream, caplog, cause):
     upstream.put("z.test.", 1, "www.z.test. A 10.0.0.1")
     async with Harness(secondary(upstream.port, options="max_memory 1")) as server:

@@ -161,6 +161,19 @@ def test_timeouts_end_a_connection(serve, option, count):
         assert link.recv(1) == b""
 
 
+async def test_whoami_tells_each_client_its_address_port_and_transport():
+    async with Harness(block("whoami")) as server:
+        for client in ("10.0.0.1", "10.0.0.1", "10.0.0.2"):
+            assert (await server.ask("a.test", client=client)).additional == [
+                f"a.test. 0 IN A {client}",
+                "_udp.a.test. 0 IN SRV 0 0 40212 .",
+            ]
+        assert (await server.ask("a.test", client="::1", tcp=True)).additional == [
+            "a.test. 0 IN AAAA ::1",
+            "_tcp.a.test. 0 IN SRV 0 0 40212 .",
+        ]
+
+
 def test_a_missing_root_is_a_warning():
     (warning,) = warnings_of(block("root absent"))
     assert "absent does not exist" in warning
@@ -221,8 +234,10 @@ async def test_of_several_bufsizes_the_first_counts():
         assert '"600"' in (await server.ask("a.test", "TXT", udp_size=4096)).values[0]
 
 
-def test_of_several_roots_the_last_counts():
-    assert warnings_of(block("root absent", "root .", "file db z.test")) == [
+def test_of_several_roots_the_last_counts(tmp_path):
+    (tmp_path / "zones").mkdir()
+    (tmp_path / "db").rename("zones/db")
+    assert warnings_of(block("root absent", "root zones", "file db z.test")) == [
         "Corefile:3: root: its arguments give way to those at Corefile:4"
     ]
 

@@ -212,6 +212,7 @@ async def test_an_answer_made_for_one_client_is_not_replayed_to_another():
             assert (await server.ask("a.test", client=client)).values == [client]
 
 
+@pytest.mark.replay("both")
 def test_metrics_and_logged_failures(serve):
     server = serve(""". {
         prometheus METRICS

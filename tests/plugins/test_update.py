@@ -233,6 +233,7 @@ async def test_a_reload_and_an_edit_of_the_file_keep_the_changes_but_a_restart_d
         assert len((await server.ask("www.z.test")).values) == 2
 
 
+@pytest.mark.replay("either")
 async def test_memory_is_bounded_and_deleting_frees_it():
     def adding(number):
         return f"add big{number} 60 TXT " + " ".join(["x" * 250] * 200)

@@ -2,7 +2,8 @@
 
 import http.client
 import json
-from contextlib import closing
+from contextlib import ExitStack, closing
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -52,18 +53,25 @@ def listed(server, path):
 
 @pytest.fixture(scope="session")
 def _controlled_process(tmp_path_factory):
-    process = Process(tmp_path_factory.mktemp("control"), COREFILE)
-    try:
-        process.wait_until_listening()
-        yield process
-    finally:
-        process.stop()
+    """A function that gives the process with replay, or the one without."""
+    with ExitStack() as stack:
+
+        @cache
+        def start(replaying):
+            env = {"COREPY_REPLAY": str(int(replaying))}
+            process = Process(tmp_path_factory.mktemp("control"), COREFILE, env=env)
+            stack.callback(process.stop)
+            process.wait_until_listening()
+            return process
+
+        yield start
 
 
 @pytest.fixture
-def server(_controlled_process):
+def server(_controlled_process, replaying):
     """A shared process with no records, no faults and an empty journal."""
+    process = _controlled_process(replaying)
     for path in ("/records", "/faults", "/queries"):
-        assert call(_controlled_process, "DELETE", path)[0] == 204
-    yield _controlled_process
-    assert "Traceback" not in _controlled_process.log
+        assert call(process, "DELETE", path)[0] == 204
+    yield process
+    assert "Traceback" not in process.log

@@ -51,6 +51,7 @@ def test_truncate_sends_the_client_to_tcp(server):
     assert (bool(reply.flags & dns.flags.TC), reply.answer) == (True, [])
 
 
+@pytest.mark.replay("either")
 def test_a_delay_may_outlast_the_deadline_and_holds_up_nobody_else(server):
     id = post(server, "/faults", name=NAME, delay="5s")
     began = time.monotonic()
@@ -152,6 +153,7 @@ def test_a_bad_fault_is_refused_with_the_cause(server, change, cause):
     assert listed(server, "/faults") == []
 
 
+@pytest.mark.replay("either")
 def test_there_is_a_limit(server):
     for _ in range(1000):
         post(server, "/faults", name="a.test", drop=True)

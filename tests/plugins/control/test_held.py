@@ -35,6 +35,7 @@ async def test_removing_a_delay_releases_its_queries(controlled, extent):
     assert (await asyncio.wait_for(task, 15)).values == REAL
 
 
+@pytest.mark.replay("either")
 async def test_a_flood_of_held_queries_starves_nobody(controlled, caplog):
     server, client = controlled
     for name in ("slow.test", "rare.test"):

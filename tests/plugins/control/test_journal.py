@@ -46,13 +46,13 @@ def test_an_entry(server):
     }
 
 
-def test_every_repeat_is_there_with_its_own_client(server):
+def test_every_repeat_is_there_with_its_own_client(server, replaying):
     clients = [f"127.0.0.{n}" for n in range(1, 21)]
     for client in clients:
         server.ask("example.com", source=client, use_edns=0, payload=1111)
     entries = listed(server, "/queries")
     assert [entry["client"] for entry in entries] == clients
-    assert any(entry["replayed"] for entry in entries)
+    assert any(entry["replayed"] for entry in entries) == replaying
     assert {entry["answers"][0].split()[-1] for entry in entries} == {"192.0.2.1"}
     assert {entry["plugin"] for entry in entries} <= {"hosts", "cache"}
 
@@ -127,9 +127,7 @@ def test_a_cursor_misses_no_delayed_query_and_outlasts_a_clearing(server):
     assert names(server, f"after={slow['id'] + 1}") == names(server, "namespace=shop") == []
 
 
-@pytest.mark.parametrize("replay", ["1", "0"])
-async def test_large_replies_fill_it_to_8_mib_and_are_listed_in_pieces(monkeypatch, replay):
-    monkeypatch.setenv("COREPY_REPLAY", replay)
+async def test_large_replies_fill_it_to_8_mib_and_are_listed_in_pieces(replaying):
     hosts = "".join(f"10.0.0.{n} big.test\n" for n in range(60))
     corefile = f". {{\n control 127.0.0.1:0\n hosts {{\n{hosts}}}\n}}"
     query = make_query("big.test", TYPES["A"], edns=make_edns(4096)).data
@@ -152,5 +150,5 @@ async def test_large_replies_fill_it_to_8_mib_and_are_listed_in_pieces(monkeypat
 
         encoding, entries = await asyncio.to_thread(listing)
     assert encoding == "chunked"
-    assert len(entries) == 10_000 if replay == "1" else 4000 < len(entries) < 10_000
+    assert len(entries) == 10_000 if replaying else 4000 < len(entries) < 10_000
     assert {len(entry["answers"]) for entry in entries} == {60}

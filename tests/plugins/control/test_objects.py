@@ -69,7 +69,6 @@ async def http(server, method, path, body=None):
     return await asyncio.to_thread(Endpoint(address, address, None, 20).call, method, path, body)
 
 
-@pytest.mark.parametrize("replay", ["1", "0"])
 @pytest.mark.parametrize(
     ("rule", "bent"),
     [
@@ -78,10 +77,7 @@ async def http(server, method, path, body=None):
     ],
     ids=["record", "fault"],
 )
-async def test_no_way_to_a_name_carries_one_namespaces_answer_to_another(
-    running, monkeypatch, replay, rule, bent
-):
-    monkeypatch.setenv("COREPY_REPLAY", replay)
+async def test_no_way_to_a_name_carries_one_namespaces_answer_to_another(running, rule, bent):
     objects = [rule, dns_record("kube-system/alias", f"alias.test. 300 CNAME {NAME}.")]
     expected = {A: bent, B: REAL, OTHER: REAL, NO_POD: REAL}
     ways = [NAME, "alias.test", "old.pay.test", "pay.other.svc.cluster.local"]
@@ -97,6 +93,7 @@ async def test_no_way_to_a_name_carries_one_namespaces_answer_to_another(
             assert await outcome(server, client, name) == expected[client], (client, name)
 
 
+@pytest.mark.replay("on")
 async def test_names_that_no_scoped_rule_matches_are_still_replayed(running):
     objects = (
         dns_fault("a/x", name="db.*", type="AAAA", drop=True),

@@ -37,9 +37,8 @@ INSIDE = ["web.shop.svc.cluster.local", "printer.test", "short.test"]
 PAY, REAL = "pay.shop.svc.cluster.local", ["192.0.2.1"]
 
 
-@pytest.fixture(params=["1", "0"], ids=["replay", "no replay"])
-def corefile(request, monkeypatch, tmp_path, upstream):
-    monkeypatch.setenv("COREPY_REPLAY", request.param)
+@pytest.fixture
+def corefile(tmp_path, upstream):
     (tmp_path / "services.yaml").write_text(SERVICES)
 
     def with_first(lines):
@@ -49,6 +48,7 @@ def corefile(request, monkeypatch, tmp_path, upstream):
     return with_first
 
 
+@pytest.mark.replay("both")
 def test_one_fault_makes_a_run_hermetic(serve, corefile):
     server = serve(corefile("control CONTROL"))
     for name in ("cached.test", PAY) * 2:

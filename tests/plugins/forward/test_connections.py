@@ -53,6 +53,7 @@ async def test_max_idle_conns(upstream):
         await soon(lambda: len(server.connections) == 2, 5)
 
 
+@pytest.mark.replay("either")
 async def test_a_burst_shares_a_bounded_number_of_connections(upstream):
     server = upstream(lambda asked: asked.reply(f"192.0.2.{asked.name.split('.')[0]}"))
     async with Harness(forward(server, options="force_tcp; read_timeout 15s")) as corepy:
@@ -114,6 +115,7 @@ def serving(ca, *names):
         ("dns.test", "127.0.0.1%dns.test", "", "failed to verify certificate"),
     ],
 )
+@pytest.mark.replay("either")
 async def test_certificates_are_verified(
     upstream, authority, caplog, certified, host, options, error
 ):

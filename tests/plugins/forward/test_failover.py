@@ -7,6 +7,7 @@ import dns.flags
 import pytest
 
 from corepy.testing import Harness
+from tests.support.backend import Backend
 from tests.support.forwarding import counted, forward, soon
 from tests.support.upstream import answering, failing, silent
 
@@ -57,6 +58,7 @@ async def test_without_a_cap_it_tries_until_the_upstream_is_there(upstream):
         assert (await asking).values == ["192.0.2.1"]
 
 
+@pytest.mark.replay("either")
 async def test_a_long_read_timeout_outlasts_the_servers_deadline(upstream):
     server = upstream(lambda asked: time.sleep(5) or asked.reply("192.0.2.1"))
     async with Harness(forward(server, options="read_timeout 15s")) as corepy:
@@ -143,3 +145,17 @@ async def test_max_fails_0_turns_health_checks_off(upstream):
     async with Harness(forward(server, options="max_fails 0; read_timeout 50ms")) as corepy:
         await corepy.ask("a.test")
     assert {asked.type for asked in server.queries} == {"A"}
+
+
+async def test_an_upstream_whose_reply_was_passed_over_is_asked_again(upstream):
+    class Behind(Backend):
+        name, after = "backend", "forward"
+
+    first = upstream(failing("NXDOMAIN"))
+    second = f"forward other.test {upstream()}"
+    corefile = f". {{\n forward . {first} {{\n next NXDOMAIN\n}}\n {second}\n backend\n}}"
+    async with Harness(corefile, Behind) as corepy:
+        for _ in range(3):
+            assert (await corepy.ask("a.test")).values == ["192.0.2.1"]
+        first.script = answering("192.0.2.9")
+        assert (await corepy.ask("a.test")).values == ["192.0.2.9"]

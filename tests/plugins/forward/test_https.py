@@ -79,6 +79,7 @@ def connections(address):
 
 
 @pytest.mark.parametrize("method", ["GET", "POST"])
+@pytest.mark.replay("either")
 async def test_queries_share_one_http2_connection(unbound, method):
     address = unbound()
     options = f"{TRUST}; doh_method {method}; read_timeout 20s"
@@ -91,6 +92,7 @@ async def test_queries_share_one_http2_connection(unbound, method):
     assert connections(address) == 1
 
 
+@pytest.mark.replay("either")
 async def test_a_restart_costs_no_query_and_an_http_error_is_named(unbound, caplog):
     options = f"{TRUST}; max_connect_attempts 1; read_timeout 20s"
     async with Harness(forward(f"https://{unbound()}", options=options, plugins="errors")) as c:
@@ -154,6 +156,7 @@ async def test_a_server_without_http2(method, closes):
     ],
     ids=["html", "empty", "large", "silent", "certificate"],
 )
+@pytest.mark.replay("either")
 async def test_a_bad_server_is_named_and_failed_over(upstream, caplog, body, options, error):
     async def respond(request, reply):
         await asyncio.sleep(60 if body is None else 0)

@@ -38,6 +38,7 @@ async def test_messages_are_relayed_whole(upstream):
     assert wire[2:] == script(asked).to_wire()[2:]
 
 
+@pytest.mark.replay("either")
 async def test_ids_and_ports_vary(upstream):
     server = upstream()
     async with Harness(forward(server)) as corepy:
@@ -78,6 +79,7 @@ async def test_an_oversized_datagram_is_read_whole(upstream):
 
 
 @pytest.mark.parametrize("flags", ["AD", "TC"])
+@pytest.mark.replay("either")
 async def test_a_datagram_that_is_cut_anywhere_gives_its_whole_records_and_tc(upstream, flags):
     def script(asked):
         reply = asked.reply(*MANY[:3], flags=flags)
