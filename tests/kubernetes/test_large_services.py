@@ -78,6 +78,7 @@ async def test_only_the_endpoints_that_can_fit_are_read(tmp_path, monkeypatch, n
 
 
 @pytest.mark.parametrize("count", [17, 29, 30, 31, 32, 33, 50, 51])
+@pytest.mark.replay("either")
 async def test_near_the_limit_a_reply_is_whole_or_says_that_it_is_not(tmp_path, count):
     async with serving(tmp_path, count) as server:
         short, whole = await server.ask(NAME), await server.ask(NAME, tcp=True)
@@ -97,6 +98,7 @@ async def test_a_topology_zone_keeps_to_its_endpoints(tmp_path):
     assert (none.rcode, none.values) == ("NOERROR", [])
 
 
+@pytest.mark.replay("either")
 async def test_tcp_is_filled_to_its_limit(tmp_path):
     async with serving(tmp_path, 5000) as server:
         addresses, locations = [await server.ask(NAME, x, tcp=True) for x in ("A", "SRV")]
