@@ -20,7 +20,7 @@ def controlled_cluster(tmp_path_factory):
     """With the controllers that roll a Deployment out. A pod's image decides how it fares."""
     require("kubeadm", "namespaces")
     with start_cluster(tmp_path_factory.mktemp("cluster")) as cluster:
-        cluster.start_controllers("deployment", "replicaset", "garbagecollector")
+        cluster.start_controllers("deployment", "replicaset")
         with running_pods(cluster, FATES):
             yield cluster
 

@@ -40,6 +40,18 @@ def project_volumes(api, deployment, folder):
     return mounts
 
 
+def _collect_garbage(api, pods):
+    """The real collector stalls for half a minute whenever a CustomResourceDefinition goes."""
+    sets = api.call("GET", "/apis/apps/v1/replicasets")["items"]
+    owners = [*sets, *api.call("GET", "/apis/apps/v1/deployments")["items"]]
+    alive = {owner["metadata"]["uid"] for owner in owners}
+    for version, kind, items in (("apps/v1", "ReplicaSet", sets), ("v1", "Pod", pods)):
+        for item in items:
+            if any(ref["uid"] not in alive for ref in item["metadata"].get("ownerReferences", [])):
+                with contextlib.suppress(http.client.HTTPException):
+                    api.delete(item | {"apiVersion": version, "kind": kind})
+
+
 @contextlib.contextmanager
 def running_pods(cluster, fates):
     """Give each new pod the status that FATES has for its image: by default, READY."""
@@ -48,8 +60,10 @@ def running_pods(cluster, fates):
     def work():
         done = set()
         with contextlib.closing(sandbox.Api(cluster.ca, cluster.port)) as api:
-            while not stop.wait(0.05):
-                for pod in api.call("GET", "/api/v1/pods")["items"]:
+            while not stop.wait(0.1):
+                pods = api.call("GET", "/api/v1/pods")["items"]
+                _collect_garbage(api, pods)
+                for pod in pods:
                     if pod["metadata"]["uid"] in done:
                         continue
                     status = fates.get(pod["spec"]["containers"][-1]["image"], READY)
