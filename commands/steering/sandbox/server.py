@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +24,7 @@ from corepy.server.lifecycle import Server
 from corepy.testing import child
 from corepy.testing.server import NOTHING_EXISTS
 
+from ..errors import CommandError
 from ..inputs import Inputs, unnamed_file
 from ..resolv_conf import ResolvConf
 from .helper import Link
@@ -53,6 +55,8 @@ def serve(link: Link, inputs: Inputs, machine: ResolvConf, offline: bool) -> Non
         uvloop.run(
             _serve(lambda host: _load(host, inputs, client, upstreams if offline else []), link)
         )
+    except ConfigError as error:  # A line of the built-in Corefile means nothing to the user.
+        raise CommandError(re.sub(rf"^{_OWN}[:\d]* (kubernetes: )?", "", str(error))) from None
     finally:
         STDOUT.flush()
 
