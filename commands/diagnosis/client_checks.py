@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 
+from corepy.kube.hosts import fits
 from corepy.kube.model import Service, key
 
 from .askers import all_clients
@@ -136,6 +137,8 @@ class _Checker:
         """`explain`'s cause, if it is one that lasts."""
         labels = (reading.endpoint, reading.service, reading.namespace, "svc", self._server.domain)
         whole, meant = ".".join(filter(None, labels)), suspect.meant
+        if not fits(whole):
+            return None
         step = await self._server.ask(whole, "A", client)
         if step.answers:  # So the fault is in its ending, or in the client's search path.
             if host.startswith("_") or reading.public:

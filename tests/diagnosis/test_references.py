@@ -79,6 +79,7 @@ def test_a_wrong_name_is_found(tmp_path, key, value, name, near):
         ("A", "s3://crat/ spiffe://crat.shop.svc/x /var/crat:80"),
         ("A", "$(PREFIX)crat:80 ${X}-crat:80 {{ crat }} *.shop.svc.cluster.local"),
         ("A", "order:16"),
+        ("A", ".".join(["a" * 58] * 4) + ".crat.shop.svc"),
         ("NAME", "ordres"),
         ("SERVERS", "kafka-0,kafka-1"),
         ("NO_PROXY", "crat.shop.svc,.svc.cluster.local"),
