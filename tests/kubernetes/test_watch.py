@@ -215,6 +215,7 @@ async def test_waiting_for_a_pod(tmp_path):
         assert kubernetes.pod_version("10.1.0.1").number > version
 
 
+@pytest.mark.replay("either")
 async def test_a_file_that_could_not_be_read_is_tried_again(tmp_path, caplog):
     name = "web.default.svc.cluster.local"
     save(tmp_path, service("web", clusterIP="10.96.0.1"))

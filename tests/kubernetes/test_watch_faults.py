@@ -1,9 +1,13 @@
 """Watches that overlap, are refused, or are asked for wrongly."""
 
+import json
+
 import pytest
 from aiohttp import web
 
 from corepy import ConfigError
+from corepy.kube import Source
+from corepy.kube.client import connect
 from corepy.testing import Harness
 from tests.support.diagnosis import item, save, service
 from tests.support.watching import corefile, definition, names, until, watcher
@@ -85,6 +89,18 @@ async def test_a_refused_watch_does_not_let_a_reload_lose_the_clusters_names(gat
         refused.add("services")
         assert not await server.reload(corefile(f"{source}\nlabels !hidden"))
         assert (await server.ask(name)).values
+
+
+async def test_large_objects_are_listed_in_pages_of_bounded_size(cluster, namespace, monkeypatch):
+    monkeypatch.setattr("corepy.kube.client.requests.MAX_PAGE_BYTES", 50_000)
+    path = f"/api/v1/namespaces/{namespace}/configmaps"
+    async with connect(Source(kubeconfig=cluster.admin_kubeconfig), in_cluster=True) as client:
+        for name, size in ("a", 1), ("b", 90_000), ("c", 30_000), ("d", 30_000):
+            body = item("ConfigMap", f"{namespace}/{name}", data={"x": "x" * size})
+            await client.request("POST", path, body=labelled(body, test="yes"))
+        pages = [page.items async for page in client.pages(path, {"labelSelector": "test"})]
+    assert names(json.loads(bytes(raw)) for page in pages for raw in page) == ["a", "b", "c", "d"]
+    assert all(len(page) <= 1 or sum(map(len, page)) <= 50_000 for page in pages)
 
 
 async def test_a_crd_comes_back_in_another_version(cluster, api, namespace):

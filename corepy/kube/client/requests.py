@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import math
 from collections.abc import AsyncIterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -26,6 +27,8 @@ ATTEMPTS = 5
 """For a request that the server turns away with a time to come back."""
 PAGE_BYTES = 1 << 20
 """Pages are sized to about this, so that one is quick to split and small to hold."""
+MAX_PAGE_BYTES = 8 << 20
+"""A larger page is broken off and asked for in parts. Each ConfigMap in one may have 1 MiB."""
 FIRST_PAGE, LARGEST_PAGE = 100, 1000
 
 
@@ -70,7 +73,11 @@ class Client:
         """One consistent listing of a collection, page by page, with its items not decoded."""
         query = {"limit": FIRST_PAGE, **(params or {})}
         while True:
-            reply, _ = await self._fetch("GET", path, query)
+            most = MAX_PAGE_BYTES if query["limit"] != 1 else math.inf
+            reply, _ = await self._fetch("GET", path, query, most=most)
+            if len(reply) > most:
+                query["limit"] = max(1, int(query["limit"]) // 10)
+                continue
             page = self._decode(reply, Page)
             yield page
             if not page.metadata.next_page:
@@ -146,13 +153,18 @@ class Client:
         except BROKEN as error:
             raise explain_failure(self.server, error) from error
 
-    async def _fetch(self, method: str, path: str, *sent: Any) -> tuple[bytes, str]:
-        """A whole reply and its media type. `sent` is as for `open`."""
+    async def _fetch(
+        self, method: str, path: str, *sent: Any, most: float = math.inf
+    ) -> tuple[bytes, str]:
+        """A reply, cut off once past `most` bytes, and its media type. `sent` is as for `open`."""
         attempts = itertools.count(1)
         while True:
             try:
                 async with self.open(method, path, *sent) as response:
-                    return await response.read(), response.content_type
+                    reply = bytearray()
+                    while len(reply) <= most and (chunk := await response.content.readany()):
+                        reply += chunk
+                    return bytes(reply), response.content_type
             except ApiError as error:
                 # These two statuses say that nothing was done, so even a write may be repeated.
                 allowed = {429: ATTEMPTS, 401: 2}.get(error.status, 1)
