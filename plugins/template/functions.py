@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..shared.expression.values import (
-    Authored,
+    CorefileText,
     check_size,
     concatenate,
     escape,
@@ -19,7 +19,7 @@ MAX_ARGUMENTS = 256
 _VERB = re.compile(r"%([-+0]*)([0-9]{0,3})(?:\.([0-9]{1,3}))?(.?)", re.DOTALL)
 _INTEGER_VERBS = {"d": "d", "v": "d", "x": "x", "X": "X", "o": "o", "b": "b"}
 _VERBS = frozenset("sqcft%") | _INTEGER_VERBS.keys()
-_SPACE = Authored(" ")
+_SPACE = CorefileText(" ")
 
 
 class Function(NamedTuple):
@@ -87,7 +87,7 @@ def _printf(layout: Any, *values: Any) -> str:
     if (wanted := check_format(_need(layout, str))) != len(values):
         raise ValueError(f"the format takes {wanted} values, not {len(values)}")
     # A format that holds any text of a query is itself text of a query.
-    own = Authored if layout == escape(layout) and isinstance(layout, Authored) else str
+    own = CorefileText if layout == escape(layout) and isinstance(layout, CorefileText) else str
     pieces: list[str] = []
     remaining, at = iter(values), 0
     for verb in _VERB.finditer(layout):

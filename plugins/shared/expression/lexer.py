@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from .source import SourceError, Token, check_length, unquote
-from .values import Authored, parse_unsigned
+from .values import CorefileText, parse_unsigned
 
 _TOKEN = re.compile(
     r"""(?P<skip>\s+|//.*|/\*(?s:.*?)\*/)
@@ -33,7 +33,7 @@ def tokenize(source: str) -> Iterator[Token]:
 def literal_value(token: Token) -> str | int | float:
     """The value of a string, float or integer token."""
     if token.kind == "string":
-        return Authored(unquote(token))
+        return CorefileText(unquote(token))
     if token.kind == "float":
         return float(token.text)
     try:

@@ -15,7 +15,7 @@ class EvaluationError(Exception):
     """An expression or template has no value for this query."""
 
 
-class Authored(str):
+class CorefileText(str):
     """Text that the Corefile wrote, wholly or in part.
 
     Only what the Corefile wrote may separate the fields of a record. In `escaped`, all other
@@ -25,14 +25,14 @@ class Authored(str):
     escaped: str
 
     def __new__(cls, text: str, escaped: str | None = None) -> Self:
-        authored = super().__new__(cls, text)
-        authored.escaped = text if escaped is None else escaped
-        return authored
+        made = super().__new__(cls, text)
+        made.escaped = text if escaped is None else escaped
+        return made
 
 
 def escape(value: object) -> str:
     """A value as it may stand in a zone-file line."""
-    if isinstance(value, Authored):
+    if isinstance(value, CorefileText):
         return value.escaped
     return _ZONE_FILE_SYNTAX.sub(_as_decimal_escapes, show(value))
 
@@ -43,8 +43,8 @@ def _as_decimal_escapes(match: re.Match[str]) -> str:
 
 def concatenate(*values: object) -> str:
     text = "".join(map(show, values))
-    if any(isinstance(value, Authored) for value in values):
-        return Authored(text, "".join(map(escape, values)))
+    if any(isinstance(value, CorefileText) for value in values):
+        return CorefileText(text, "".join(map(escape, values)))
     return text
 
 
