@@ -26,7 +26,7 @@ def damaged(chance, data):
 def random_query(chance):
     sizes = chance.choices([1, 2, 3, 10, 31, 32], k=chance.randrange(4))
     # Names of 254 to 257 bytes, and labels around the longest of the short cut and of DNS.
-    sizes = mostly(chance, sizes, [31] * 7 + [chance.randint(28, 31)], [33], [46, 3], [63], [64])
+    sizes = mostly(chance, sizes, [31] * 7 + [chance.randint(28, 31)], [3, 33], [3, 63], [64])
     letters = mostly(chance, b"azAZ09-_", b"a.", b"a\\", b"a \n\0", b"a*/@", bytes(range(256)))
     name = b"".join(bytes([size, *chance.choices(letters, k=size)]) for size in sizes)
     flags = chance.getrandbits(11) | mostly(chance, 0, *(1 << bit for bit in range(11, 16)))

@@ -279,6 +279,7 @@ def test_mistakes_are_refused_with_their_position(option, said):
         ("{{ range 9999999999 }}abc{{ end }}", "limit of 8192"),
     ],
 )
+@pytest.mark.replay("either")
 async def test_a_range_that_cannot_run_gives_servfail(form, said, caplog):
     async with serving(f"errors\n{text_template(form)}") as server:
         assert (await server.ask("web-1f.test", "TXT")).rcode == "SERVFAIL"

@@ -77,6 +77,7 @@ def test_the_cluster_zone(serve, tmp_path):
     assert zone.find_rdataset("web.shop.svc", "A")[0].address == "10.96.0.7"
 
 
+@pytest.mark.replay("either")
 async def test_who_may_have_which_zone():
     rules = "transfer {\nto *\n}\ntransfer z.test {\nto 127.0.0.2:5300\nto [0:0::1]:5300\n}"
     async with Harness(f". {{\nfile db z.test open.test\n{rules}\n}}") as server:

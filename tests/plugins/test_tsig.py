@@ -126,6 +126,22 @@ async def test_what_must_be_signed():
         assert (await server.ask("alias.z.test")).rcode == "REFUSED"
 
 
+async def test_what_a_look_up_found_for_a_signed_query_is_not_cached_for_others():
+    class Teller(Plugin):
+        name, backend = "teller", True
+
+        async def serve(self, request, next):
+            if request.type != "TXT":
+                return await next(request)
+            found = await request.lookup("ns.z.test.", "A")
+            return request.reply(f"{request.name} 60 TXT {found.rcode}")
+
+    async with Harness(corefile("require A", "cache\nteller"), Teller) as server:
+        reply = await exchange(server, signed("a.z.test", "TXT"))
+        assert reply.answer[0][0].strings == (b"NOERROR",)
+        assert (await server.ask("a.z.test", "TXT")).values == ['"REFUSED"']
+
+
 async def test_later_plugins_get_the_query_without_its_signature():
     seen = []
 
@@ -177,6 +193,7 @@ def test_every_message_of_a_transfer_is_signed(serve):
 
 
 @pytest.mark.parametrize("saving", SAVINGS)
+@pytest.mark.replay("either")
 async def test_a_key_file_as_people_save_it(tmp_path, saving):
     (tmp_path / "keys").write_bytes(SAVINGS[saving](KEYS))
     async with Harness(corefile(keys="secrets keys")) as server:

@@ -21,9 +21,8 @@ def pytest_configure(config):
 
 def pytest_generate_tests(metafunc):
     if _when(metafunc.definition) == "both" and _is_on():
-        metafunc.parametrize(
-            "replaying", [True, False], ids=["replay_on", "replay_off"], indirect=True
-        )
+        ids = ["replay_on", "replay_off"]
+        metafunc.parametrize("replaying", [True, False], ids=ids, indirect=True)
 
 
 @pytest.fixture(autouse=True)

@@ -72,7 +72,7 @@ async def test_limits_on_three_connections(start, tmp_path, option, most):
     server = start(f"python counting.py\n counting\n quic {{\n {option}\n }}", schemes=["quic"])
     async with server.quic() as a, server.quic() as b, server.quic() as c:
         replies = await asyncio.gather(*(client.ask(query()) for client in (a, b, c) * 4))
-    assert "0.0.0.1" < max(values(reply)[0] for reply in replies) <= f"0.0.0.{most}"
+    assert 1 < max(int(values(reply)[0].split(".")[-1]) for reply in replies) <= most
 
 
 async def test_an_idle_connection_and_a_slow_stream_are_closed(start):

@@ -38,6 +38,25 @@ def test_over_sockets(serve):
     assert server.rcode("a.b.example.com") == "NOERROR"
 
 
+async def test_a_look_up_that_a_fault_missed_is_not_cached_for_its_client():
+    corefile = """. {
+        faults {
+            name b.test rcode REFUSED client 127.0.0.2/32
+        }
+        cache
+        template IN A a.test {
+            answer "a.test. 60 CNAME b.test."
+        }
+        template IN A b.test {
+            answer "b.test. 60 A 192.0.2.1"
+        }
+    }"""
+    async with Harness(corefile) as server:
+        for _ in range(2):
+            assert (await server.ask("a.test")).values == ["b.test.", "192.0.2.1"]
+            assert (await server.ask("a.test", client="127.0.0.2")).values == ["b.test."]
+
+
 async def test_a_duration_begins_again_at_a_reload():
     async with Harness(COREFILE) as server:
         assert (await server.ask("a.example.com", client="127.0.0.2")).rcode == "REFUSED"

@@ -125,6 +125,7 @@ async def http1_server(respond):
 
 
 @pytest.mark.parametrize(("method", "closes"), [("GET", False), ("POST", False), ("POST", True)])
+@pytest.mark.replay("either")
 async def test_a_server_without_http2(method, closes):
     seen = set()
 

@@ -182,6 +182,7 @@ async def test_fields_of_the_wrong_type_spoil_no_other_object(running, caplog):
     assert "Traceback" not in caplog.text
 
 
+@pytest.mark.replay("either")
 async def test_a_live_cluster_that_gets_the_gateway_api_later(tmp_path, corefile):
     with start_cluster(tmp_path) as cluster:
         source = f"kubeconfig {cluster.admin_kubeconfig}"
