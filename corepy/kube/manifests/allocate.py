@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
-from ipaddress import ip_network
+from ipaddress import IPv4Network, IPv6Network, ip_network
 
 from .. import hosts
 
@@ -24,14 +24,7 @@ class Allocator:
     def reserve(self, taken: Iterable[str]) -> None:
         self._taken.update(map(hosts.canonical, taken))
 
-    def service_address(self, key: str, family: str) -> str:
-        return self._free(key, family, for_pod=False)
-
-    def pod_address(self, key: str, family: str) -> str:
-        return self._free(key, family, for_pod=True)
-
-    def _free(self, key: str, family: str, for_pod: bool) -> str:
-        network = (POD_RANGES if for_pod else SERVICE_RANGES)[family]
+    def address(self, key: str, network: IPv4Network | IPv6Network) -> str:
         offset = _number(key)
         while True:
             offset = (offset + 1) % network.num_addresses

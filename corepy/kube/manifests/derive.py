@@ -24,7 +24,7 @@ from ..model import (
     dotted,
 )
 from . import slices
-from .allocate import Allocator, family_of
+from .allocate import POD_RANGES, SERVICE_RANGES, Allocator, family_of
 from .inventory import Inventory
 from .pods import pods_of
 
@@ -122,7 +122,9 @@ def _with_cluster_ips(service: Service, allocator: Allocator) -> Service:
     families = list(dict.fromkeys(families))
     ips = ["None"]
     if not service.headless:
-        ips = [by_family.get(x) or allocator.service_address(service.key, x) for x in families]
+        ips = [
+            by_family.get(x) or allocator.address(service.key, SERVICE_RANGES[x]) for x in families
+        ]
     spec = replace(spec, cluster_ip=ips[0], cluster_ips=ips, ip_families=families)
     return replace(service, spec=spec)
 
@@ -167,7 +169,7 @@ def _started(pod: Pod, allocator: Allocator, families: list[str]) -> Pod:
     status = pod.status
     if status.phase not in ("", "Running"):
         return pod
-    ips = pod.addresses or [allocator.pod_address(pod.key, family) for family in families]
+    ips = pod.addresses or [allocator.address(pod.key, POD_RANGES[x]) for x in families]
     status = replace(
         status,
         phase="Running",

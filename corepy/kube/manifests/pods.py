@@ -45,10 +45,8 @@ def _daemon_pods(workload: Workload) -> Iterator[Pod]:
 
 def _job_pods(workload: Workload) -> Iterator[Pod]:
     job = workload.name if workload.kind == "Job" else f"{workload.name}-{_SCHEDULED_AT}"
-    labels, spec = (
-        {"job-name": job, "batch.kubernetes.io/job-name": job},
-        workload.spec.template.spec,
-    )
+    labels = {"job-name": job, "batch.kubernetes.io/job-name": job}
+    spec = workload.spec.template.spec
     if workload.spec.completion_mode != "Indexed":
         yield from (_pod(workload, x, labels, spec) for x in _generated_names(workload, f"{job}-"))
     for index in count():

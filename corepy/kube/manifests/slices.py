@@ -80,11 +80,12 @@ def _grouped(
     groups: dict[tuple[str, _Ports], list[Endpoint]] = {}
     for ports, endpoint in members:
         groups.setdefault((family_of(endpoint.addresses[0]), ports), []).append(endpoint)
+    headless = {"service.kubernetes.io/headless": ""} if service.headless else {}
     for index, ((family, ports), endpoints) in enumerate(groups.items()):
         metadata = Metadata(
             name=f"{service.name}/{index}",  # No slice in the input can have this name.
             namespace=service.namespace,
-            labels=labels | {SERVICE_LABEL: service.name} | _headless_label(service),
+            labels=labels | {SERVICE_LABEL: service.name} | headless,
         )
         yield EndpointSlice(
             kind="EndpointSlice",
@@ -93,7 +94,3 @@ def _grouped(
             endpoints=endpoints,
             ports=[Port(name=name, protocol=protocol, port=port) for name, protocol, port in ports],
         )
-
-
-def _headless_label(service: Service) -> Labels:
-    return {"service.kubernetes.io/headless": ""} if service.headless else {}
