@@ -14,7 +14,7 @@ from .policies import Blocked, Policies
 from .server import Server, Step
 from .settings import Reference, Settings
 from .severity import ignored_on
-from .suspects import Judge, Reading, Suspect, readings
+from .suspects import Reading, Suspect, SuspectFinder, readings
 from .zone import IN_EVERY_CLUSTER
 
 # With these the name can never resolve. Other causes pass, or are findings of their own.
@@ -50,7 +50,7 @@ def _blocked(server: Server, clients: list[Client]) -> Iterator[Cause]:
 class _Checker:
     def __init__(self, server: Server) -> None:
         self._server, self._facts = server, server.facts
-        self._judge = Judge(server.facts)
+        self._finder = SuspectFinder(server.facts)
         self._domain = server.domain.removesuffix(".")
         self._steps: dict[tuple[str, str], Step] = {}
 
@@ -116,7 +116,7 @@ class _Checker:
             if service := facts.inventory.services.get(key(reading.namespace, reading.service)):
                 suspect: Suspect | None = Suspect(service, sure=True)
             else:
-                suspect = self._judge.suspect(reading, mention, client, in_use)
+                suspect = self._finder.suspect(reading, mention, client, in_use)
             if suspect and _is_served(await self._walk(mention.host, client)):
                 return None
             if suspect and (cause := await self._cause(mention.host, reading, suspect, client)):

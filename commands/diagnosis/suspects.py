@@ -68,7 +68,7 @@ def readings(host: str, namespace: str, domain: str) -> list[Reading]:
     return []
 
 
-class Judge:
+class SuspectFinder:
     def __init__(self, facts: Facts) -> None:
         self._facts, inventory = facts, facts.inventory
         self._services = inventory.services

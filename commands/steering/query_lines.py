@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from corepy import printable
 from corepy.testing import LoggedQuery
 
-from .terminal import Painter, milliseconds
+from .terminal import Colours, milliseconds
 
 _SLOW_SECONDS = 0.1
 _COLOURS = {"NOERROR": "green", "NODATA": "dim", "NXDOMAIN": "yellow", "TRUNCATED": "magenta"}
@@ -41,7 +41,7 @@ class Table:
     """The name and its answers come last, for they vary most. Only the answers are ever cut."""
 
     def __init__(self) -> None:
-        self._paint = Painter(sys.stdout)
+        self._paint = Colours(sys.stdout)
         self._client_width = 0
 
     def lines(self, queries: list[LoggedQuery]) -> list[str]:

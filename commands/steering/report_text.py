@@ -7,7 +7,7 @@ from typing import TextIO
 from corepy import printable
 
 from .findings import Finding
-from .terminal import Painter, milliseconds
+from .terminal import Colours, milliseconds
 
 _MOST_ROWS = 40
 _MOST_WASTEFUL = 5
@@ -16,7 +16,7 @@ Line = tuple[str, str]
 
 
 def print_report(report: Finding, stream: TextIO) -> None:
-    paint = Painter(stream)
+    paint = Colours(stream)
     for text, style in _lines(report):
         print(paint(printable(text), style), file=stream)
     stream.flush()

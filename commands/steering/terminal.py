@@ -6,7 +6,7 @@ from typing import TextIO
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "magenta": 35, "cyan": 36}
 
 
-class Painter:
+class Colours:
     def __init__(self, stream: TextIO) -> None:
         unwanted = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
         self._on = stream.isatty() and not unwanted
