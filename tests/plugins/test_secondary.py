@@ -140,6 +140,7 @@ async def test_only_a_primary_may_notify_and_only_a_newer_serial_counts(upstream
         assert upstream.transfers == 2
 
 
+@pytest.mark.replay("either")
 async def test_the_timers_refresh_expire_and_restore_a_zone(upstream, caplog):
     upstream.put("z.test.", 1, "www.z.test. A 10.0.0.1", timers="1 1 600 60")
     async with Harness(secondary(upstream.port, others="cache")) as server:

@@ -65,6 +65,7 @@ def text_template(form, options=MATCH):
         ),
     ],
 )
+@pytest.mark.replay("either")
 async def test_forms(form, printed):
     async with serving(text_template(form)) as server:
         assert (await server.ask("Web-1f.test", "TXT")).values == [f'"{printed}"']

@@ -42,6 +42,7 @@ def view(expression):
     ],
     ids=lambda text: text[:40],
 )
+@pytest.mark.replay("either")
 async def test_expression_is_true_and_its_negation_is_not(expression):
     for text, rcode in [(expression, "NOERROR"), (f"!({expression})", "REFUSED")]:
         async with serving(f"metadata\n{view(text)}") as server:

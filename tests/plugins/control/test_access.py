@@ -34,6 +34,7 @@ WITH_TOKEN = """. {
     ],
     ids=str,
 )
+@pytest.mark.replay("either")
 def test_what_a_web_page_could_forge_is_refused(server, headers, status):
     assert call(server, "POST", "/records", RECORD, **headers)[0] == status
     assert listed(server, "/records") == []

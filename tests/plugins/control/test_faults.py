@@ -87,6 +87,7 @@ def test_a_fault_for_one_client_never_reaches_another(server):
     assert server.rcode(NAME, source="127.0.0.12") == "NOERROR"
 
 
+@pytest.mark.replay("either")
 def test_a_seed_repeats_the_same_luck(server):
     def outcomes(seed):
         call(server, "DELETE", "/faults")
@@ -146,6 +147,7 @@ def test_a_duration_runs_out(server):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
+@pytest.mark.replay("either")
 def test_a_bad_fault_is_refused_with_the_cause(server, change, cause):
     status, reply = call(server, "POST", "/faults", {"name": "a.test", "drop": True} | change)
     assert status == 400

@@ -91,6 +91,7 @@ def test_filters(server):
 @pytest.mark.parametrize(
     "bad", ["name=a..b", "type=X", "client=me", "since=noon", "nmae=a", "after=x"]
 )
+@pytest.mark.replay("either")
 def test_a_bad_filter_is_refused(server, bad):
     status, reply = call(server, "GET", f"/queries?{bad}")
     assert (status, bad.partition("=")[0] in reply["error"]) == (400, True)

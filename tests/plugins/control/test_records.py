@@ -94,6 +94,7 @@ def test_records_are_listed_and_deleted(server):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
+@pytest.mark.replay("either")
 def test_a_bad_record_is_refused_with_the_cause(server, body, cause):
     status, reply = call(server, "POST", "/records", body)
     assert status == 400

@@ -93,6 +93,7 @@ async def test_an_error_starts_a_health_check(upstream, options, probe):
     assert failed_checks(server) == 0
 
 
+@pytest.mark.replay("either")
 async def test_a_down_upstream_is_skipped_across_a_reload_until_it_responds(upstream):
     first, second = upstream(), upstream(answering("192.0.2.2"))
     first.stop()

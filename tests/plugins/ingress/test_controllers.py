@@ -197,6 +197,7 @@ async def ask(folder, objects):
 
 
 @pytest.mark.parametrize("case", FOUND)
+@pytest.mark.replay("either")
 async def test_the_service_is_found(tmp_path, case):
     last, *objects = FOUND[case]
     assert (await ask(tmp_path, objects)).values == [f"10.96.1.{last}"]
