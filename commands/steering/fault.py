@@ -4,6 +4,8 @@ import argparse
 from secrets import token_hex
 from typing import Any
 
+from corepy import format_duration
+
 from . import objects, rules
 from .errors import CommandError
 from .fault_words import read_faults
@@ -56,7 +58,9 @@ def _fault(flags: argparse.Namespace) -> None:
         return
     made = fields | ({"namespace": flags.namespace} if flags.namespace else {})
     if target.kubectl and objects.has_definitions(target.kubectl):
-        item = objects.make("DNSFault", f"fault-{token_hex(4)}", flags.namespace, fields)
+        # An object's schema takes a fraction of a second only as text.
+        spans = {x: format_duration(fields[x]) for x in ("delay", "duration") if x in fields}
+        item = objects.make("DNSFault", f"fault-{token_hex(4)}", flags.namespace, fields | spans)
         objects.put_in_force(target.kubectl, [item])
         made["object"] = objects.place(item)
     else:

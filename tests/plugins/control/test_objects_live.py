@@ -15,6 +15,7 @@ from tests.lab import objects, sandbox
 from tests.support.cluster import start_cluster
 from tests.support.dns_objects import dns_fault, dns_record
 from tests.support.needs import needs
+from tests.support.server import COREPY
 from tests.support.watching import until
 
 COREFILE = """. {
@@ -100,6 +101,17 @@ async def test_active_means_that_every_replica_acts(cluster, api, namespace, rep
             return (await server.ask("api.test", client="10.244.1.1")).values == REAL
 
         await until(is_real)
+
+
+@needs("kubectl")
+async def test_the_fault_command_takes_fractions_of_a_second(cluster, namespace, replica):
+    server = await replica()
+    command = [*COREPY, "fault", "db.*", "--delay=300ms", "--duration=90.5s", f"-n{namespace}"]
+    command.append(f"--kubeconfig={cluster.admin_kubeconfig}")
+    done = await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    faults = [f for f in server.plugin("control").faults if f.scope.namespace == namespace]
+    assert [(fault.delay, fault.duration) for fault in faults] == [(0.3, 90.5)]
 
 
 async def test_a_silent_replica_is_waited_for_until_it_counts_as_gone(
