@@ -43,6 +43,8 @@ class Fault:
     """A new replica asks itself before it counts as started. An object must not prevent that."""
     hits: int = field(default=0, init=False)
     began: float = field(default_factory=now, init=False)
+    seniority: tuple[str, ...] = field(default=(), init=False)
+    """Its object's creation time and name, which every replica sees alike."""
     serial: int = field(default_factory=lambda: next(_serials), init=False)
     removed: bool = field(default=False, init=False)
 
@@ -156,8 +158,8 @@ def _index(faults: list[Fault]) -> PatternIndex[Fault] | None:
 
 
 def concerning(index: PatternIndex[Fault] | None, request: Request) -> list[Fault]:
-    """The faults that could hit this question, oldest first."""
+    """The faults that could hit this question, oldest first, and those of objects last."""
     if index is None or not (candidates := index.candidates(request.name)):
         return []
     found = [fault for fault in candidates if fault.concerns(request)]
-    return found if len(found) < 2 else sorted(found, key=attrgetter("serial"))
+    return found if len(found) < 2 else sorted(found, key=attrgetter("seniority", "serial"))

@@ -104,7 +104,9 @@ class Objects:
             if kind == "DNSRecord":
                 loaded.rules = read_records(document.get("spec"), *place)
             else:
-                loaded.rules = [read_fault(document.get("spec"), *place)]
+                fault = read_fault(document.get("spec"), *place)
+                fault.seniority = str(document["metadata"].get("creationTimestamp") or ""), *place
+                loaded.rules = [fault]
         except ValueError as error:
             self._refuse(loaded, "Invalid", error)
         else:

@@ -67,7 +67,7 @@ class RecordIndex:
         if not group.overrides:
             groups = self.by_name.setdefault(record.name, [])
             groups.append(group)
-            groups.sort(key=lambda group: (-group.scope.narrowness, group.of_objects))
+            groups.sort(key=_precedence)
         group.overrides[override] = None
         self._account(record, group, 1)
 
@@ -102,6 +102,12 @@ class RecordIndex:
 
 def group_for(pod: Any, groups: Iterable[Group]) -> Group | None:
     return next((group for group in groups if group.scope.covers(pod)), None)
+
+
+def _precedence(group: Group) -> tuple[int, bool, str]:
+    """It must not depend on the order of arrival, which differs after a replica's restart."""
+    selector = group.scope.selector
+    return -group.scope.narrowness, group.of_objects, selector.text if selector else ""
 
 
 def _weight(record: Record) -> int:

@@ -124,6 +124,23 @@ async def test_the_narrowest_scope_wins(running):
         assert await outcomes(server, "db.test") == [REAL, REAL, "10.0.0.4", REAL, REAL]
 
 
+@pytest.mark.parametrize("early", [(0, 2), (1, 4)])
+@pytest.mark.replay("either")
+async def test_overlapping_objects_act_alike_in_whatever_order_they_come(running, tmp_path, early):
+    objects = [
+        dns_record("a/1", f"{NAME} A 10.0.0.1", podSelector={"matchLabels": {"app": "web"}}),
+        dns_record("a/2", f"{NAME} A 10.0.0.2", podSelector={"matchLabels": {"track": "canary"}}),
+    ]
+    for name, rcode, second in [("a", "NOTIMP", 2), ("b", "REFUSED", 1), ("c", "SERVFAIL", 1)]:
+        objects.append(fault := dns_fault(f"a/{name}", name="db.*", rcode=rcode))
+        fault["metadata"]["creationTimestamp"] = f"2020-01-01T00:00:0{second}Z"
+    async with running(*(objects[at] for at in early)) as server:
+        write_manifests(tmp_path, *CLUSTER, *objects)
+        await until(lambda: len(server.plugin("control")._state.objects.all()) == len(objects))
+        assert await outcome(server, A_CANARY) == "10.0.0.1"
+        assert await outcome(server, A, "db.test") == "REFUSED"
+
+
 async def test_a_faults_scope(running):
     async with running(
         dns_fault("a/x", name=NAME, rcode=4, podSelector={"matchLabels": {"track": "canary"}}),
