@@ -89,6 +89,12 @@ def labels_of(service: Json) -> dict[str, str]:
     return mapping(service, "spec.selector") | mapping(service, "metadata.labels")
 
 
+def is_of_other_controller(service: Json, own: list[Label]) -> bool:
+    labels = labels_of(service).items()
+    known = [label for product in PRODUCTS for label in product.labels if label in labels]
+    return bool(known) and not any(label in labels for label in own)
+
+
 def hosts(item: Json, *paths: str) -> list[str]:
     """IP addresses, and names with their final dot."""
     return list(dict.fromkeys(filter(None, map(host, texts(item, *paths)))))

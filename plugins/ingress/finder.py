@@ -14,6 +14,7 @@ from .controllers import (
     PRODUCTS,
     external_addresses,
     hosts,
+    is_of_other_controller,
     labels_of,
     service_keys,
     taking_traffic,
@@ -143,6 +144,9 @@ class Finder:
         # Every load balancer of a desktop cluster is at localhost, so that proves little.
         if all(address in _LOOPBACK for address in addresses):
             return labelled or at_address
+        # A controller may report its node's address, where another one's load balancer is too.
+        if labelled:
+            at_address = [s for s in at_address if not is_of_other_controller(s, labels)]
         return at_address or labelled
 
 

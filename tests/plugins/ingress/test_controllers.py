@@ -115,6 +115,12 @@ FOUND = {
         site(annotations={"kubernetes.io/ingress.class": "nginx"}),
     ),
     "a host port beside a load balancer": (1, *nginx(), DATABASE, site("nginx", at="172.18.0.2")),
+    "another controller at the node's address": (
+        1,
+        *nginx(),
+        *traefik("172.18.0.2"),
+        site("nginx", at="172.18.0.2"),
+    ),
     "installed twice": (11, *nginx(), *nginx("inner", "inner", 10), site("inner")),
     "Traefik on k3s": (20, *traefik("172.18.0.2"), DATABASE, site(at="172.18.0.2")),
     "the default class": (20, *nginx(), *traefik(), site()),
