@@ -1,7 +1,6 @@
 """`corepy down`: bring CoreDNS back, and then remove all that `corepy up` made."""
 
 import argparse
-from dataclasses import replace
 
 from corepy.kube.client import ApiError
 
@@ -10,8 +9,8 @@ from .cluster import Cluster
 from .console import confirm, new_parser, present, run, say
 from .errors import DeployError
 from .lease import locked
-from .record import find_coredns, find_made, load_record, remove, scale
-from .rollout import wait_for_deletion, wait_for_no_pods, wait_for_rollout
+from .record import NAME, find_coredns, find_made, load_record, remove, scale
+from .rollout import wait_for_deletion, wait_for_no_pods, wait_until_serving
 from .steps import Step, describe
 from .target import SERVER, Target
 
@@ -63,12 +62,14 @@ async def _carry_out(cluster: Cluster, coredns: Target, steps: list[Step], timeo
         await step.take(cluster, dry_run=True)
     await start.take(cluster)
     try:
-        await wait_for_rollout(cluster, coredns, timeout, fail_fast=True)
-        # Zero pods are a finished rollout too.
-        now = await cluster.get(coredns.ref)
-        if not (now and replace(coredns, deployment=now).replicas):
-            raise DeployError(f"something else scaled {coredns.ref} to zero")
+        await wait_until_serving(cluster, coredns, timeout)
     except (DeployError, ApiError) as error:
+        corepy = await cluster.get(coredns.ref._replace(name=NAME))
+        if not (corepy and corepy["status"].get("readyReplicas")):
+            raise DeployError(
+                f"{error}\nCoreDNS is left to keep trying, for corepy has no ready pod either. "
+                "Run corepy down again once CoreDNS is ready, or run corepy up"
+            ) from None
         await scale(coredns, coredns.replicas).take(cluster)
         raise DeployError(
             f"{error}\nCoreDNS did not come back, so corepy stays. If the cluster's Corefile has "

@@ -66,6 +66,13 @@ async def wait_for_rollout(
     raise DeployError("\n".join([f"the rollout failed: {cause}", *details]))
 
 
+async def wait_until_serving(cluster: Cluster, target: Target, timeout: float) -> None:
+    """For a server that is to replace another: zero pods are a finished rollout too."""
+    await wait_for_rollout(cluster, target, timeout, fail_fast=True)
+    if not (await _current(cluster, target))["spec"]["replicas"]:
+        raise DeployError(f"something else scaled {target.ref} to zero")
+
+
 async def wait_for_old_pods(cluster: Cluster, target: Target) -> None:
     """Pods that are shutting down still answer for a moment."""
     deadline = time.monotonic() + _PROXY_SECONDS

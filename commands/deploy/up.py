@@ -17,7 +17,7 @@ from .nodes import provide
 from .record import find_made
 from .removing import plan_uninstall
 from .requirements import plugin_requirements
-from .rollout import wait_for_deletion, wait_for_old_pods, wait_for_rollout
+from .rollout import wait_for_deletion, wait_for_old_pods, wait_for_rollout, wait_until_serving
 from .shipping import read_corefile_flag, read_plugins
 from .steps import describe
 from .upplan import UpOptions, UpPlan, plan_up
@@ -101,7 +101,7 @@ async def _apply(cluster: Cluster, plan: UpPlan, timeout: float) -> None:
     try:
         for step in plan.rollout:
             await step.take(cluster)
-        await wait_for_rollout(cluster, plan.corepy, timeout, fail_fast=True)
+        await wait_until_serving(cluster, plan.corepy, timeout)
     except (DeployError, ApiError) as error:
         try:
             await _roll_back(cluster, plan, timeout)

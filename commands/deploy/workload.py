@@ -46,6 +46,8 @@ def new_deployment(coredns: Target, image: str, files: dict[str, bytes], replica
     # New pods must fit beside the old ones, also on a single node.
     rivals = pod.get("affinity", {}).get("podAntiAffinity", {})
     rivals.pop("requiredDuringSchedulingIgnoredDuringExecution", None)
+    if spread := pod.get("topologySpreadConstraints"):  # k3s has a strict one
+        spread[:] = [rule for rule in spread if rule["whenUnsatisfiable"] != "DoNotSchedule"]
     items = [{"key": _key(path), "path": path.removeprefix(f"{FOLDER}/")} for path in sorted(files)]
     source = {"name": config_map(coredns.namespace, files)[0].name, "items": items}
     pod.setdefault("volumes", []).append({"name": NAME, "configMap": source})

@@ -222,6 +222,41 @@ def test_down_leaves_corepy_if_coredns_cannot_come_back(site):
     assert (code, answering(site), "would have no DNS" in text) == (1, [IMAGE] * 2, True)
 
 
+def test_a_failed_down_keeps_coredns_running_if_corepy_does_not_answer(site):
+    site.up()
+    site.api.delete(corepy(site))
+    broken = site.deployment
+    container_of(broken)["image"] = "corepy:absent"
+    site.api.patch(broken, {"spec": {"template": {"spec": pod_of(broken)}}})
+    code, text = site.run("down", "--yes")
+    assert (code, site.deployment["spec"]["replicas"]) == (1, 2)
+    assert "corepy has no ready pod" in text
+
+
+def test_coredns_stays_if_something_scales_corepy_to_zero_meanwhile(site):
+    with start(site, "up", "--image", "corepy:pending") as process:
+        eventually(lambda: ("deployments", "kube-system", "corepy") in site.snapshot(), 60)
+        site.api.patch(corepy(site), {"spec": {"replicas": 0}})
+        text = process.communicate()[0]
+    assert (process.returncode, site.snapshot()) == (1, site.original), text
+    assert "scaled Deployment kube-system/corepy to zero" in text
+
+
+def test_a_fresh_k3s_gets_pods_that_fit_beside_its_coredns(bare):
+    objects = k3s()
+    del objects["custom"]
+    spread = {"maxSkew": 1, "labelSelector": {"matchLabels": {"k8s-app": "kube-dns"}}}
+    by_zone = {"topologyKey": "topology.kubernetes.io/zone", "whenUnsatisfiable": "ScheduleAnyway"}
+    by_node = {"topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule"}
+    pod_of(objects["Deployment"])["topologySpreadConstraints"] = [
+        spread | by_node,
+        spread | by_zone,
+    ]
+    bare.deploy(objects)
+    bare.up()
+    assert pod_of(corepy(bare))["topologySpreadConstraints"] == [spread | by_zone]
+
+
 def test_status_says_who_answers_and_what_is_overridden(site):
     eventually(lambda: site.deployment["status"].get("readyReplicas"), 60)
     assert "Answering: CoreDNS\n" in site.run("status").text
