@@ -108,8 +108,7 @@ def _link(plugin: Plugin, following: Handler, next: Handler) -> Handler:
 def tell_observers(request: Request, response: Response, sent: bytes) -> None:
     trace = request.trace
     for plugin in trace.observers:
-        zones = plugin.zones
-        if zones is None or zones.covers(request.name):
+        if plugin.zones is None or plugin.zones.covers(request.name):
             if trace.recording and not plugin.replayable:
                 trace.unreplayable += (plugin,)
             try:

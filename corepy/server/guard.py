@@ -79,8 +79,9 @@ def _fault_of(result: object) -> str | None:
     try:
         if result.rcode not in RCODES:
             result.rcode = RCODE_NAMES[RCODES[result.rcode]]
-        result.body = body = result.body  # packs the plugin's edits, once
-        if type(result.flags) is not int or type(body) is not Body:
+        if result._objects is not None:
+            result.body = result.body  # packs the plugin's edits, once
+        if type(result.flags) is not int or type(result._body) is not Body:
             raise TypeError("flags must be an int, and body a Body")
         if result.options is not None:
             pack_opt(0, False, result.options)

@@ -14,10 +14,17 @@ _SERVFAIL = RCODES["SERVFAIL"]
 
 def fit(query: Query, response: Response, stream: bool) -> bytes:
     """Pack the reply. Records that do not fit are left off, and TC says so."""
-    edns, qname, body = query.edns, query.qname, response.body
-    rcode = RCODES[response.rcode]
+    edns, qname, rcode = query.edns, query.qname, RCODES[response.rcode]
+    body = response._body if response._objects is None else response.body
     front = len(qname) + _AROUND_NAME
     if edns is None:
+        if front + len(body.data) <= MIN_UDP_SIZE and response.qname == qname and rcode <= 0xF:
+            # What glibc and musl ask for, as a rule: a small reply with no OPT record.
+            flags = QR | query.flags & OPCODE | response.flags & _RESPONSE_FLAGS | rcode
+            head = _pack_header(
+                query.id, flags, 1, body.answers, body.authorities, body.additionals
+            )
+            return head + query.data[12:front] + body.data
         opt, room = b"", (MAX_MESSAGE if stream else MIN_UDP_SIZE) - front
         if rcode > 0xF:
             rcode = _SERVFAIL

@@ -18,8 +18,14 @@ BYTES_PER_ENTRY = 800
 _SPARE_BYTES = 160_000
 _ENTRY_BYTES = 220
 """An entry with its numbers, and a client of its own."""
-EXCHANGE_BYTES = 220
+_EXCHANGE_BYTES = 220
 """An exchange without the text of its name and its reply."""
+_USUAL_BYTES = 500
+"""Every entry is charged for an exchange of this size, so only larger ones need counting."""
+
+
+def excess_bytes(name: str, sent: bytes) -> int:
+    return max(0, _EXCHANGE_BYTES + len(name) + len(sent) - _USUAL_BYTES)
 
 
 class Exchange(msgspec.Struct, gc=False):
@@ -35,9 +41,10 @@ class Exchange(msgspec.Struct, gc=False):
     outside: bool
     faulted: bool
     sent: bytes
-    size: int
+    excess: int
+    """See `excess_bytes`."""
     entries: int = 0
-    """How many in the journal share it."""
+    """If it has an excess, how many in the journal share it."""
 
 
 class Entry(msgspec.Struct, gc=False):
@@ -56,40 +63,47 @@ class Journal:
         # No process answers a million queries a second, so ids still grow after a restart.
         self._last_id = int(time() * 1e6)
         self._bytes = 0
-        """Of the exchanges."""
+        """The excess of the exchanges."""
         self.resize(DEFAULT_ENTRIES)
 
     def resize(self, entries: int) -> None:
-        self._limit = entries
         self._byte_limit = entries * (BYTES_PER_ENTRY - _ENTRY_BYTES) + _SPARE_BYTES
+        while len(self._entries) > entries:
+            self._drop_oldest()
+        self._entries = deque(self._entries, entries)
         self._trim()
 
     def add(self, exchange: Exchange, peer: Peer, _: bytes, duration: float | None = None) -> None:
         """With the exchange bound, this is the replay hook, so it must stay short."""
         self._last_id = id = self._last_id + 1
         came = time() - duration if duration else time()
-        entries = self._entries
-        entries.append(Entry(id, came, self.clients[peer[0]], exchange, duration))
-        exchange.entries += 1
-        if exchange.entries == 1:
-            self._bytes += exchange.size
-        if len(entries) > self._limit:
-            oldest = entries.popleft().exchange
-            oldest.entries -= 1
-            if not oldest.entries:
-                self._bytes -= oldest.size
-        if self._bytes > self._byte_limit:
-            self._trim()
+        entry = Entry(id, came, self.clients[peer[0]], exchange, duration)
+        if self._bytes or exchange.excess:
+            self._add_and_count(entry)
+        else:
+            self._entries.append(entry)
+
+    def _add_and_count(self, entry: Entry) -> None:
+        if not self._entries.maxlen:
+            return
+        if len(self._entries) == self._entries.maxlen:
+            self._drop_oldest()
+        self._entries.append(entry)
+        if (exchange := entry.exchange).excess:
+            exchange.entries += 1
+            if exchange.entries == 1:
+                self._bytes += exchange.excess
+        self._trim()
 
     def _trim(self) -> None:
-        while len(self._entries) > self._limit or self._bytes > self._byte_limit:
+        while self._bytes + _USUAL_BYTES * len(self._entries) > self._byte_limit:
             self._drop_oldest()
 
     def _drop_oldest(self) -> None:
-        oldest = self._entries.popleft().exchange
-        oldest.entries -= 1
-        if not oldest.entries:
-            self._bytes -= oldest.size
+        if (oldest := self._entries.popleft().exchange).excess:
+            oldest.entries -= 1
+            if not oldest.entries:
+                self._bytes -= oldest.excess
 
     def clear(self) -> None:
         while self._entries:

@@ -73,7 +73,9 @@ class ClusterReader(Plugin):
         return await self.block.share((self.name, source), partial(open_feed, source, self.log))
 
     def ready(self) -> bool:
-        return self.store.synced and all(watch.synced for watch in self.watches)
+        # /ready may be asked while this plugin is still starting.
+        listed = hasattr(self, "store") and self.store.synced
+        return listed and all(watch.synced for watch in self.watches)
 
     def kubernetes_api_rights(self) -> list[Right]:
         """For `rbac_rules`."""

@@ -38,16 +38,28 @@ class _Tally(msgspec.Struct, gc=False):
     seconds: float = 0
 
 
+class _Shape:
+    """Queries that also agree in their exact sizes, so that one addition counts each."""
+
+    __slots__ = ("queries", "query_size", "reply_size", "tally")
+
+    def __init__(self, tally: _Tally, query_size: int, reply_size: int) -> None:
+        self.tally, self.query_size, self.reply_size, self.queries = (
+            tally,
+            query_size,
+            reply_size,
+            0,
+        )
+
+
 _tallies: dict[tuple[Any, ...], _Tally] = {}
-_recent: dict[tuple[Any, ...], _Tally] = {}
-"""The same tallies, by what can be read off a query with the least work."""
-_MAX_RECENT = 4096
+_shapes: dict[tuple[Any, ...], _Shape] = {}
+_MAX_SHAPES = 4096
 _QUICKEST = _SECONDS[0]
 
 
 def count_query(request: Request, response: Response, sent: bytes) -> None:
     query, trace = request.query, request.trace
-    query_size, reply_size = len(query.data), len(sent)
     key = (
         request.origin,
         trace.zone,
@@ -56,25 +68,24 @@ def count_query(request: Request, response: Response, sent: bytes) -> None:
         query.edns is not None and query.edns.dnssec_ok,
         response.rcode,
         trace.answerer,
-        query_size,
-        reply_size,
+        len(query.data),
+        len(sent),
     )
-    tally = _recent.get(key) or _find_tally(*key)
+    shape = _shapes.get(key) or _new_shape(key)
+    tally = shape.tally
     if trace.recording:
         request.count(tally.queries)
-        request.count(tally.request_bytes, query_size)
-        request.count(tally.response_bytes, reply_size)
+        request.count(tally.request_bytes, shape.query_size)
+        request.count(tally.response_bytes, shape.reply_size)
     else:
-        tally.queries.value += 1
-        tally.request_bytes.value += query_size
-        tally.response_bytes.value += reply_size
+        shape.queries += 1
     seconds = monotonic() - trace.started
     tally.seconds += seconds
     if seconds > _QUICKEST:
         tally.slower[bisect_left(_SECONDS, seconds)] += 1
 
 
-def _find_tally(*key: Any) -> _Tally:
+def _new_shape(key: tuple[Any, ...]) -> _Shape:
     origin, zone, view, kind, dnssec_ok, rcode, answerer, query_size, reply_size = key
     labels = (
         *(origin.server, zone, view, origin.transport, ":" in origin.address),
@@ -83,13 +94,22 @@ def _find_tally(*key: Any) -> _Tally:
     )
     if labels not in _tallies:
         _tallies[labels] = _Tally(Cell(), Cell(), Cell(), [0] * (len(_SECONDS) + 1))
-    if len(_recent) >= _MAX_RECENT:
-        _recent.clear()
-    tally = _recent[key] = _tallies[labels]
-    return tally
+    if len(_shapes) >= _MAX_SHAPES:
+        _empty_shapes()
+    shape = _shapes[key] = _Shape(_tallies[labels], query_size, reply_size)
+    return shape
+
+
+def _empty_shapes() -> None:
+    for shape in _shapes.values():
+        shape.tally.queries.inc(shape.queries)
+        shape.tally.request_bytes.inc(shape.queries * shape.query_size)
+        shape.tally.response_bytes.inc(shape.queries * shape.reply_size)
+    _shapes.clear()
 
 
 def _sum_up() -> None:
+    _empty_shapes()
     for metric in (_REQUESTS, _DNSSEC, _RESPONSES, _DURATION, _REQUEST_SIZE, _RESPONSE_SIZE):
         metric.series.clear()
     for key, tally in _tallies.items():

@@ -11,8 +11,9 @@ _CONTROL, _FAULTS = "control/keep-inside", "faults/keep-inside"
 
 def leave(request: Request) -> Response | None:
     """Call before asking another server. If it gives a response, return that and ask nobody."""
-    request.reads.append(LEFT)
-    if request.metadata(_CONTROL) or request.metadata(_FAULTS):
+    trace = request.trace
+    trace.reads.append(LEFT)
+    if trace.metadata and (request.metadata(_CONTROL) or request.metadata(_FAULTS)):
         request.forbid_caching()
         return request.fail()
     return None
