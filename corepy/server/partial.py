@@ -12,8 +12,8 @@ from ..report.logs import log
 from ..wire.response import Response
 from .replay import PartialReplay
 
-Key = tuple[Origin, str, bytes]
-"""Where the query came in, the block's zone that took it, and its bytes after the id."""
+Key = tuple[Origin, str, int, bytes]
+"""Where the query came in, the block's zone that took it, its depth, and its bytes after the id."""
 
 
 def replaying(rest: Handler) -> Handler:
@@ -28,7 +28,7 @@ def replaying(rest: Handler) -> Handler:
 
     async def replay_or_record(request: Request) -> Response:
         trace, data = request.trace, request.query.data
-        key = request.origin, trace.zone, data[2:]
+        key = request.origin, trace.zone, trace.depth, data[2:]
         replay = table.get(key)
         if (
             replay is None

@@ -67,7 +67,8 @@ class Responder:
                 response = await _completed(request, answer)
             if answer.truncated:
                 response.truncated = True
-                request.forbid_replay()  # so that every endpoint gets its turn
+                # Every endpoint gets its turn, and what a plugin makes of a sample is not kept.
+                request.forbid_caching()
         elif answer.rcode == "NXDOMAIN" and not self._store.synced:
             return await self._before_sync(request, zone, next)
         elif answer.rcode == "NXDOMAIN" and self._fallthrough.covers(name):

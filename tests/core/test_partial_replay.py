@@ -65,3 +65,18 @@ async def test_addresses_still_vary_their_order(allows):
         server.plugin("front").allows = allows
         assert {(await server.ask("a.test")).answer[0] for _ in range(100)} == set(records)
         assert len(server.plugin("backend").asked) == 1
+
+
+async def test_a_look_up_that_nests_too_deep_is_not_replayed_to_a_client():
+    class Countdown(Plugin):
+        name, after, replayable = "countdown", "front", True
+
+        async def serve(self, request, next):
+            left = int(request.name.partition(".")[0])
+            found = await request.lookup(f"{left - 1}.test") if left else None
+            return request.fail(found.rcode if found else "NOERROR")
+
+    async with Harness(". {\n front\n countdown\n}", Front, Countdown) as server:
+        for _ in range(3):
+            assert (await server.ask("9.test")).rcode == "SERVFAIL"
+        assert (await server.ask("1.test")).rcode == "NOERROR"

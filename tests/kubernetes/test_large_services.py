@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from corepy import Plugin
 from corepy.testing import Harness
 from corepy_plugins.kubernetes import catalog
 from tests.lab import objects
@@ -26,7 +27,7 @@ def address(number):
     return f"10.200.{number // 250}.{number % 250 + 1}"
 
 
-def serving(folder, count):
+def serving(folder, count, *plugins):
     alias = objects.service("shop/alias", "", "", type="ExternalName", externalName=NAME)
     items = [objects.service("shop/big", "None", "http:80"), alias]
     for first in range(0, count, 100):
@@ -37,7 +38,8 @@ def serving(folder, count):
         items.append(objects.endpoint_slice("shop/big", "http:80", pods))
         items[-1]["metadata"]["name"] = f"big-{first}"
     (folder / "cluster.yaml").write_text("\n---\n".join(map(json.dumps, items)))
-    return Harness(COREFILE, folder=folder)
+    names = "".join(f"{plugin.name}\n" for plugin in plugins)
+    return Harness(COREFILE.replace("cache", names + "cache"), *plugins, folder=folder)
 
 
 @pytest.mark.parametrize("name", [NAME, "big.shop.example.test"])
@@ -103,4 +105,21 @@ async def test_tcp_is_filled_to_its_limit(tmp_path):
     async with serving(tmp_path, 5000) as server:
         addresses, locations = [await server.ask(NAME, x, tcp=True) for x in ("A", "SRV")]
     assert (len(set(addresses.values)), "tc" in addresses.flags) == (4093, True)
-    assert (len(set(locations.values)) > 1100, "tc" in locations.flags) == (True, True)
+    # How many fit depends on the random first endpoint: a record has up to 60 bytes.
+    assert (len(set(locations.values)) > 1090, "tc" in locations.flags) == (True, True)
+
+
+@pytest.mark.replay("either")
+async def test_a_reply_made_from_a_sample_is_not_cached_as_the_whole(tmp_path):
+    class Flatten(Plugin):
+        name, before = "flatten", "k8s_external"
+
+        async def serve(self, request, next):
+            if request.name != "flat.test.":
+                return await next(request)
+            found = (await request.lookup(NAME)).records()[0]
+            return request.reply(record._replace(name=request.name) for record in found)
+
+    async with serving(tmp_path, 150, Flatten) as server:
+        assert "tc" in (await server.ask("flat.test")).flags
+        assert len((await server.ask("flat.test", tcp=True)).values) == 150
