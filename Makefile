@@ -2,8 +2,9 @@
 
 VENV ?= .venv
 LAB ?= .lab
-# Most tests wait more than they compute. The node's tests get the machine to themselves.
+# Most tests wait more than they compute. The lab's and the node's get the machine to themselves.
 JOBS ?= 3
+ALONE := tests/lab tests/node
 BIN := $(abspath $(VENV))/bin
 NEW_ENOUGH := import sys; sys.exit(sys.version_info < (3, 11))
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
@@ -31,8 +32,8 @@ test: $(VENV)/.has-test
 ifdef ARGS
 	$(VENV)/bin/pytest $(ARGS)
 else
-	$(VENV)/bin/pytest --numprocesses $(JOBS) --dist loadfile --ignore tests/node
-	$(VENV)/bin/pytest tests/node
+	$(VENV)/bin/pytest --numprocesses $(JOBS) --dist loadfile $(addprefix --ignore ,$(ALONE))
+	$(VENV)/bin/pytest $(ALONE)
 endif
 
 lint: $(VENV)/.has-lint
