@@ -63,7 +63,8 @@ class Transaction:
 
     def _pack(self, record: TSIG) -> bytes:
         data = record.to_wire() or b""
-        return self._owner.to_digestable() + _HEAD + len(data).to_bytes(2) + data
+        # In the sender's letter case: Go clients look for their secret under this very name.
+        return (self._owner.to_wire() or b"") + _HEAD + len(data).to_bytes(2) + data
 
     def sign(self, message: bytes) -> bytes:
         """Add the TSIG record. Each message's MAC covers that of the one before it."""

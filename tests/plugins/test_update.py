@@ -325,12 +325,27 @@ def test_as_external_dns_and_cert_manager_do_it(serve):
 
     # cert-manager: it finds the zone by SOA, adds a TXT over UDP with HMAC-MD5, and removes it.
     md5, name = dns.tsig.Key("key.test.", SECRET, dns.tsig.HMAC_MD5), "_acme-challenge.www.z.test."
-    assert server.ask(name, "SOA").authority[0].name.to_text() == "z.test."
+    for below in (name, "www.z.test."):
+        assert (server.rcode(below, "SOA"), server.values(below, "SOA")) == ("NXDOMAIN", [])
+    assert server.ask("z.test.", "SOA").answer[0].name.to_text() == "z.test."
     for token in ("one", "two"):
         assert sent([f"add {name} 60 TXT {token}"], dns.query.udp, key=md5) == "NOERROR"
+    # Its self-check asks for a CNAME, and then asks each of the zone's name servers.
+    assert (server.rcode(name, "CNAME"), server.values(name, "CNAME")) == ("NOERROR", [])
+    assert server.values("z.test.", "NS") == ["ns.dns.z.test."]
+    assert sent(["add ns.dns 60 A 127.0.0.1"]) == "NOERROR"
+    assert server.values("ns.dns.z.test.") == ["127.0.0.1"]
     assert server.values(name, "TXT") == ['"one"', '"two"']
     assert sent([f"delete {name} TXT one"], dns.query.udp, key=md5) == "NOERROR"
     assert server.values(name, "TXT") == ['"two"']
+
+
+async def test_a_reply_spells_the_key_as_the_sender_did():
+    """external-dns looks for its secret under the very name in the reply."""
+    async with Harness(corefile()) as server:
+        update = message("add new 60 A 10.1.0.1", key=dns.tsig.Key("KEY.test.", SECRET))
+        reply = await exchange(server, update)
+        assert (reply.rcode().name, reply.keyname.to_text()) == ("NOERROR", "KEY.test.")
 
 
 def test_refusals_and_warnings():
