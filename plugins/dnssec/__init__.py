@@ -102,6 +102,8 @@ class Dnssec(Plugin):
 
     def _sign_response(self, request: Request, response: Response) -> Steps[None]:
         body = response.body
+        if response.truncated and body.answers:
+            return  # a signature holds only for a whole set
         if body.compressed and body.answers and body.ttl_offsets[body.answers - 1] > MAX_SIGNED:
             return
         yield

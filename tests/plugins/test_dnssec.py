@@ -243,3 +243,13 @@ def test_refusals_and_warnings(tmp_path):
     assert "K.private:1: this is not a private key" in refusal_of(corefile())
     (tmp_path / "K.key").write_text("; nothing\nz.test. A 10.0.0.1")
     assert "K.key:2: there is no DNSKEY" in refusal_of(corefile())
+
+
+@pytest.mark.replay("either")
+async def test_a_part_of_a_set_is_not_signed(tmp_path):
+    (tmp_path / "db").write_text(zone_text(more="$GENERATE 1-600 big TXT number-$"))
+    async with Harness(corefile()) as server:
+        assert "tc" in (await server.ask("big.z.test", "TXT", dnssec_ok=True)).flags
+        assert len(server.plugin("dnssec")._signatures) == 0
+        whole = await server.ask("big.z.test", "TXT", dnssec_ok=True, tcp=True)
+        assert [line.split()[3] for line in whole.answer] == ["TXT"] * 600 + ["RRSIG"]

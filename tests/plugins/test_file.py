@@ -1,7 +1,7 @@
 import dns.zone
 import pytest
 
-from corepy import ConfigError
+from corepy import ConfigError, Plugin
 from corepy.testing import Harness
 from tests.support.compare import assert_same_replies
 from tests.support.descriptors import no_descriptors
@@ -291,3 +291,43 @@ def test_warnings(db, lines, warning):
     db.write_text("$ORIGIN z.test.\n" + HEAD)
     (found,) = warnings_of(f". {{\n{lines}\n}}")
     assert warning in found
+
+
+@pytest.mark.replay("either")
+async def test_a_huge_set_costs_only_what_is_sent(db):
+    packed = []
+
+    class Measure(Plugin):
+        name, before = "measure", "file"
+
+        async def serve(self, request, next):
+            response = await next(request)
+            packed.append(len(response.body.data))
+            return response
+
+    db.write_text(HEAD + "".join(f"big SRV 0 0 {n} ns\n" for n in range(4000)) + "to CNAME big")
+    async with Harness("z.test {\ncache\nmeasure\nfile db\n}", Measure) as server:
+        for name in ("big.z.test", "to.z.test"):
+            for room, how in ((512, {}), (65535, {"tcp": True})):
+                reply = await server.ask(name, "SRV", **how)
+                assert "tc" in reply.flags
+                assert room - 29 < len(reply.wire) <= room
+                assert packed[-1] < room + 100
+
+
+@pytest.mark.replay("either")
+async def test_a_cname_to_a_truncated_answer_is_truncated(db):
+    class Cut(Plugin):
+        name, after = "cut", "file"
+
+        async def serve(self, request, next):
+            if request.transport == "tcp":
+                return request.reply("h.example. 60 A 10.9.0.1")
+            response = request.reply()
+            response.truncated = True
+            return response
+
+    db.write_text(HEAD + "out CNAME h.example.")
+    async with Harness(". {\ncache\nfile db z.test\ncut\n}", Cut) as server:
+        assert "tc" in (await server.ask("out.z.test")).flags
+        assert (await server.ask("out.z.test", tcp=True)).values == ["h.example.", "10.9.0.1"]

@@ -10,6 +10,10 @@ MAX_CHAIN = 16
 MAX_HOSTS = 1000
 """Whose addresses are added to one answer. Hardly more fit in a message."""
 _WANT_ADDRESSES = ("MX", "SRV", "SVCB", "HTTPS")
+_HUGE_SET = 500
+_CUT_EARLY = ("SRV", "TXT", "NAPTR", "SVCB", "HTTPS")
+"""Their data is never compressed, and `loadbalance` leaves their order alone."""
+_RECORD_HEAD = 12
 
 
 class Lookup:
@@ -106,14 +110,32 @@ class Lookup:
         self._answer = list(dict.fromkeys(self._answer + answer))
         if self._signed and self._zone.holds(name):
             self._proofs += (record for record in authority if _is_proof(record))
-        if reply.rcode == "NXDOMAIN" or (reply.rcode == "NOERROR" and not answer):
+        is_empty = reply.rcode == "NOERROR" and not (answer or reply.truncated)
+        if reply.rcode == "NXDOMAIN" or is_empty:
             return self._negative(reply.rcode)
         response = self._positive()
+        response.truncated |= reply.truncated
         if reply.rcode == "SERVFAIL":
             response.rcode, response.error = reply.rcode, reply.error
         return response
 
+    def _truncated(self) -> Response | None:
+        """For a huge answer that cannot fit, just enough of it to fill the reply."""
+        if len(self._answer) < _HUGE_SET or self._type not in _CUT_EARLY:
+            return None
+        room = self._request.max_size
+        for count, record in enumerate(self._answer, 1):
+            room -= _RECORD_HEAD + len(record.rdata) if record.type == self._type else 0
+            if room < 0:
+                self._request.forbid_caching()  # nor what another plugin makes of this part
+                response = self._request.reply(self._answer[:count])
+                response.truncated = True
+                return response
+        return None
+
     def _positive(self) -> Response:
+        if response := self._truncated():
+            return response
         wanting = (record for record in self._answer if record.type in _WANT_ADDRESSES)
         hosts = map(_target, islice(wanting, MAX_HOSTS))
         return self._request.reply(
