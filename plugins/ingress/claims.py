@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from corepy import Request, Version, Versions
 
-from .documents import Json, annotation, place, text, texts
+from .documents import Json, annotation, place, text, texts, values
 
 HOSTNAME = "external-dns.alpha.kubernetes.io/hostname"
 ROUTES = ("HTTPRoute", "GRPCRoute", "TLSRoute")
@@ -19,7 +19,11 @@ def _hosts(item: Json) -> list[str]:
     if item["kind"] == "Service":
         return annotation(item, HOSTNAME).split(",")
     if item["kind"] == "Ingress":
-        return texts(item, "spec.rules.host", "spec.tls.hosts")
+        # A wildcard certificate says nothing of which names the controller serves.
+        certified = [host for host in texts(item, "spec.tls.hosts") if "*" not in host]
+        return [*texts(item, "spec.rules.host"), *certified]
+    if {text(parent, "kind") for parent in values(item, "spec.parentRefs")} == {"Service"}:
+        return []  # a route inside a mesh, which no controller stands in front of
     return texts(item, "spec.hostnames", "spec.listeners.hostname")
 
 

@@ -69,10 +69,11 @@ async def answers(server, names):
 
 async def test_each_kind_of_object_with_its_own_wildcards(running):
     secure = ingress("shop/tls", "plain.test")
-    secure["spec"]["tls"] = [{"hosts": ["secure.test"]}]
+    secure["spec"]["tls"] = [{"hosts": ["secure.test", "*.certified.test"]}]
     expected = {
         "Web.test": BY_NGINX,
         "secure.test": BY_NGINX,
+        "a.certified.test": OUTSIDE,
         "a.one.test": BY_NGINX,
         "a.b.one.test": OUTSIDE,
         "one.test": OUTSIDE,
@@ -107,6 +108,14 @@ async def test_a_route_goes_to_the_gateway_that_listens_for_its_host(running):
     gateways = gateway("edge/x", "any", "x.test"), gateway("edge/main", "any")
     async with running(other, *gateways, route("edge/r", "a.test", "x", "main")) as server:
         assert (await server.ask("a.test")).values == BY_PROXY
+
+
+async def test_a_route_inside_a_mesh_claims_nothing(running, caplog):
+    mesh = route("shop/r", "a.test")
+    mesh["spec"]["parentRefs"] = [{"group": "", "kind": "Service", "name": "web"}]
+    async with running(mesh) as server:
+        assert (await server.ask("a.test")).values == OUTSIDE
+    assert "Gateway" not in caplog.text
 
 
 async def test_other_types_leak_no_address_and_let_cert_manager_check(running):
