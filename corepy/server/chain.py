@@ -21,16 +21,19 @@ class Chain:
         last_change = max((at for at, p in enumerate(serving) if p.changes_question), default=0)
         again = [plugin for plugin in serving[:last_change] if plugin.sees_changed_question]
         first_backend = next((plugin for plugin in serving if _is_backend(plugin)), None)
+        observed_behind = False
         for at, plugin in reversed(list(enumerate(serving))):
             if again and at == last_change:
                 self.enter = _if_changed(_link_all(again, self.enter), self.enter)
             # Between the two places, the outcome also depends on the question first asked.
             is_between = bool(again) and serving.index(again[0]) <= at <= last_change
-            sees_all = not (plugin.replayable or is_between or _is_built_in(plugin))
-            self.enter = _link(
-                plugin, self.enter, replaying(self.enter) if sees_all else self.enter
-            )
-            if plugin is first_backend and not is_between:
+            rest = self.enter
+            if not (plugin.replayable or _is_built_in(plugin) or is_between or observed_behind):
+                rest = replaying(rest)
+            self.enter = _link(plugin, self.enter, rest)
+            # A recording works on a copy of the request, and such a plugin may look for its own.
+            observed_behind |= plugin in self.observers and not _is_built_in(plugin)
+            if plugin is first_backend and not (is_between or observed_behind):
                 self.enter = replaying(self.enter)
             if again and plugin is again[0]:
                 self.enter = _noting_question(self.enter)

@@ -80,3 +80,24 @@ async def test_a_look_up_that_nests_too_deep_is_not_replayed_to_a_client():
         for _ in range(3):
             assert (await server.ask("9.test")).rcode == "SERVFAIL"
         assert (await server.ask("1.test")).rcode == "NOERROR"
+
+
+async def test_a_plugin_observes_the_request_that_it_served():
+    served, observed = [], []
+
+    class Timer(Plugin):
+        name = "timer"
+
+        async def serve(self, request, next):
+            served.append(request)
+            return await next(request)
+
+        def observe(self, request, response, sent):
+            observed.append(request)
+
+    async with Harness(". {\n front\n timer\n backend\n}", Front, Timer, Backend) as server:
+        for _ in range(3):
+            await server.ask("a.test")
+        assert len(server.plugin("backend").asked) == 1
+    assert len(served) == 3
+    assert observed == served
