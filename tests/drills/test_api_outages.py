@@ -113,7 +113,7 @@ def test_compaction(serve, tmp_path):
         relay.drop()
 
         wait_for_catch_up(server, kept, added, deleted)
-        assert "the watch of services has expired" in server.log
+        server.wait_for_log("the watch of services has expired")
         assert server.metric(LISTS, resource="services") == 2
 
 
@@ -140,5 +140,5 @@ def test_silent_connection_is_noticed(serve, cluster, relay, api, namespace):
     deleted.delete()
     for resource in ("services", "endpointslices"):
         server.wait_for_log(f"cannot watch {resource}", seconds=45)
-    assert "did not answer in time" in server.log
+    server.wait_for_log("did not answer in time")
     wait_for_catch_up(server, kept, added, deleted)

@@ -101,6 +101,7 @@ def test_retries_back_off(serve, gateway):
     server = serve(corefile(f"endpoint {gateway.url}", "startup_timeout 100ms"))
     eventually(lambda: len(gateway.calls_to("list", "services")) >= 7)
     assert gaps(gateway.calls_to("list", "services"))[5] > 1
+    server.wait_for_log("cannot list services")
     assert server.log.count("cannot list services") == 1
 
 
@@ -141,7 +142,7 @@ def test_odd_or_huge_objects_do_not_end_a_watch(serve, gateway, api, namespace):
     api.patch(huge.slice, {"endpoints": many})
     eventually(lambda: len(server.values(huge.name, tcp=True)) == 1000)
     assert spoilt.is_denied_by(server)
-    assert f"skipped {namespace}/spoilt" in server.log
+    server.wait_for_log(f"skipped {namespace}/spoilt")
     assert server.metric("coredns_kubernetes_skipped_objects_total") == len(odd)
     assert len(gateway.calls_to("watch", "services")) == 1
 

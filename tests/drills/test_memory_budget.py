@@ -19,13 +19,13 @@ COREFILE = """. {
     loadbalance
     cache 30
     template IN TXT text.test {
-        answer "{{ .Name }} 30 IN TXT %s"
+        answer "{{ .Name }} 30 IN TXT TEXT"
     }
     kubernetes cluster.local {
         manifests cluster.json
         zonal
     }
-}""" % " ".join(["x" * 250] * 12)
+}""".replace("TEXT", " ".join(["x" * 250] * 12))
 
 
 def headless(name, size, first_byte):

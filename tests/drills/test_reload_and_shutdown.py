@@ -85,6 +85,7 @@ def test_a_failed_reload_leaves_the_old_configuration_whole(serve):
             assert server.get("HEALTH", "/health")[0] == server.get("READY", "/ready")[0] == 200
             socket.create_server(("", spare)).close()
     assert server.metric("coredns_reload_failed_total") == 3
+    server.wait_for_log("Address already in use", 2)
     assert server.log.count("Address already in use") == 2
 
 

@@ -84,7 +84,7 @@ def test_a_flood_to_a_silent_upstream(serve, cluster, namespace, black_hole, opt
     assert "Traceback" not in server.log
     assert server.metric("coredns_forward_max_concurrent_rejects_total") > 0
     assert server.metric("corepy_queries_shed_total") > 0
-    assert "is shedding queries" in server.log
+    server.wait_for_log("is shedding queries")
     # How many come in time depends on the CPU that the server gets. `flood` has checked
     # that none was turned away.
     assert waits

@@ -146,7 +146,7 @@ def test_with_the_default_times_the_client_hears_before_it_gives_up(serve, upstr
         assert lost.result() == "SERVFAIL"
     assert [len(each.asked("a.test.")) for each in quiet] == [1, 1, 1]
     server.wait_for_log("plugin/errors: 2 a.test. A: read udp 127.0.0.1:")
-    assert ": i/o timeout\n" in server.log
+    server.wait_for_log(": i/o timeout\n")
 
 
 def test_a_dead_upstream_is_named_in_the_log_and_the_metrics(serve, upstream):

@@ -182,7 +182,7 @@ def test_a_broken_edit_keeps_the_old_plugin_its_state_and_its_source(serve, hell
     assert server.values("a", "TXT") == ['"one 1"']
     hello.write_text("\n\n" + HELLO.replace("one", "two") + "oops(")
     assert not server.reload()
-    assert f"{hello}:14: SyntaxError" in server.log
+    server.wait_for_log(f"{hello}:14: SyntaxError")
     assert server.values("a", "TXT") == ['"one 2"']
     assert server.rcode("boom") == "SERVFAIL"
     server.wait_for_log('"boom.", "edition one"')

@@ -49,7 +49,7 @@ def test_replies_equal_those_over_tcp(server, scheme):
 @every_scheme
 def test_the_banner_the_log_and_the_metrics_name_it(server, scheme):
     port = server.port_of[scheme]
-    assert f"{scheme}://.:{port} on 127.0.0.1\n" in server.log
+    server.wait_for_log(f"{scheme}://.:{port} on 127.0.0.1\n")
     server.exchange(scheme, query(f"{scheme}.logged"))
     server.wait_for_log(f'"A IN {scheme}.logged. tcp ')
     label = f"{scheme}://127.0.0.1:{port}"
@@ -82,6 +82,7 @@ def test_a_changed_certificate_is_used_for_the_next_connection(start, tmp_path):
     (tmp_path / "new/cert.pem").replace(tmp_path / "cert.pem")
     for scheme in SCHEMES:
         assert server.exchange(scheme, query()), "the key is still the old one"
+    server.wait_for_log("the previous certificate stays in use", len(SCHEMES))
     assert server.log.count("the previous certificate stays in use") == len(SCHEMES)
     (tmp_path / "new/key.pem").replace(tmp_path / "key.pem")
     with pytest.raises(ssl.SSLCertVerificationError):

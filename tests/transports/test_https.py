@@ -110,7 +110,7 @@ def test_without_tls_it_is_plain_http(start):
     server = start(tls="", schemes=["https"])
     client = http.client.HTTPConnection(HOST, server.port_of["https"], timeout=20)
     assert values(ask(client, "POST", "/dns-query", query())[2]) == ["192.0.2.1"]
-    assert "served with no encryption" in server.log
+    server.wait_for_log("served with no encryption")
     client.close()
 
 

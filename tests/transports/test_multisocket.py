@@ -25,7 +25,7 @@ def test_every_socket_is_served_and_a_reload_changes_their_number(serve):
         assert sockets(server.port) == [count, count]
         for tcp in (False, True) * 30:
             assert server.values("a.test", tcp=tcp) == ["192.0.2.1"]
-    assert "corepy opens 16 sockets, not 1024" in server.log
+    server.wait_for_log("corepy opens 16 sockets, not 1024")
 
 
 def test_two_processes_share_the_port(serve):

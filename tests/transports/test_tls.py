@@ -101,4 +101,4 @@ def test_keylog_holds_the_secrets_that_the_client_has(start, tmp_path):
     assert (tmp_path / "secrets").stat().st_mode & 0o777 == 0o600
     assert values(server.exchange("quic", query())) == ["192.0.2.1"]
     assert len((tmp_path / "secrets").read_text().splitlines()) >= len(theirs) + 4
-    assert "writing the secrets" in server.log
+    server.wait_for_log("writing the secrets")
