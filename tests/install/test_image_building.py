@@ -1,4 +1,4 @@
-"""How `up` builds and loads its image. Docker, kind, k3d and minikube are scripts that keep a log."""
+"""How `up` builds and loads its image. Docker, kind, k3d and minikube are scripts that log."""
 
 import tomllib
 

@@ -94,7 +94,9 @@ class Rig:
             for item in definitions():
                 sandbox.wait_for(lambda item=item: is_established(api.get(item)), "a CRD", 30)
             role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/system:coredns"
-            api.call("PATCH", role, {"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]})
+            api.call(
+                "PATCH", role, {"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]}
+            )
             for item in workloads.dev_cluster(self.faulty_names):
                 api.create(item)
 
