@@ -78,6 +78,6 @@ async def _carry_out(cluster: Cluster, coredns: Target, steps: list[Step], timeo
     for step in removals:
         await step.take(cluster)
         if step.ref.kind == "Deployment":
-            await wait_for_no_pods(cluster, step.ref.namespace, f"{SERVER}=up")
+            await wait_for_no_pods(cluster, coredns, f"{SERVER}=up")
     await wait_for_deletion(cluster, [step.ref for step in removals], timeout)
     say(f"CoreDNS answers from {coredns.ref}, and corepy is gone.")

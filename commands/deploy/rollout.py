@@ -11,13 +11,12 @@ from .console import say
 from .errors import DeployError
 from .failures import describe_unready, failed_self_test, failure
 from .settings import DIGEST
+from .stopping import StoppingPods
 from .target import Target
 
 _POLL_SECONDS = 0.25
 _LOG_SECONDS = 1
 _SHUTDOWN_SECONDS = 10
-_PROXY_SECONDS = 3
-"""Time for kube-proxy, which writes its rules once a second, to stop using a pod."""
 
 
 async def wait_for_rollout(
@@ -35,9 +34,10 @@ async def wait_for_rollout(
     seen: set[str] = set()
     deadline = time.monotonic() + timeout
     pods: list[Object] = []
-    logs_read = time.monotonic()
+    logs_read, stopping = time.monotonic(), StoppingPods(cluster, target)
     while True:
         trouble = ""
+        await stopping.withdraw()
         try:
             deployment = await _current(cluster, target)
             pods = await _new_pods(cluster, target)
@@ -51,6 +51,7 @@ async def wait_for_rollout(
                     say(f"  {progress}")
                 deadline = time.monotonic() + timeout
             if done:
+                await stopping.wait()
                 return
             if fail_fast and (cause := failure(target, deployment, pods)):
                 break
@@ -73,22 +74,14 @@ async def wait_until_serving(cluster: Cluster, target: Target, timeout: float) -
         raise DeployError(f"something else scaled {target.ref} to zero")
 
 
-async def wait_for_old_pods(cluster: Cluster, target: Target) -> None:
-    """Pods that are shutting down still answer for a moment."""
-    deadline = time.monotonic() + _PROXY_SECONDS
-    while time.monotonic() < deadline:
-        pods = await cluster.find_if_allowed("Pod", target.namespace, labelSelector=target.selector)
-        if not any("deletionTimestamp" in pod["metadata"] for pod in pods):
-            return
-        await asyncio.sleep(_POLL_SECONDS)
-
-
-async def wait_for_no_pods(cluster: Cluster, namespace: str, selector: str) -> None:
+async def wait_for_no_pods(cluster: Cluster, successor: Target, selector: str) -> None:
     """For as long as a pod usually takes to shut down."""
     deadline = time.monotonic() + _SHUTDOWN_SECONDS
+    stopping = StoppingPods(cluster, successor)
     while time.monotonic() < deadline:
-        if not await cluster.find_if_allowed("Pod", namespace, labelSelector=selector):
+        if not await cluster.find_if_allowed("Pod", successor.namespace, labelSelector=selector):
             return
+        await stopping.withdraw()
         await asyncio.sleep(_POLL_SECONDS)
 
 

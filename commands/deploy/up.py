@@ -17,7 +17,7 @@ from .nodes import provide
 from .record import find_made
 from .removing import plan_uninstall
 from .requirements import plugin_requirements
-from .rollout import wait_for_deletion, wait_for_old_pods, wait_for_rollout, wait_until_serving
+from .rollout import wait_for_deletion, wait_for_rollout, wait_until_serving
 from .shipping import read_corefile_flag, read_plugins
 from .steps import describe
 from .upplan import UpOptions, UpPlan, plan_up
@@ -117,7 +117,6 @@ async def _apply(cluster: Cluster, plan: UpPlan, timeout: float) -> None:
             await wait_for_rollout(
                 cluster, replace(plan.coredns, deployment=stopped), 30, quiet=True
             )
-    await wait_for_old_pods(cluster, plan.coredns)
 
 
 async def _roll_back(cluster: Cluster, plan: UpPlan, timeout: float) -> None:
