@@ -24,6 +24,7 @@ class Hold(corepy.Plugin):
     # Answers the queries with EDNS all at once, when 1,280 have come.
     name, held, all_here = "hold", 0, asyncio.Event()
     async def serve(self, request, next):
+        await asyncio.sleep(0)  # a connection learns the size of the replies that come later
         if request.query.edns:
             request.extend_deadline(60)
             self.held += 1
