@@ -5,6 +5,8 @@ import socket
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
+_TCP_NOTSENT_LOWAT = getattr(socket, "TCP_NOTSENT_LOWAT", 25)
+"""A Python that was built for old Linux kernels lacks the name."""
 _UNSENT_IN_KERNEL = 32 * 1024
 _TRIES_FOR_ANY_PORT = 20
 _SO_RCVBUFFORCE = 33
@@ -60,8 +62,8 @@ def _open(host: str, port: int, kind: int, prepare: Prepare) -> socket.socket:
         if kind == socket.SOCK_STREAM:
             sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             # Or the kernel takes megabytes for a client that does not read, and a pod pays for it.
-            with suppress(OSError, AttributeError):
-                sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_IN_KERNEL)
+            with suppress(OSError):
+                sock.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, _UNSENT_IN_KERNEL)
         prepare(sock)
         sock.bind(address)
     except OSError:
