@@ -17,13 +17,14 @@ _WORTH_READING = re.compile(
     rf"://|:\d\d|\.svc|\.local|{_HOST_WORD}|nslookup|nc |-h ", re.IGNORECASE
 )
 # What stands before a host, on its line.
-_SCHEME = re.compile(r"(?<![\w+.-])([A-Za-z][\w+.-]*):///?(?:[^\s/@]*@)?(?:[\w.:-]++,)*+$")
+_SCHEME = re.compile(r"(?<![\w+.-])([A-Za-z][\w+.-]*):///?(?:[^\s/@]*@)?(?>(?:[\w.:-]+,)*)$")
 _KEY = re.compile(
-    r"""(?<![\w.-])(Data Source|[\w.-]++)["']?\s*+[=:][\s\["']*+(?:[\w.:-]++["']?,\s*+["']?)*+$"""
+    r"""(?<![\w.-])(Data Source|(?>[\w.-]+))["']?(?>\s*)[=:]"""
+    r"""(?>[\s\["']*(?:[\w.:-]+["']?,\s*["']?)*)$"""
 )
 _FLAG = re.compile(r"""(?:^|\s)--?([\w.-]+)\s+["']?$""")
 _LOOKS_UP = re.compile(r"\b(?:nslookup|getent a?hosts|nc(?: -\w+(?: \d+)?)*|pg_isready.* -h) +$")
-_LIST = re.compile(r"(?:[\w.:-]++, ?)*+")
+_LIST = re.compile(r"(?>(?:[\w.:-]+, ?)*)")
 _UNKNOWN_BEFORE = re.compile(r"[$%{})*\\]$|\$[({]$|\{\{[^}]*$|<$")
 _UNKNOWN_LABEL = re.compile(r"(?:[})]|\$\w+|%[sd])\.(?=[a-z0-9-]+\.[a-z0-9-]+\.svc\b)")
 _COMMENT = re.compile(r"(?:^|\s)(?:#|//|<!--)|^\s*(?:;|-- |/?\* )")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from .errors import ConfigError
 
 _PIECE = re.compile(
-    r'(?P<skip>[^\S\n]+|#.*)|(?P<end>\n)|"(?P<quoted>(?:[^"\\]++|\\[\s\S])*+)"|(?P<word>[^\s#]+)'
+    r'(?P<skip>[^\S\n]+|#.*)|(?P<end>\n)|"(?P<quoted>(?>(?:[^"\\]+|\\[\s\S])*))"|(?P<word>[^\s#]+)'
 )
 _VARIABLE = re.compile(r"\{\$([^{}]+)\}|\{%([^{}%]+)%\}")
 _ESCAPE = re.compile(r"\\[\s\S]")

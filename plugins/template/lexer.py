@@ -10,7 +10,7 @@ _COMMENT = re.compile(r"/\*.*?\*/(?=(?:\s-)?\}\})", re.ASCII | re.DOTALL)
 _IN_ACTION = re.compile(
     r"""(?P<close>\s-\}\}\s*|\}\})
     |(?P<skip>\s)
-    |(?P<string>"(?:[^"\\\n]|\\.)*+"|`[^`]*`)
+    |(?P<string>"(?>(?:[^"\\\n]+|\\.)*)"|`[^`]*`)
     |(?P<number>[+-]?[0-9][\w.]*)
     |(?P<field>\$?(?:\.[A-Za-z_]\w*)+|[.$](?![\w.]))
     |(?P<variable>\$\w+(?:\.[A-Za-z_]\w*)*(?![\w.]))

@@ -14,8 +14,8 @@ MAX_ENTRY = 300_000
 """Characters: enough for the largest record with every byte escaped."""
 
 _SPECIAL = re.compile(r'["()\\]')
-_QUOTED = r'(?:[^"\\]|\\.)*+'
-_TOKEN = re.compile(rf'(?P<word>(?:[^\s;()"\\]|\\.|"{_QUOTED}")++)|;.*|\S', re.DOTALL)
+_QUOTED = r'(?>(?:[^"\\]+|\\.)*)'
+_TOKEN = re.compile(rf'(?P<word>(?>(?:[^\s;()"\\]+|\\.|"{_QUOTED}")+))|;.*|\S', re.DOTALL)
 _QUOTE_END = re.compile(_QUOTED + '"')
 _ODD = re.compile(r"\\[ -~]|\\?([^ -~])")
 _ESCAPE = re.compile(rb"\\([0-2][0-9]{2})|\\(.)", re.DOTALL)
