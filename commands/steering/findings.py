@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from corepy.testing import LoggedQuery
+from corepy.control.client import LoggedQuery
 
 from .lookups import Lookup
 from .query_lines import result_of

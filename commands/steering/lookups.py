@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from corepy.testing import LoggedQuery
+from corepy.control.client import LoggedQuery
 
 PAUSE_SECONDS = 2
 """The longest gap between two steps of a walk."""

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from corepy.testing import ControlClient, ControlError
-from corepy.testing.kubectl import Kubectl
+from corepy.control.client import ControlClient
+from corepy.control.endpoint import ControlError
+from corepy.control.kubectl import Kubectl
 
 from .errors import CommandError
 from .target import DNS_NAMESPACE

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 
 from corepy import Record, normalize_name, parse_record
-from corepy.testing import ControlClient
+from corepy.control.client import ControlClient
 
 from . import objects, rules
 from .errors import CommandError

@@ -9,7 +9,8 @@ from typing import Any
 
 import msgspec
 
-from corepy.testing import ControlError, LoggedQuery
+from corepy.control.client import LoggedQuery
+from corepy.control.endpoint import ControlError
 
 from .errors import complain
 from .inputs import namespace_name

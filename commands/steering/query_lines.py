@@ -5,7 +5,7 @@ import sys
 from datetime import UTC, datetime
 
 from corepy import printable
-from corepy.testing import LoggedQuery
+from corepy.control.client import LoggedQuery
 
 from .terminal import Colours, milliseconds
 

@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from corepy.testing import ControlClient, ControlError
+from corepy.control.client import ControlClient
+from corepy.control.endpoint import ControlError
 
 from .causes import add_causes
 from .findings import Finding, workloads

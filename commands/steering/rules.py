@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from corepy import format_duration, printable
-from corepy.testing import ControlClient
+from corepy.control.client import ControlClient
 
 from .target import print_json
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from corepy import ConfigError
-from corepy.testing import ControlClient, ControlError
-from corepy.testing.client import CONTROL_VARIABLE, TOKEN_VARIABLE
+from corepy.control.client import CONTROL_VARIABLE, TOKEN_VARIABLE, ControlClient
+from corepy.control.endpoint import ControlError
 
 from .errors import CommandError, complain
 from .fault_words import read_faults

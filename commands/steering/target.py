@@ -9,10 +9,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from corepy import ConfigError
-from corepy.testing import ControlClient, ControlError
-from corepy.testing.client import CONTROL_VARIABLE, TOKEN_VARIABLE, inherited_addresses
-from corepy.testing.cluster import CONTROL_PORT, connect_to_pods, dns_pods
-from corepy.testing.kubectl import Kubectl
+from corepy.control.client import (
+    CONTROL_VARIABLE,
+    TOKEN_VARIABLE,
+    ControlClient,
+    inherited_addresses,
+)
+from corepy.control.cluster import CONTROL_PORT, connect_to_pods, dns_pods
+from corepy.control.endpoint import ControlError
+from corepy.control.kubectl import Kubectl
 
 from .errors import CommandError, complain
 

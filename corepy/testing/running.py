@@ -6,11 +6,11 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from pathlib import Path
 from typing import Any
 
+from ..control.change import delete_all
+from ..control.client import TOKEN_VARIABLE, ControlClient, inherited_addresses
+from ..control.endpoint import ControlError, Endpoint
 from ..corefile.values import format_address, parse_address
 from .asking import ask
-from .change import delete_all
-from .client import TOKEN_VARIABLE, ControlClient, inherited_addresses
-from .endpoint import ControlError, Endpoint
 from .reply import Reply
 from .stub import Stub
 

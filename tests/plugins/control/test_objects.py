@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from corepy.control.endpoint import Endpoint
 from corepy.testing import Harness
-from corepy.testing.endpoint import Endpoint
 from tests.lab.objects import pod, service
 from tests.support.dns_objects import dns_fault, dns_record, write_manifests
 from tests.support.editing import refusal_of
