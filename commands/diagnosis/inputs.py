@@ -117,7 +117,7 @@ def _from_manifests(inputs: Inputs, chain: Chain | None) -> Server | None:
         namespace = namespace or next((x for x in written if x not in ("", "default")), None)
     if not files:
         return None
-    facts = read_manifests(files, namespace, render=bool(inputs.files))
+    facts = read_manifests(files, namespace)
     if not (facts.inventory.services or facts.inventory.workloads or facts.inventory.pods):
         facts.unchecked.append("the manifests hold no Service or workload")
     return Server(chain or Chain(corefile.assumed()), facts)

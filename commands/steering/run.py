@@ -148,7 +148,7 @@ def _enter_sandbox(inputs: Inputs, offline: bool) -> str:
 def _manifests(name: str, namespace: str | None) -> list[str]:
     """The server follows files, so what is rendered or piped is copied to one."""
     if name != "-" and not Path(name).is_fifo():
-        from ..diagnosis.render import rendered_parts
+        from corepy.kube.manifests.render import rendered_parts
 
         texts, paths = rendered_parts(name, namespace or "default")
         return [str(x.absolute()) for x in (*(unnamed_file(t.encode()) for t in texts), *paths)]

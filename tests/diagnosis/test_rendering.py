@@ -71,7 +71,7 @@ def test_a_finding_in_rendered_text_marks_the_kustomization(project, monkeypatch
 def test_two_variants_of_one_base_are_not_mixed(project):
     overlay(project / "prod", namespace="shop")
     ran = corepy("lint", "-f", project)
-    assert ran.status == 2 and "name one of them with -f" in ran.err
+    assert ran.status == 2 and "name only one of them" in ran.err
 
 
 @needs("kubectl")
