@@ -12,6 +12,7 @@ import msgspec
 
 from ..errors import ApiError
 from ..kinds import ANY_VERSION, Location, root_of
+from .portforward import PROTOCOL, PortForward
 from .replies import BROKEN, UNREADABLE, Discovery, Page, explain_failure, read_refusal
 from .transport import Transport
 
@@ -109,6 +110,11 @@ class Client:
             async for page in self.pages(location.path)
             for raw in page.items or ()
         ]
+
+    async def port_forward(self, namespace: str, pod: str, port: int) -> PortForward:
+        """It takes the right to get pods/portforward, and from Kubernetes 1.35 on to create it."""
+        path = f"/api/v1/namespaces/{namespace}/pods/{pod}/portforward?ports={port}"
+        return PortForward(await self._transport.upgrade(path, PROTOCOL), self.server)
 
     async def _discover(self, path: str) -> Discovery:
         try:

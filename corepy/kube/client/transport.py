@@ -2,6 +2,8 @@
 
 import asyncio
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -12,7 +14,7 @@ from corepy import VERSION
 from . import metrics
 from .credentials import Credentials
 from .proxy import SOCKS, proxy_for
-from .replies import BROKEN, explain_failure
+from .replies import BROKEN, explain_failure, read_refusal
 from .throttle import Throttle
 
 
@@ -36,31 +38,50 @@ class Transport:
         delay = self._throttle.reserve(time.monotonic())
         metrics.THROTTLE_DURATION.labels(method, self.host).observe(delay)
         await asyncio.sleep(delay)
-        own_headers, tls = await self.credentials.current()
+        session, route = await self._route(headers)
         async with self._throttle.slot:
-            profile, began, code = self.credentials.profile, time.monotonic(), "<error>"
-            proxy = profile.proxy or proxy_for(profile.server)
-            socks = proxy if proxy and proxy.partition(":")[0] in SOCKS else None
+            began, code = time.monotonic(), "<error>"
             try:
-                response = await self._session(socks).request(
+                response = await session().request(
                     method,
-                    profile.server + path,
-                    headers=[*headers.items(), *own_headers],
-                    ssl=tls,
-                    server_hostname=profile.server_name,
-                    proxy=None if socks else proxy,
+                    self.server + path,
                     allow_redirects=False,
+                    raise_for_status=False,
+                    **route,
                     **details,
                 )
                 code = str(response.status)
             except (*BROKEN, ValueError) as error:
-                raise explain_failure(profile.server, error) from error
+                raise explain_failure(self.server, error) from error
             finally:
                 metrics.REQUESTS.labels(code, method, self.host).inc()
                 metrics.REQUEST_DURATION.labels(method, self.host).observe(time.monotonic() - began)
         if response.status == 401:
             self.credentials.rejected()
         return response
+
+    async def upgrade(self, path: str, protocol: str) -> aiohttp.ClientWebSocketResponse:
+        """A WebSocket. Raises ApiError."""
+        session, route = await self._route({})
+        try:
+            return await session().ws_connect(self.server + path, protocols=[protocol], **route)
+        except (*BROKEN, ValueError) as error:
+            raise explain_failure(self.server, error) from error
+
+    async def _route(
+        self, headers: dict[str, str]
+    ) -> tuple[Callable[[], aiohttp.ClientSession], dict[str, Any]]:
+        """The session, which may fail to open, and the credentials and proxy of a request."""
+        own_headers, tls = await self.credentials.current()
+        profile = self.credentials.profile
+        proxy = profile.proxy or proxy_for(profile.server)
+        socks = proxy if proxy and proxy.partition(":")[0] in SOCKS else None
+        return partial(self._session, socks), {
+            "headers": [*headers.items(), *own_headers],
+            "ssl": tls,
+            "server_hostname": profile.server_name,
+            "proxy": None if socks else proxy,
+        }
 
     async def close(self) -> None:
         for session in self._sessions.values():
@@ -71,6 +92,7 @@ class Transport:
             self._sessions[socks] = aiohttp.ClientSession(
                 connector=_connector(socks),
                 cookie_jar=aiohttp.DummyCookieJar(),
+                raise_for_status=_refuse,
                 headers={
                     "Accept": "application/json, */*",
                     "Accept-Encoding": "identity",
@@ -78,6 +100,13 @@ class Transport:
                 },
             )
         return self._sessions[socks]
+
+
+async def _refuse(response: aiohttp.ClientResponse) -> None:
+    """For `upgrade`: aiohttp would report a refused handshake without the server's reason."""
+    if response.status >= 400:
+        async with response:
+            raise await read_refusal(response)
 
 
 def _connector(socks: str | None) -> aiohttp.BaseConnector:
