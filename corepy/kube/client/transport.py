@@ -63,10 +63,12 @@ class Transport:
     async def upgrade(self, path: str, protocol: str) -> aiohttp.ClientWebSocketResponse:
         """A WebSocket. Raises ApiError."""
         session, route = await self._route({})
+        socket: aiohttp.ClientWebSocketResponse
         try:
-            return await session().ws_connect(self.server + path, protocols=[protocol], **route)
+            socket = await session().ws_connect(self.server + path, protocols=[protocol], **route)
         except (*BROKEN, ValueError) as error:
             raise explain_failure(self.server, error) from error
+        return socket
 
     async def _route(
         self, headers: dict[str, str]
