@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from corepy import Record
 from corepy.kube.model import Service
+from corepy_plugins.shared.public_names import has_public_ending
 
 from . import aliases, hostnames, readiness, selection
 from .cause import Cause, listed
@@ -11,7 +12,6 @@ from .clients import Client
 from .facts import Facts
 from .intent import cluster_reading, most_likely
 from .policies import Policies
-from .public_names import has_public_ending
 from .server import Server, Step
 from .zone import causes_for
 

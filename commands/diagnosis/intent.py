@@ -6,10 +6,10 @@ from corepy import nearest
 from corepy.kube.model import key
 from corepy_plugins.kubernetes import names
 from corepy_plugins.kubernetes.names import Query
+from corepy_plugins.shared.public_names import has_public_ending
 
 from .cluster import Cluster
 from .endpoints import find_pod
-from .public_names import has_public_ending
 from .server import Server, Step
 
 

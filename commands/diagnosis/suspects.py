@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from itertools import filterfalse
 
 from corepy.kube.model import Other, Pod, Service, key
+from corepy_plugins.shared.public_names import has_public_ending
 
 from .clients import Client
 from .facts import Facts
 from .mentions import Mention
-from .public_names import has_public_ending
 from .selection import may_make_pods
 from .spelling import Spellings
 

@@ -81,6 +81,9 @@ class Pod(_Entry, frozen=True):
     terminating: bool
     workload: str
     """What made it, such as `Deployment/web`, or else `Pod/NAME`."""
+    dns_policy: str = ""
+    searches: tuple[str, ...] = ()
+    """Those of its `dnsConfig`, each with its final dot."""
 
 
 def service(item: model.Service) -> Service:
@@ -121,6 +124,8 @@ def pod(item: model.Pod) -> Pod | None:
         namespace=intern(item.namespace),
         name=item.name,
         ips=ips,
+        dns_policy=intern(item.spec.dns_policy),
+        searches=_distinct(map(addresses.host, item.spec.searches)),
         labels=item.metadata.labels,
         host_network=item.spec.host_network,
         terminating=item.metadata.deletion_timestamp is not None,

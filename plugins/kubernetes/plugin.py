@@ -30,6 +30,7 @@ class Kubernetes(ClusterReader):
     def __init__(self, directive: Directive) -> None:
         super().__init__(directive)
         self.zones = Zones(self.options.zones)
+        self.node_search_path = machine.search_path()
         self._imports = Imports(self.options, self.watch) if self.options.multicluster else None
 
     def attach(self, store: Store) -> None:
@@ -40,7 +41,6 @@ class Kubernetes(ClusterReader):
             MulticlusterRecords(*parts, self._imports) if self._imports else Records(*parts)
         )
         self._responder = Responder(self.records, self.options.fallthrough, self._explainer())
-        self._node_search_path = machine.search_path()
 
     def _own_addresses(self) -> Sequence[str]:
         return machine.addresses(self.block.addresses)
@@ -99,7 +99,7 @@ class Kubernetes(ClusterReader):
             return []
         if (pod := self.client_pod(request)) is None:
             return []
-        return [f"{pod.namespace}.{services}", services, zone, *self._node_search_path]
+        return [f"{pod.namespace}.{services}", services, zone, *self.node_search_path]
 
     def provide_metadata(self, request: Request) -> None:
         if pod := self.client_pod(request):

@@ -30,12 +30,22 @@ class Container(Part):
     env: list[Variable] = []
 
 
+class DnsConfig(Part):
+    searches: list[str] = []
+
+
 class PodSpec(Part):
     hostname: str = ""
     subdomain: str = ""
     host_network: bool = False
     containers: list[Container] = []
     init_containers: list[Container] = []
+    dns_policy: str = ""
+    dns_config: DnsConfig | None = None
+
+    @property
+    def searches(self) -> list[str]:
+        return self.dns_config.searches if self.dns_config else []
 
     def port_number(self, name: str, protocol: str) -> int | None:
         """The number of a named container port. Sidecars count; other init containers do not."""

@@ -13,13 +13,20 @@ _RESERVED = frozenset(
 def has_public_ending(name: str) -> bool:
     """Whether it is under a top-level domain, or under one that is kept for private use."""
     *rest, ending = name.removesuffix(".").split(".")
-    return bool(rest) and _is_top_level(ending)
+    return bool(rest) and (ending in _RESERVED or _is_delegated(ending))
 
 
-@cache
-def _is_top_level(label: str) -> bool:
+def is_public_suffix(name: str) -> bool:
+    """Whether strangers register names directly under it, as under `com`, `co.uk` and the root."""
+    name = name.removesuffix(".")
+    if "." not in name:
+        return not name or _is_delegated(name)
+    return name != "home.arpa" and bool(_suffixes().is_public(name))
+
+
+def _is_delegated(label: str) -> bool:
     # A few, such as za, are listed only through the suffixes below them.
-    return label in _RESERVED or _suffixes().publicsuffix(f"co.{label}") is not None
+    return _suffixes().publicsuffix(f"co.{label}") is not None
 
 
 @cache
