@@ -6,12 +6,16 @@ from typing import NamedTuple
 from corepy import Configuration
 
 ANY_VERSION = "*"
+UPDATES_LABEL = "corepy.test/updates"
+"""On each ConfigMap that keeps a zone's dynamic updates."""
 
 
 class Right(NamedTuple):
     group: str
     resource: str
     verb: str
+    name: str = ""
+    """Of one object in the server's own namespace. Without it, all objects of the cluster."""
 
 
 class Location(NamedTuple):
@@ -45,8 +49,8 @@ def plural_of(kind: str) -> str:
 def rbac_rules(configuration: Configuration) -> list[dict[str, list[str]]]:
     """The rules of a ClusterRole that lets these plugins do all that they have asked for."""
     verbs: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
-    for plugin in configuration.plugins:
-        for right in getattr(plugin, "kubernetes_api_rights", list)():
+    for right in _rights_of(configuration):
+        if not right.name:
             verbs[right.group, right.resource].add(right.verb)
     rules: defaultdict[tuple[str, frozenset[str]], list[str]] = defaultdict(list)
     for (group, resource), wanted in sorted(verbs.items()):
@@ -55,3 +59,20 @@ def rbac_rules(configuration: Configuration) -> list[dict[str, list[str]]]:
         {"apiGroups": [group], "resources": resources, "verbs": sorted(wanted)}
         for (group, wanted), resources in rules.items()
     ]
+
+
+def role_rules(configuration: Configuration) -> list[dict[str, list[str]]]:
+    """The rules of a Role in the server's own namespace. Each is for one object."""
+    verbs: defaultdict[tuple[str, str, str], set[str]] = defaultdict(set)
+    for right in _rights_of(configuration):
+        if right.name:
+            verbs[right.group, right.resource, right.name].add(right.verb)
+    return [
+        {"apiGroups": [group], "resources": [resource], "resourceNames": [name], "verbs": sorted(v)}
+        for (group, resource, name), v in sorted(verbs.items())
+    ]
+
+
+def _rights_of(configuration: Configuration) -> list[Right]:
+    plugins = configuration.plugins
+    return [right for each in plugins for right in getattr(each, "kubernetes_api_rights", list)()]
