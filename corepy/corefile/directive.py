@@ -5,6 +5,7 @@ from ipaddress import IPv4Network, IPv6Network
 from types import EllipsisType
 from typing import Any, TypeVar, overload
 
+from ..redaction import hide_secrets, mark_secret
 from . import values
 from .errors import ConfigError, suggest
 from .zones import Zones
@@ -37,11 +38,12 @@ class Directive:
         self._options_read = False
 
     def __repr__(self) -> str:
-        return f"<{self.file}:{self.line}: {' '.join([self.name, *self.args])}>"
+        words = hide_secrets(" ".join(["", self.name, *self.args]))
+        return f"<{self.file}:{self.line}:{words}>"
 
-    def error(self, cause: str, fix: str = "", *, mend: str = "") -> ConfigError:
+    def error(self, cause: str, fix: str = "") -> ConfigError:
         """An error to raise."""
-        return ConfigError(self.file, self.line, f"{self.name}: {cause}", fix, mend=mend)
+        return ConfigError(self.file, self.line, f"{self.name}: {cause}", fix)
 
     @property
     def options(self) -> list["Directive"]:
@@ -97,6 +99,10 @@ class Directive:
     def text(self, index: int = 0, default: str | None = ...) -> str | None: ...
     def text(self, index: int = 0, default: Any = ...) -> Any:
         return self.value(index, str, default)
+
+    def secret(self, index: int = 0) -> str:
+        """An argument that no error, log entry or command shows from now on."""
+        return self.value(index, mark_secret)
 
     @overload
     def integer(

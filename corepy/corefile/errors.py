@@ -3,16 +3,17 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from ..redaction import hide_secrets
+
 
 class ConfigError(Exception):
-    """Bad input: where it is, what is wrong, and how to fix it."""
+    """Bad input: where it is, what is wrong, and how to fix it. Secrets are hidden."""
 
-    def __init__(self, file: str, line: int, cause: str, fix: str = "", *, mend: str = "") -> None:
-        fix = fix or mend  # its name in version 0.1
+    def __init__(self, file: str, line: int, cause: str, fix: str = "") -> None:
+        file, cause, fix = map(hide_secrets, (file, cause, fix))
         place = f"{file}:{line}" if line else file
         super().__init__(f"{place}: {cause}" + (f"; {fix}" if fix else ""))
-        self.file, self.line, self.cause = file, line, cause
-        self.fix = self.mend = fix
+        self.file, self.line, self.cause, self.fix = file, line, cause, fix
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:

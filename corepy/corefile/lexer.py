@@ -4,6 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
+from ..redaction import mark_secrets_in
 from .errors import ConfigError
 
 _PIECE = re.compile(
@@ -41,7 +42,15 @@ def tokenize(text: str, file: str) -> list[Token]:
                 raise ConfigError(file, line, "this quote is never closed", 'add a closing "')
             tokens.append(Token(_expand(word), file, line, starts_line, False))
             starts_line = False
+    mark_secrets_in("".join(map(_spelled, tokens)))
     return tokens
+
+
+def _spelled(token: Token) -> str:
+    """With its variables expanded, for a secret often comes from one."""
+    return ("\n " if token.starts_line else " ") + (
+        f'"{token.text}"' if token.quoted else token.text
+    )
 
 
 def _expand(word: str) -> str:

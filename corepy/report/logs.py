@@ -5,6 +5,7 @@ import time
 import traceback
 from collections.abc import Callable
 
+from ..redaction import hide_secrets
 from .output import write_line
 
 BURST = 200
@@ -67,12 +68,12 @@ class LineHandler(logging.Handler):
         except (TypeError, ValueError):
             message = f"{record.msg} {record.args}"
         source = source.replace(_PLUGIN_PREFIX, "plugin/")
-        lines = [f"[{level}] {source}{message}{limit.take_note()}"]
+        lines = [f"[{level}] {source}{hide_secrets(message)}{limit.take_note()}"]
         details: str = getattr(record, "details", "")
         if record.exc_info and record.exc_info[1]:
             details += "".join(traceback.format_exception(record.exc_info[1]))
         # Indented, so that no line of it can pass for an entry of its own.
-        lines += ["    " + line for line in details.splitlines()]
+        lines += ["    " + line for line in hide_secrets(details).splitlines()]
         self._write("\n".join(map(printable, lines)))
 
 

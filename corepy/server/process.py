@@ -13,6 +13,7 @@ from ..corefile.errors import ConfigError
 from ..plugin.base import Configuration, Host
 from ..plugin.tracebacks import trimmed_traceback
 from ..plugin.transport import format_key
+from ..redaction import hide_secrets
 from ..report.logs import log
 from ..report.output import write_line
 from ..version import VERSION
@@ -105,7 +106,7 @@ def _print_banner(server: Server) -> None:
     for binding in server.bindings.values():
         for zone in binding.router.chains:
             key = format_key(binding.scheme, zone, binding.port)
-            write_line(key + (f" on {binding.host}" if binding.host else ""))
+            write_line(hide_secrets(key) + (f" on {binding.host}" if binding.host else ""))
     for line in version_lines():
         write_line(line)
 

@@ -43,6 +43,7 @@ class Etcd(Plugin):
             login = option.args
             if len(login) != 2:
                 raise option.error("it takes two arguments", "write: credentials USER PASSWORD")
+            option.secret(1)
         endpoints = ["http://localhost:2379"]
         if option := use.option("endpoint"):
             count, scheme = len(option.expect(1, None, "URL...")), "https" if tls else "http"

@@ -4,7 +4,7 @@ import base64
 import re
 from collections.abc import Iterator
 
-from corepy import Block, ConfigError, Directive, normalize_name
+from corepy import Block, ConfigError, Directive, mark_secret, normalize_name
 
 _TOKEN = re.compile(r'(?:#|//)[^\n]*|/\*.*?(?:\*/|\Z)|("[^"\n]*"|[{};]|[^\s{};"]+|")', re.DOTALL)
 _FORM = 'write: key "NAME" { algorithm hmac-sha256; secret "BASE64"; };'
@@ -19,20 +19,21 @@ def read_secrets(directive: Directive, block: Block) -> dict[str, bytes]:
                 name = normalize_name(name)
                 if name in secrets:
                     raise ValueError(f"the key {name} is defined twice; keep one")
-                secrets[name] = _decode(name, text)
+                secrets[name] = _decode(mark_secret(text))
             except ValueError as error:
                 raise ConfigError(file, line, str(error)) from None
     return secrets
 
 
-def _decode(name: str, text: str) -> bytes:
+def _decode(text: str) -> bytes:
     try:
         secret = base64.b64decode("".join(text.split()), validate=True)
     except ValueError:
         secret = b""
     if not secret:
         fix = "make one with openssl rand -base64 32"
-        raise ValueError(f"the secret of the key {name} is not base64; {fix}")
+        # Not the key's name: if the two words are swapped, that is the secret.
+        raise ValueError(f"the secret of this key is not base64; {fix}")
     return secret
 
 

@@ -154,8 +154,3 @@ def test_an_argument_with_the_default_none_is_optional(helper, more, word, value
     assert (read(0, *more, None), read(1, *more, None)) == (value, None)
     with pytest.raises(ConfigError, match="is missing"):
         read(1, *more)
-
-
-def test_the_fix_of_an_error_still_has_its_first_name():
-    for error in ConfigError("f", 1, "x: a", mend="b"), Directive("x").error("a", mend="b"):
-        assert (error.mend, error.fix, str(error)[-7:]) == ("b", "b", "x: a; b")

@@ -209,7 +209,7 @@ def test_a_file_without_keys_is_warned_of(tmp_path):
 @pytest.mark.parametrize(
     ("options", "keys", "refusal"),
     [
-        ("secret k hunter2!", "", "Corefile:5: the secret of the key k. is not base64"),
+        ("secret k hunter2!", "", "Corefile:5: the secret of this key is not base64"),
         ("secret k AAAA hunter2", "", "write: secret NAME KEY"),
         ("secret KEY.test AAAA", "", "defined twice"),
         ("require FOO", "", "'FOO' is not a DNS type"),

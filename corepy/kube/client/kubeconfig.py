@@ -25,6 +25,7 @@ from .profile import Files, Login, Profile, checked_token, is_url, read_token, s
 from .proxy import SOCKS
 
 _FOR_EXEC = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url")
+_NOT_YAML = "invalid YAML; check the indentation, and quote a value with special characters"
 _EXEC_EXTENSION = "client.authentication.k8s.io/exec"
 
 
@@ -59,7 +60,9 @@ def _merged(files: Files, paths: Sequence[Path]) -> dict[str, Any]:
         try:
             document = next((x[0] for x in parse(files.read(path)) if x), None) or Fields(1)
         except Malformed as error:
-            raise ConfigError(str(path), error.line, error.message) from None
+            quotes_the_line = "'" in error.message or error.message.startswith("unrendered")
+            cause = _NOT_YAML if quotes_the_line else error.message  # the line may hold a token
+            raise ConfigError(str(path), error.line, cause) from None
         if not isinstance(document, Fields):
             raise ConfigError(str(path), 1, "this is not a kubeconfig")
         file = ConfigNode("kubeconfig", document, str(path))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from corepy import ConfigError, file_stamp, read_text
+from corepy import ConfigError, file_stamp, mark_secret, read_text
 
 from ..errors import MissingFile
 
@@ -108,7 +108,7 @@ def checked_token(origin: str, text: str) -> str:
     token = text.strip()
     if not token or not token.isascii() or not token.isprintable():
         raise ConfigError(origin, 0, "the token is not one line of ASCII text")
-    return token
+    return mark_secret(token)
 
 
 def server_url(origin: str, text: str, *, secure: bool) -> str:

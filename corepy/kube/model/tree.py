@@ -97,7 +97,7 @@ class Builder:
 
     def alias(self, anchor: str, line: int) -> None:
         if anchor not in self._anchors:
-            raise Malformed(line, f"the alias *{anchor} has no finished anchor &{anchor} before it")
+            raise Malformed(line, "this alias has no finished anchor before it")
         value, size = self._anchors[anchor]
         self._values += size
         self._aliased += size
