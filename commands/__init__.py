@@ -1,1 +1,1 @@
-"""What people type. Each command registers under the entry point `corepy.commands`."""
+"""What people type: one application, in `app`, whose commands print through `terminal`."""

@@ -1,23 +1,37 @@
-"""The `corepy` command."""
+"""The `corepy` program: the server, with CoreDNS's flags, or else one of the commands."""
 
 import argparse
 import os
+import re
 import sys
-from collections.abc import Callable
+from importlib import import_module
 from io import TextIOWrapper
 from pathlib import Path
 
-from .corefile.errors import ConfigError, suggest
+from .corefile.errors import ConfigError
 from .corefile.values import parse_integer
 from .plugin.base import Configuration, Host
 from .plugin.loader import load_configuration
 from .plugin.overlay import load_with_overlay
-from .plugin.registry import installed_plugins, origin_of, registered
+from .plugin.registry import installed_plugins, origin_of
 from .report.logs import log_to_stdout, printable
 from .report.output import STDOUT
 from .server.process import run, version_lines
 
 DEFAULT_COREFILE = "Corefile"
+COMPLETE_VARIABLE = "_COREPY_COMPLETE"
+"""A shell sets it when it asks how a command line may go on."""
+_FOR_COMMANDS = re.compile(r"[^-]|-n|--(namespace|context|kubeconfig)")
+_HELP = {"-h", "-help", "--help"}
+_FLAGS = {
+    "conf": ("FILE", "The Corefile. Default: ./Corefile."),
+    "dns.port": ("PORT", "The port of blocks that name none. Default: 53. Also -p."),
+    "overlay": ("FILE", "Lay this file's lines over the Corefile."),
+    "pidfile": ("FILE", "Write the process id here."),
+    "plugins": ("", "List the plugins, also those that the Corefile loads, and exit."),
+    "quiet": ("", "Print no banner at start."),
+    "version": ("", "Print the version and exit."),
+}
 _WITHOUT_COREFILE = ". {\n    whoami\n    log\n}\n"
 
 
@@ -25,8 +39,10 @@ def main(arguments: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     _fill_closed_descriptors()
     try:
-        if arguments and not arguments[0].startswith("-"):
-            return _run_command(arguments[0], arguments[1:])
+        if COMPLETE_VARIABLE in os.environ or (arguments and _FOR_COMMANDS.match(arguments[0])):
+            return _run_command(arguments)
+        if _HELP.intersection(arguments):
+            return _run_command(["--help"])
         return _run_server(_parser().parse_args(arguments))
     except ConfigError as error:
         STDOUT.flush()
@@ -41,27 +57,16 @@ def main(arguments: list[str] | None = None) -> int:
         STDOUT.flush()
 
 
-def _run_command(name: str, arguments: list[str]) -> int:
-    commands = registered("corepy.commands")
-    if name not in commands:
-        fix = f"write -conf {name}" if Path(name).is_file() else suggest(name, sorted(commands))
-        print(f"corepy: unknown command {name!r}; {fix}", file=sys.stderr)
-        return 2
-    command: Callable[[list[str]], int] = commands[name].load()
-    return command(arguments)
+def _run_command(arguments: list[str]) -> int:
+    """The commands are built on the core, so it finds them by name, and only when they are run."""
+    status: int = import_module("corepy_commands.app").main(arguments)
+    _flush_printed()
+    return status
 
 
-def add_corefile_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-conf", "--conf", metavar="FILE", help="the Corefile (default: ./Corefile)"
-    )
-    parser.add_argument(
-        *("-dns.port", "--dns.port", "-p", "--p"),
-        dest="port",
-        type=port,
-        default=53,
-        help="the port of blocks that name none (default: 53)",
-    )
+def server_flags() -> list[tuple[str, str]]:
+    """Each with its meaning, for the help."""
+    return [(f"-{name} {value}".strip(), meaning) for name, (value, meaning) in _FLAGS.items()]
 
 
 def port(text: str) -> int:
@@ -69,25 +74,14 @@ def port(text: str) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    commands = ", ".join(sorted(registered("corepy.commands")))
-    parser = argparse.ArgumentParser(
-        prog="corepy",
-        description="A DNS server that reads a CoreDNS Corefile.",
-        epilog=f"commands (see corepy COMMAND -h): {commands}",
-        allow_abbrev=False,
-    )
-    add_corefile_flags(parser)
-    parser.add_argument(
-        "-overlay", "--overlay", metavar="FILE", help="lay this file's lines over the Corefile"
-    )
-    parser.add_argument("-pidfile", "--pidfile", metavar="FILE", help="write the process id here")
-    for flag, meaning in {
-        "plugins": "list the plugins, also those that the Corefile loads, and exit",
-        "quiet": "print no banner at start",
-        "version": "print the version and exit",
-    }.items():
-        parser.add_argument(f"-{flag}", f"--{flag}", action="store_true", help=meaning)
-    parser.add_argument("-help", action="help", help=argparse.SUPPRESS)
+    usage = "corepy [SERVER FLAGS], or corepy COMMAND; see corepy --help"
+    parser = argparse.ArgumentParser("corepy", usage, add_help=False, allow_abbrev=False)
+    for name, (value, _) in _FLAGS.items():
+        spellings = f"-{name}", f"--{name}"
+        if name == "dns.port":
+            parser.add_argument(*spellings, "-p", "--p", dest="port", type=port, default=53)
+        else:
+            parser.add_argument(*spellings, action="store" if value else "store_true")
     return parser
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
-from corepy.kube.client import ApiError, Client
+from corepy.kube.client import ApiError, KubeClient
 
 Object = dict[str, Any]
 
@@ -44,7 +44,7 @@ class Ref(NamedTuple):
 
 
 class Cluster:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: KubeClient) -> None:
         self.request = client.request
         self.context, self.server = client.context, client.server
         self.before_write: Callable[[], Awaitable[None]] | None = None

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from corepy.kube.client import ApiError, Client
+from corepy.kube.client import ApiError, KubeClient
 from corepy.kube.manifests.inventory import Inventory
 from corepy.kube.model import (
     EndpointSlice,
@@ -51,7 +51,7 @@ _NAMESPACE = re.compile(r"[a-z0-9-]{1,63}")
 
 
 async def read_facts(
-    client: Client, given: str | None, hints: Iterable[str], config_maps: bool
+    client: KubeClient, given: str | None, hints: Iterable[str], config_maps: bool
 ) -> Facts:
     """A kind that may not be listed everywhere is tried in the namespace and in the `hints`."""
     namespace = given or client.namespace or "default"
@@ -79,7 +79,7 @@ async def read_facts(
 
 
 async def read_watched(
-    client: Client, facts: Facts, kinds: Iterable[tuple[str, str]]
+    client: KubeClient, facts: Facts, kinds: Iterable[tuple[str, str]]
 ) -> list[dict[str, Any]]:
     """The objects of the kinds that plugins watch, by API version and kind."""
     documents: list[dict[str, Any]] = []
@@ -94,7 +94,7 @@ async def read_watched(
     return documents
 
 
-def _nearby(client: Client, facts: Facts, hints: Iterable[str]) -> list[str]:
+def _nearby(client: KubeClient, facts: Facts, hints: Iterable[str]) -> list[str]:
     return sorted(
         {x for x in (facts.namespace, client.namespace, *hints) if _NAMESPACE.fullmatch(x)}
     )
@@ -109,7 +109,9 @@ def _forbidden(kind: str, readable: set[str]) -> str:
     return f"{_plural(kind)}{where}: you may not list them"
 
 
-async def _read_kind(client: Client, facts: Facts, kind: str, nearby: list[str]) -> list[Object]:
+async def _read_kind(
+    client: KubeClient, facts: Facts, kind: str, nearby: list[str]
+) -> list[Object]:
     root, resource = _KINDS[kind][0], _plural(kind).lower()
     if (everywhere := await _list(client, facts, kind, f"{root}/{resource}")) is not None:
         return everywhere
@@ -123,7 +125,7 @@ async def _read_kind(client: Client, facts: Facts, kind: str, nearby: list[str])
     return items
 
 
-async def _list(client: Client, facts: Facts, kind: str, path: str) -> list[Object] | None:
+async def _list(client: KubeClient, facts: Facts, kind: str, path: str) -> list[Object] | None:
     """None if it is not allowed."""
     items: list[Object] = []
     try:

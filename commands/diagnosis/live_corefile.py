@@ -4,7 +4,7 @@ from http import HTTPStatus
 from pathlib import PurePosixPath
 from typing import Any
 
-from corepy.kube.client import ApiError, Client
+from corepy.kube.client import ApiError, KubeClient
 
 from .corefile import OVERLAY
 from .facts import Facts
@@ -13,7 +13,7 @@ _CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps"
 _COREFILE_HOLDERS = ("coredns", "rke2-coredns-rke2-coredns")
 
 
-async def read_corefile(client: Client, facts: Facts) -> dict[str, str]:
+async def read_corefile(client: KubeClient, facts: Facts) -> dict[str, str]:
     """The files of the server that answers the cluster. Raises LookupError, with the reason."""
     added = await _added_by_up(client, facts)
     try:
@@ -24,7 +24,7 @@ async def read_corefile(client: Client, facts: Facts) -> dict[str, str]:
         return added
 
 
-async def _added_by_up(client: Client, facts: Facts) -> dict[str, str]:
+async def _added_by_up(client: KubeClient, facts: Facts) -> dict[str, str]:
     """The overlay of `corepy up`, and the Corefile that it was given, if any."""
     for item in facts.inventory.workloads.get("kube-system", ()):
         if (item.kind, item.name) == ("Deployment", "corepy"):
@@ -39,7 +39,7 @@ async def _added_by_up(client: Client, facts: Facts) -> dict[str, str]:
     return {}
 
 
-async def _coredns_files(client: Client) -> dict[str, str]:
+async def _coredns_files(client: KubeClient) -> dict[str, str]:
     """Those under its /etc/coredns."""
     for name in _COREFILE_HOLDERS:
         if "Corefile" in (files := await _config_map(client, name)):
@@ -51,7 +51,7 @@ async def _coredns_files(client: Client) -> dict[str, str]:
     raise LookupError("the ConfigMap kube-system/coredns holds none")
 
 
-async def _config_map(client: Client, name: str) -> dict[str, str]:
+async def _config_map(client: KubeClient, name: str) -> dict[str, str]:
     try:
         data = (await client.request("GET", f"{_CONFIG_MAPS}/{name}")).get("data") or {}
     except ApiError as error:

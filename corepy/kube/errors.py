@@ -15,3 +15,7 @@ class ApiError(Exception):
 
 class MissingFile(ConfigError):
     """Credentials that are not on this machine, though they may be where the server runs."""
+
+
+class DiscoveryError(Exception):
+    """The cluster's DNS is not set up in a way that corepy can tell. It says the cause and fix."""

@@ -15,7 +15,7 @@ from corepy.kube.model import key
 from .crds import API_VERSION
 
 if TYPE_CHECKING:
-    from corepy.kube.client import Client
+    from corepy.kube.client import KubeClient
 
 RENEW_SECONDS = 5
 ALIVE_SECONDS = 15
@@ -43,7 +43,7 @@ def _gets_queries(replica: dict[str, Any], store: Any) -> bool:
 
 
 class Replicas:
-    def __init__(self, client: "Client") -> None:
+    def __init__(self, client: "KubeClient") -> None:
         self.own_name, self._client = _own_name(), client
         self._seen: dict[str, tuple[Any, float]] = {}
         """Each one's last renewal, and when that was seen here: clocks need not agree."""

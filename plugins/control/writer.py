@@ -17,7 +17,7 @@ from .replicas import MERGE_PATCH, RENEW_SECONDS, Replicas
 from .status import next_status
 
 if TYPE_CHECKING:
-    from corepy.kube.client import Client
+    from corepy.kube.client import KubeClient
 
 _RECHECK_SECONDS = 1
 _PATIENCE_SECONDS = 2
@@ -42,7 +42,7 @@ class StatusWriter:
     store: Any = None
     """The running configuration's DNSReplica objects, and its kubernetes plugin's store."""
 
-    def __init__(self, client: "Client", objects: Objects, log: logging.Logger) -> None:
+    def __init__(self, client: "KubeClient", objects: Objects, log: logging.Logger) -> None:
         self._client, self._objects, self._log = client, objects, log
         self._replicas = Replicas(client)
         self._writes: WeakKeyDictionary[Loaded, _Writes] = WeakKeyDictionary()

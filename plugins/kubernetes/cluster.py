@@ -23,7 +23,7 @@ from .store import Store, pod_key
 if TYPE_CHECKING:
     from kubernetes_asyncio.client import ApiClient
 
-    from corepy.kube.client import Client
+    from corepy.kube.client import KubeClient
 
 
 class ClusterReader(Plugin):
@@ -37,7 +37,7 @@ class ClusterReader(Plugin):
         self.needs_pods = self.options.pods == "verified"
         """Final once all plugins are linked, as `watches` is."""
         self.watches: list[Watch] = []
-        self.client: Client | None = None
+        self.client: KubeClient | None = None
         """For requests with the plugin's credentials, once it has started, if it is `live`."""
         self._rights: list[Right] = []
         self._started = False

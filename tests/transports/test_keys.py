@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from corepy import ConfigError, Offline, load_configuration
-from corepy.check import main as check
+from corepy.cli import main
 from corepy.testing import Harness
 from tests.support.encrypted import query, write_certificate
 
@@ -118,7 +118,7 @@ def test_plain_dns_and_tls_load_no_extra():
 
 def test_check_names_the_schemes(tmp_path, capsys):
     (tmp_path / "Corefile").write_text(f"a tls://b {{\n{TLS}\n}}")
-    assert check([]) == 0
+    assert main(["check"]) == 0
     assert capsys.readouterr().out.startswith("a.:53 tls://b.:853\n")
 
 

@@ -6,18 +6,19 @@ from contextlib import asynccontextmanager
 from ..errors import ApiError
 from ..source import Source
 from .credentials import Credentials
+from .refs import API_VERSIONS, Object, Ref
 from .replies import Page
-from .requests import Client
+from .requests import KubeClient
 from .throttle import Throttle
 from .transport import Transport
 
-__all__ = ["ApiError", "Client", "Page", "connect"]
+__all__ = ["API_VERSIONS", "ApiError", "KubeClient", "Object", "Page", "Ref", "connect"]
 
 
 @asynccontextmanager
 async def connect(
     source: Source, *, in_cluster: bool = False, connect_timeout: float = 15
-) -> AsyncIterator[Client]:
+) -> AsyncIterator[KubeClient]:
     """A client for the source: see `Credentials`. Nothing is sent until the first request.
 
     A command's requests go through kubernetes-asyncio. The server's, with `in_cluster`, do not,
@@ -25,6 +26,6 @@ async def connect(
     """
     transport = Transport(Credentials(source, in_cluster=in_cluster), Throttle(source))
     try:
-        yield Client(transport, connect_timeout, lean=in_cluster)
+        yield KubeClient(transport, connect_timeout, lean=in_cluster)
     finally:
         await transport.close()

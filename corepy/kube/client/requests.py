@@ -13,6 +13,7 @@ import msgspec
 from ..errors import ApiError
 from ..kinds import ANY_VERSION, Location, root_of
 from .portforward import PROTOCOL, PortForward
+from .refs import Object, Ref
 from .replies import BROKEN, UNREADABLE, Discovery, Page, explain_failure, read_refusal
 from .transport import Transport
 
@@ -33,7 +34,7 @@ MAX_PAGE_BYTES = 8 << 20
 FIRST_PAGE, LARGEST_PAGE = 100, 1000
 
 
-class Client:
+class KubeClient:
     """Every failure is an ApiError."""
 
     def __init__(self, transport: Transport, connect_timeout: float, *, lean: bool) -> None:
@@ -69,6 +70,28 @@ class Client:
         if media_type == "text/plain":
             return reply.decode(errors="replace")
         return self._decode(reply, object) if reply else None
+
+    async def get(self, ref: Ref) -> Object | None:
+        """None if there is no such object."""
+        try:
+            return dict(await self.request("GET", ref.path))
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    async def find(self, kind: str, namespace: str = "", **params: str) -> list[Object]:
+        """The objects of one namespace, or of all. `params` are such as `labelSelector`."""
+        pages = self.pages(Ref(kind, namespace).collection, params)
+        return [self._decode(bytes(raw), dict) async for page in pages for raw in page.items or ()]
+
+    async def find_if_allowed(self, kind: str, namespace: str = "", **params: str) -> list[Object]:
+        try:
+            return await self.find(kind, namespace, **params)
+        except ApiError as error:
+            if error.status == 403:
+                return []
+            raise
 
     async def pages(self, path: str, params: Params | None = None) -> AsyncIterator[Page]:
         """One consistent listing of a collection, page by page, with its items not decoded."""

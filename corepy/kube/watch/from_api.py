@@ -5,7 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
-from ..client import Client, connect
+from ..client import KubeClient, connect
 from ..source import Source
 from .informer import Informer
 from .table import Resource
@@ -21,7 +21,7 @@ async def open_feed(source: Source, log: logging.Logger) -> AsyncIterator["ApiFe
 
 
 class ApiFeed:
-    def __init__(self, client: Client, log: logging.Logger) -> None:
+    def __init__(self, client: KubeClient, log: logging.Logger) -> None:
         self.client, self._log = client, log
 
     @asynccontextmanager

@@ -7,7 +7,7 @@ import time
 from urllib.parse import urlsplit
 
 from ...steps import Pacer
-from ..client import Client
+from ..client import KubeClient
 from ..errors import ApiError
 from ..kinds import Location, group_of
 from . import metrics
@@ -31,7 +31,7 @@ FORBIDDEN, NOT_FOUND, GONE, TOO_MANY_REQUESTS = 403, 404, 410, 429
 
 
 class Informer:
-    def __init__(self, client: Client, resource: Resource, log: logging.Logger) -> None:
+    def __init__(self, client: KubeClient, resource: Resource, log: logging.Logger) -> None:
         self.listed = asyncio.Event()
         self._client, self._resource, self._log = client, resource, log
         self._staleness = Staleness(resource.name, urlsplit(client.server).netloc, log)

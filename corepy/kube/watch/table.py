@@ -10,7 +10,7 @@ from ..model import Metadata, Object, key
 from ..selectors import Selector
 
 if TYPE_CHECKING:
-    from ..client import Client
+    from ..client import KubeClient
 
 Item = TypeVar("Item", bound=Object)
 Entry = TypeVar("Entry")
@@ -103,7 +103,7 @@ class Feed(Hashable, Protocol):
     """A source of objects."""
 
     @property
-    def client(self) -> "Client | None": ...
+    def client(self) -> "KubeClient | None": ...
 
     def filling(
         self, resources: Sequence[Resource], on_synced: Callable[[], None]
