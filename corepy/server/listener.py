@@ -90,11 +90,11 @@ class Listener(Transport):
             and not set(other.socket_kinds).isdisjoint(self.socket_kinds)
         )
 
-    def _sockets(self) -> list[socket.socket]:
+    def sockets(self) -> list[socket.socket]:
         return [sock for sockets in self._sets for sock in sockets]
 
     def _share_port(self) -> None:
-        for sock in self._sockets():
+        for sock in self.sockets():
             if sock.fileno() >= 0:
                 share_port(sock)
 
@@ -112,7 +112,7 @@ class Listener(Transport):
             set_receive_buffer(sock, RECEIVE_BUFFER // len(self._sets))
             udp.start()
         loop = asyncio.get_running_loop()
-        for sock in self._sockets():
+        for sock in self.sockets():
             if sock.type == socket.SOCK_STREAM and sock not in self._tcp:
                 self._tcp[sock] = await loop.create_server(
                     self.connect, sock=sock, backlog=_BACKLOG

@@ -46,6 +46,12 @@ class QuicListener(Listener):
         self._endpoint = self._endpoint or Endpoint(self.connections)
         self._endpoint.configure(self.plugin("tls"), **Quic.of(self))
 
+    async def update(self) -> None:
+        await super().update()
+        assert self._endpoint
+        for sock in self.sockets():
+            self._endpoint.attach(sock)
+
     def receive(self, data: bytes, peer: Peer, local: LocalAddress, client: Client) -> None:
         if self._endpoint:
             self._endpoint.receive(data, peer, local, client)

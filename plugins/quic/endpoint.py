@@ -1,9 +1,10 @@
 """aioquic's server, on the listener's own sockets."""
 
 import asyncio
+import socket
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from aioquic.asyncio.server import QuicServer
 from aioquic.quic.configuration import QuicConfiguration
@@ -27,6 +28,17 @@ class Route(NamedTuple):
     peer: Peer
     local: LocalAddress
     client: Client
+
+
+class _Transport(asyncio.DatagramTransport):
+    """aioquic sets its options on the socket, but sends through the listener."""
+
+    def __init__(self, sock: socket.socket) -> None:
+        super().__init__({"socket": sock})
+
+    def sendto(self, data: Any, addr: Any = None) -> None:
+        route: Route = addr
+        route.client.deliver(data, route.peer, route.local)
 
 
 def certificate_of(tls: Any) -> QuicConfiguration:
@@ -53,7 +65,9 @@ class Endpoint:
             alpn_protocols=["doq"], is_client=False, max_data=_WINDOW, max_stream_data=_WINDOW
         )
         self._server = QuicServer(configuration=self._configuration, create_protocol=self._accept)
-        self._server.connection_made(cast(asyncio.DatagramTransport, self))
+
+    def attach(self, sock: socket.socket) -> None:
+        self._server.connection_made(_Transport(sock))
 
     def configure(self, tls: Any, max_streams: int, worker_pool_size: int) -> None:
         self._tls, self._max_streams, self._pool.size = tls, max_streams, worker_pool_size
@@ -70,9 +84,6 @@ class Endpoint:
         if data and (self.accepting or not data[0] & _LONG_HEADER):
             self._route = Route(peer, local, client)
             self._server.datagram_received(data, self._route)
-
-    def sendto(self, data: bytes, route: Route) -> None:
-        route.client.deliver(data, route.peer, route.local)
 
     def _accept(self, quic: QuicConnection, stream_handler: None) -> Session:
         self._renew_certificate()
