@@ -1,6 +1,7 @@
 """dnstap, as the reference reader of dnstap.info and BIND's dnstap-read see it."""
 
 import asyncio
+import importlib
 import json
 import socket
 import ssl
@@ -23,6 +24,7 @@ from tests.support.server import free_port
 from tests.support.upstream import silent
 
 DROPPED = "corepy_dnstap_dropped_total"
+importlib.import_module("corepy_plugins.dnstap.outputs")  # which declares that counter
 QUERY, RESPONSE = "CLIENT_QUERY", "CLIENT_RESPONSE"
 
 
