@@ -12,6 +12,7 @@ from dns.rdtypes.ANY.DNSKEY import DNSKEY
 
 from corepy import Block, ConfigError, Directive, parse_record
 
+from ..shared.extras import lacks_extra
 from ..shared.zone.lexer import read_entries
 
 with warnings.catch_warnings():
@@ -57,6 +58,9 @@ def read_key(option: Directive, name: str, block: Block) -> Key | None:
     try:
         private = _read_private(private_text, public.algorithm)
         derived = dns.dnssec.make_dnskey(private.public_key(), public.algorithm)
+    except ImportError:
+        reason = "the installed cryptography is too old for dnspython"
+        raise lacks_extra(option, "dnssec", reason) from None
     except KeyError as error:
         raise ConfigError(str(paths[1]), 1, f"the field {error} is missing", _FIX) from None
     except (ValueError, UnsupportedAlgorithm, dns.exception.DNSException):

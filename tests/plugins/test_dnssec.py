@@ -253,3 +253,9 @@ async def test_a_part_of_a_set_is_not_signed(tmp_path):
         assert len(server.plugin("dnssec")._signatures) == 0
         whole = await server.ask("big.z.test", "TXT", dnssec_ok=True, tcp=True)
         assert [line.split()[3] for line in whole.answer] == ["TXT"] * 600 + ["RRSIG"]
+
+
+def test_a_cryptography_that_dnspython_cannot_sign_with_is_refused(monkeypatch):
+    monkeypatch.setattr(dns.dnssec, "make_dnskey", dns.dnssec._need_pyca)
+    refusal = refusal_of(corefile())
+    assert "cryptography is too old" in refusal and "pip install '.[dnssec]'" in refusal
