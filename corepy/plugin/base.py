@@ -20,8 +20,7 @@ from ..wire.response import Response
 from .request import Request
 from .resources import SharedResources
 from .tasks import BackgroundTasks
-from .timeouts import Timeouts
-from .transport import PLAIN, Address, ProxyHeaders, read_keys
+from .transport import PLAIN, Address, ProxyHeaders, Timeouts, read_keys
 
 T = TypeVar("T")
 P = TypeVar("P", bound="Plugin")

@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -93,3 +94,17 @@ def read_keys(source: ServerBlock, plain_port: int) -> list[tuple[str, str, int]
 
 def format_key(scheme: str, zone: str, port: int) -> str:
     return ("" if scheme == PLAIN else f"{scheme}://") + f"{zone}:{port}"
+
+
+@dataclass
+class Timeouts:
+    """Seconds that a client with a connection may take."""
+
+    read: float = 2
+    """To send its first query, or the rest of one that it began."""
+    write: float = 2
+    """To read a reply."""
+    idle: float = 8
+    """To send its next query."""
+    max_queries: int = 0
+    """After so many the connection is closed. 0 means no limit."""

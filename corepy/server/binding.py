@@ -27,7 +27,7 @@ class LocalAddress(Origin, eq=False):
     replays: Replays = {}  # noqa: RUF012 - msgspec makes a new one for each instance
 
 
-class Client(Protocol):
+class ReplySink(Protocol):
     """Where replies go that were not ready at once."""
 
     def deliver(self, packet: bytes, peer: Peer, local: LocalAddress) -> None:

@@ -12,13 +12,13 @@ from ..plugin.transport import PLAIN, Address
 from ..report.logs import log
 from ..report.metrics import Counter
 from .binding import Binding
-from .connections import ConnectionGroup, Connections
 from .guard import forget_rate_limits
 from .hooks import activate_plugins, drain_plugins, start_plugins, stop_plugins
-from .listener import Listener, listener_class
 from .pipeline import Pipeline
 from .router import build_routers
-from .tcp import MAX_CONNECTIONS
+from .transports.connections import ConnectionGroup, Connections
+from .transports.listener import Listener, listener_class
+from .transports.tcp import MAX_CONNECTIONS
 from .watchdog import Watchdog
 
 RETIRE_SECONDS = 5

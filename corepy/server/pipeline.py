@@ -13,16 +13,15 @@ from ..plugin.request import Request
 from ..plugin.trace import Peer, Trace
 from ..plugin.tracebacks import waiting_at
 from ..report.logs import log
-from ..wire.codes import OPCODE, TYPE_NAMES
+from ..wire.codes import MAX_MESSAGE, MIN_UDP_SIZE, OPCODE, TC, TYPE_NAMES
 from ..wire.fit import fit
 from ..wire.query import UPDATE, BadQueryError, is_update, parse_query, parse_update
 from ..wire.response import Response
-from .binding import Client, LocalAddress
+from .binding import LocalAddress, ReplySink
 from .chain import tell_observers
 from .guard import report, report_exception
 from .replay import ReplayTable
 from .shedding import Shedder
-from .signing import fit_and_sign
 
 DEADLINE = 4.5
 """Seconds for a query: less than the 5 after which resolvers ask again."""
@@ -36,10 +35,12 @@ class Pipeline:
         self.shedder = Shedder()
         self._recorder = None if os.environ.get("COREPY_REPLAY") == "0" else self.replays
         self._loop = asyncio.get_running_loop()
-        self._running: dict[Request, tuple[asyncio.Task[None], Client, LocalAddress]] = {}
+        self._running: dict[Request, tuple[asyncio.Task[None], ReplySink, LocalAddress]] = {}
         self._sweep: asyncio.TimerHandle | None = None
 
-    def receive(self, data: bytes, peer: Peer, local: LocalAddress, client: Client) -> bytes | None:
+    def receive(
+        self, data: bytes, peer: Peer, local: LocalAddress, client: ReplySink
+    ) -> bytes | None:
         """The reply (empty for silence), or None if `client` gets it later."""
         key = data[2:]
         replay = local.replays.get(key)
@@ -92,7 +93,7 @@ class Pipeline:
         return None
 
     async def _answer(
-        self, request: Request, key: bytes, local: LocalAddress, client: Client
+        self, request: Request, key: bytes, local: LocalAddress, client: ReplySink
     ) -> None:
         router, query, trace = local.binding.router, request.query, request.trace
         try:
@@ -134,7 +135,9 @@ class Pipeline:
         elif trace.recording and router is local.binding.router:
             self.replays.admit(local.replays, request, response, sent)
 
-    async def _stream(self, request: Request, first: Response, sent: bytes, client: Client) -> None:
+    async def _stream(
+        self, request: Request, first: Response, sent: bytes, client: ReplySink
+    ) -> None:
         request.forbid_replay()
         try:
             await client.deliver_stream([sent])
@@ -185,3 +188,19 @@ def _ends_task(error: BaseException) -> bool:
         task = asyncio.current_task()
         return task is None or task.cancelling() > 0
     return isinstance(error, GeneratorExit)
+
+
+def fit_and_sign(request: Request, response: Response, stream: bool) -> bytes:
+    """Like `fit`, and signed if the query has a signer. A signature covers the very bytes sent."""
+    query, signer = request.query, request.trace.signer
+    message = fit(query, response, stream)
+    if signer is None:
+        return message
+    limit = query.edns.udp_size if query.edns else MIN_UDP_SIZE
+    if response.udp_size:
+        limit = min(limit, response.udp_size)
+    if len(message) + signer.size > (MAX_MESSAGE if stream else limit):
+        # RFC 8945, section 5.3: the records give way, and the client asks again over TCP.
+        bare = Response(response.rcode, response.flags | TC, query.qname, options=())
+        message = fit(query, bare, stream)
+    return signer.sign(message)

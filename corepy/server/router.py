@@ -5,8 +5,7 @@ from collections.abc import Awaitable, Iterator
 from ..corefile.zones import Zones
 from ..plugin.base import Configuration, Plugin
 from ..plugin.request import Request
-from ..plugin.timeouts import Timeouts
-from ..plugin.transport import PLAIN, Address
+from ..plugin.transport import PLAIN, Address, Timeouts
 from ..wire.codes import IN, TYPES
 from ..wire.response import Response
 from .chain import Chain

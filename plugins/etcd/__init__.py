@@ -6,10 +6,10 @@ from urllib.parse import urlsplit
 
 from corepy import Directive, Handler, Plugin, Request, Response, parse_duration
 
-from ..shared.client_tls import read_tls
 from ..shared.repeats import first_use
+from ..shared.upstreams import read_tls
 from .answers import Answers
-from .client import Client, EtcdError
+from .client import EtcdClient, EtcdError
 from .services import Directory
 
 _OPTIONS = ("path", "endpoint", "credentials", "tls", "min-lease-ttl", "max-lease-ttl")
@@ -48,7 +48,7 @@ class Etcd(Plugin):
         if option := use.option("endpoint"):
             count, scheme = len(option.expect(1, None, "URL...")), "https" if tls else "http"
             endpoints = [option.value(at, lambda t: _endpoint(t, scheme)) for at in range(count)]
-        self._client = Client(endpoints, tls, login)
+        self._client = EtcdClient(endpoints, tls, login)
 
     async def start(self) -> None:
         self._client.open()

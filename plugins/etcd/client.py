@@ -51,7 +51,7 @@ class _Failure(msgspec.Struct):
     message: str
 
 
-class Client:
+class EtcdClient:
     def __init__(
         self, endpoints: Sequence[str], tls: ssl.SSLContext | None, login: Sequence[str]
     ) -> None:

@@ -9,7 +9,7 @@ import msgspec
 from corepy import Record, Steps, encode_name, run_between_queries
 
 from ..shared.networks import pack_address
-from .client import Client, EtcdError, Pair
+from .client import EtcdClient, EtcdError, Pair
 
 DEFAULT_TTL, DEFAULT_PRIORITY = 300, 10
 MAX_LEASES = 64
@@ -52,7 +52,7 @@ class Service(msgspec.Struct):
 class Directory:
     """The services in etcd, for one query."""
 
-    def __init__(self, client: Client, prefix: str, lease_ttls: tuple[int, int]) -> None:
+    def __init__(self, client: EtcdClient, prefix: str, lease_ttls: tuple[int, int]) -> None:
         self._client, self._prefix, self._lease_ttls = client, prefix, lease_ttls
         self._leases: dict[str | int, int] = {}
 

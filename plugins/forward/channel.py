@@ -1,4 +1,4 @@
-"""What a UDP socket and a TCP connection have in common: queries that wait for their replies."""
+"""What a UDP socket and a TCP connection have in common: a pool, and queries that wait."""
 
 import asyncio
 import os
@@ -12,6 +12,9 @@ from typing import NamedTuple
 
 from corepy import Counter, Query, Response, WireError
 
+from .settings import Link
+from .targets import Endpoint
+
 SWEEP_GAP = 0.025
 """The least time between two sweeps, and so how late a time-out can be."""
 _ID_BATCH = Struct("2s" * 2048)
@@ -19,6 +22,17 @@ _IGNORED = Counter(
     "corepy_forward_replies_ignored_total",
     "Messages from upstreams that were late, damaged, or had the wrong id or question.",
 ).labels()
+Address = tuple[str, int]
+Reader = Callable[[bytes, Query], Response]
+"""Makes a response of a message with the right id, or raises WireError."""
+_ids: list[bytes] = []
+_LABELS = ("proxy_name", "to", "proto")
+_HITS = Counter(
+    "coredns_proxy_conn_cache_hits_total", "Queries sent on a socket that was open.", _LABELS
+)
+_MISSES = Counter(
+    "coredns_proxy_conn_cache_misses_total", "Queries that needed a new socket.", _LABELS
+)
 
 
 class Failure(NamedTuple):
@@ -27,12 +41,7 @@ class Failure(NamedTuple):
     """A connection that had worked was closed, which says nothing about the upstream."""
 
 
-Address = tuple[str, int]
 Outcome = Response | Failure
-Reader = Callable[[bytes, Query], Response]
-"""Makes a response of a message with the right id, or raises WireError."""
-
-_ids: list[bytes] = []
 
 
 def _new_ids() -> list[bytes]:
@@ -166,3 +175,14 @@ class Channel:
             self.retire()
         due = min([entry[2] for entry in self.waiting.values()], default=inf)
         return due if self.retired else min(due, self.expires)
+
+
+class Pool:
+    def __init__(self, channels: Channels, endpoint: Endpoint, link: Link, protocol: str) -> None:
+        self.channels, self.endpoint, self.link = channels, endpoint, link
+        self.hits = _HITS.labels("forward", str(endpoint), protocol)
+        self.misses = _MISSES.labels("forward", str(endpoint), protocol)
+
+    def pick(self) -> Channel:
+        """The channel for the next query. If none can be opened, that is an OSError."""
+        raise NotImplementedError

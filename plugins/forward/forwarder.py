@@ -1,26 +1,21 @@
 """One `forward` directive at work: it bounds queries, joins them, and fails over."""
 
 import asyncio
+from collections.abc import Callable
 from copy import copy
 from itertools import count
 from random import choice
-from time import monotonic
+from time import monotonic, time_ns
 
-from corepy import TC, Counter, Gauge, Request, Response
+from corepy import TC, Counter, Gauge, Query, Request, Response
 
 from ..shared.outside import leave
-from ..shared.policies import POLICIES
-from .channel import Failure, Outcome
+from ..shared.upstreams import POLICIES
+from .channel import Address, Channel, Failure, Outcome
 from .replies import HEADER_SIZE, read_datagram_reply
-from .settings import Settings
-from .tap import Tap, ask_and_tap
-from .upstream import Upstream
-from .upstreams import UpstreamList
+from .settings import MAX_CONCURRENT, Settings
+from .upstreams import Upstream, UpstreamList
 
-DEFAULT_CONCURRENT = 2048
-"""Queries that wait in one directive, unless it has `max_concurrent`."""
-MAX_CONCURRENT = 6144
-"""Queries that wait in the whole process. The server keeps room for those it answers itself."""
 _MARGIN = 0.25
 """Give up this long before the query's deadline, so that the client gets our error."""
 _LONGEST_USUAL_WAIT = 4
@@ -40,6 +35,8 @@ _ALL_DOWN = Counter(
 Result = tuple[Response, str]
 """A response, and the address of the upstream that was asked last."""
 _Joiners = list[asyncio.Future[Result | None]]
+Tap = Callable[[Request, str, Address | None, Address, int, bytes | None], None]
+"""Takes the protocol, our address, the upstream's, the start in nanoseconds, and the reply."""
 
 
 class Forwarder:
@@ -180,7 +177,7 @@ class Forwarder:
             else:
                 if self._publishes_metadata:
                     request.set_metadata("forward/upstream", upstream.address)
-                outcome = await ask_and_tap(self._tap, upstream, request, stream, deadline)
+                outcome = await _ask_and_tap(self._tap, upstream, request, stream, deadline)
             now = monotonic()
             if isinstance(outcome, Failure):
                 if not outcome.stale or now >= deadline:
@@ -195,3 +192,32 @@ class Forwarder:
 def _next_healthy(order: list[Upstream], turn: int) -> int:
     turns = range(turn, turn + len(order))
     return next((later for later in turns if not order[later % len(order)].down), turn)
+
+
+class _Exchange:
+    def __init__(self, upstream: Upstream, stream: bool) -> None:
+        self._read = upstream.reader(stream)
+        self.channel: Channel | None = None
+        self.local: Address | None = None
+        self.reply: bytes | None = None
+
+    def sent_on(self, channel: Channel) -> None:
+        self.channel, self.local = channel, channel.local_address
+
+    def read(self, message: bytes, query: Query) -> Response:
+        response = self._read(message, query)
+        self.reply = query.data[:2] + message[2:]
+        return response
+
+
+async def _ask_and_tap(
+    tap: Tap, upstream: Upstream, request: Request, stream: bool, deadline: float
+) -> Outcome:
+    exchange, started = _Exchange(upstream, stream), time_ns()
+    outcome = await upstream.ask(request.query, stream, deadline, exchange.read, exchange.sent_on)
+    # A new connection has its address only by now, and a UDP socket may be closed by now.
+    local = exchange.local or (exchange.channel.local_address if exchange.channel else None)
+    endpoint = upstream.endpoint
+    protocol = endpoint.protocol if stream else "udp"
+    tap(request, protocol, local, (endpoint.host, endpoint.port), started, exchange.reply)
+    return outcome

@@ -4,9 +4,12 @@ import asyncio
 import ipaddress
 import socket
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from corepy import format_address
 
 from ..shared.upstreams import (
     is_address,
@@ -15,7 +18,6 @@ from ..shared.upstreams import (
     parse_server_name,
     split_host,
 )
-from .settings import Endpoint, Target
 
 if TYPE_CHECKING:
     from aiodns import DNSResolver
@@ -29,6 +31,33 @@ _REFUSED_SCHEMES = {
     "grpc": "DNS over gRPC",
     "unix": "Unix sockets",
 }
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    host: str
+    """An IP address, or a host name until it is resolved."""
+    port: int
+    server_name: str | None = None
+    """The name to verify, if it speaks TLS."""
+    https: bool = False
+
+    def __str__(self) -> str:
+        return format_address(self.host, self.port)
+
+    @property
+    def protocol(self) -> str:
+        """That of its connections, as CoreDNS's metrics name it."""
+        return "https" if self.https else "tcp-tls" if self.server_name else "tcp"
+
+    @cached_property
+    def datagram_address(self) -> tuple[Any, ...]:
+        flags = socket.AI_NUMERICHOST
+        return socket.getaddrinfo(self.host, self.port, type=socket.SOCK_DGRAM, flags=flags)[0]
+
+
+Target = Endpoint | Path
+"""A TO argument: one server, or a resolv.conf file."""
 
 
 def parse_target(text: str, tls_servername: str) -> Target:

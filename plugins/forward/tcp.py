@@ -8,9 +8,9 @@ from typing import cast
 
 from corepy import format_address
 
-from .channel import Address, Channel, Channels, Failure, describe
-from .pool import Pool
-from .settings import Endpoint, Link
+from .channel import Address, Channel, Channels, Failure, Pool, describe
+from .settings import Link
+from .targets import Endpoint
 
 MAX_CONNECTIONS = 64
 """Up to this many, each query has a connection to itself, for many servers answer in order."""

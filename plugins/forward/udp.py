@@ -6,9 +6,9 @@ from time import monotonic
 
 from corepy import format_address
 
-from .channel import Address, Channel, Channels, Failure, describe
-from .pool import Pool
-from .settings import Endpoint, Link
+from .channel import Address, Channel, Channels, Failure, Pool, describe
+from .settings import Link
+from .targets import Endpoint
 
 SOCKETS = 16
 """Queries to one upstream take turns on this many."""

@@ -7,11 +7,9 @@ from typing import TYPE_CHECKING
 
 from corepy import Directive, Handler, Plugin, Request, Response, Zones
 
-from ..shared.client_tls import read_tls
 from ..shared.extras import require_extra
 from ..shared.outside import leave
-from ..shared.policies import POLICIES
-from ..shared.upstreams import parse_server_name
+from ..shared.upstreams import POLICIES, parse_server_name, read_tls
 from .targets import read_targets
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from h2.exceptions import H2Error
 
 from corepy import Counter, Histogram, Request, Response, WireError, answers_question
 
-from ..shared.grpc import METHOD, DnsPacket, configuration, has_message_over
+from ..shared.transports.grpc import METHOD, DnsPacket, configuration, has_message_over
 from .targets import Target
 
 _MAX_MESSAGE = 65535

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from corepy import Block, Listener, StreamConnection
 
 from ..shared.extras import require_extra
-from ..shared.listeners import (
+from ..shared.transports.listeners import (
     ListenerLimits,
     check_encryption,
     scheme_directive,

@@ -14,8 +14,8 @@ from grpclib.server import Server, Stream
 
 from corepy import ConnectionGroup, QueryQueue, SingleReply, StreamConnection
 
-from ..shared.grpc import METHOD, DnsPacket, configuration, has_message_over
-from ..shared.http2 import OVERHEAD, Http2Bounds
+from ..shared.transports.grpc import METHOD, DnsPacket, configuration, has_message_over
+from ..shared.transports.http2 import OVERHEAD, Http2Bounds
 
 _STREAM_OVERHEAD = 10 * 1024
 _MAX_UNSENT = 32 * 1024

@@ -7,7 +7,7 @@ import h11
 
 from corepy import QueryQueue, StreamConnection
 
-from ..shared.http2 import MAX_HEADER_BYTES
+from ..shared.transports.http2 import MAX_HEADER_BYTES
 from .request import DohRequest, Headers
 
 

@@ -12,7 +12,7 @@ from h2.exceptions import ProtocolError, StreamClosedError
 
 from corepy import QueryQueue, StreamConnection
 
-from ..shared.http2 import OVERHEAD, Http2Bounds
+from ..shared.transports.http2 import OVERHEAD, Http2Bounds
 from .request import DohRequest, Headers
 
 MAX_STREAMS = 250

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Iterator
 from corepy import Record
 
 from . import addresses, entries, names
-from .catalog import Catalog, Reader, Target, host_targets
+from .catalog import Catalog, Limit, Reader, Target, host_targets
 from .entries import Service
 from .names import Query
 from .publisher import NO_DATA, NO_NAME, Answer, Publisher
-from .sampling import Limit
 
 
 class ExternalRecords(Publisher):

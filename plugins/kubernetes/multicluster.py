@@ -12,12 +12,11 @@ from corepy.kube import Watch, model
 from corepy.kube.watch.table import Table, table_key
 
 from . import entries, names
-from .catalog import Reader, Target, host_targets
+from .catalog import Limit, Reader, Target, host_targets
 from .names import Query
 from .options import Options
 from .publisher import Answer
 from .records import Records
-from .sampling import Limit
 from .store import Store
 
 _IMPORT_LABEL = "multicluster.kubernetes.io/service-name"

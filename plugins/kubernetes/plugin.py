@@ -1,41 +1,97 @@
-"""The plugin: its answers, and how it starts and takes over in a reload."""
+"""The plugin: how it starts and takes over in a reload, and what it offers other plugins."""
 
 import asyncio
 from collections.abc import Awaitable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from ipaddress import ip_address
+from itertools import product
+from pathlib import Path
 from time import monotonic
+from typing import TYPE_CHECKING, Self
 
-from corepy import Directive, Handler, Record, Request, Response, Zones, format_duration
+from corepy import (
+    Directive,
+    Handler,
+    Plugin,
+    Record,
+    Request,
+    Response,
+    Version,
+    Zones,
+    format_duration,
+    read_text,
+)
+from corepy.kube import Watch
+from corepy.kube.kinds import Right
+from corepy.kube.watch.table import Feed, Resource
+from corepy.kube.watch.watch import Index, OnChange
 
-from . import machine, metadata, names
-from .cluster import ClusterReader
+from ..shared.search_domains import search_domains
+from . import addresses, names
+from .entries import Pod
 from .external import ExternalRecords
 from .multicluster import Imports, MulticlusterRecords
+from .options import read_options
 from .records import Records
 from .responder import Explainer, Responder
-from .store import Store
+from .source import check_source, filled_store, open_feed, resources_of
+from .store import Store, pod_key
+
+if TYPE_CHECKING:
+    from kubernetes_asyncio.client import ApiClient
+
+    from corepy.kube.client import KubeClient
 
 RELOAD_SECONDS = 30
 """How long a reload waits for new informers, while the old ones go on answering."""
 _POLL_SECONDS = 0.01
+RESOLV_CONF = Path("/etc/resolv.conf")
 
 
-class Kubernetes(ClusterReader):
+class Kubernetes(Plugin):
     """kubernetes [ZONES...]: answer for the Services and Pods of a cluster."""
 
     name = "kubernetes"
     replayable = True
     in_diagnosis = "run"
     zones: Zones
+    store: Store
+    """The cluster's objects. It is there once all plugins have started. Only read it."""
 
     def __init__(self, directive: Directive) -> None:
-        super().__init__(directive)
+        self.options = read_options(directive, self.block)
+        self.needs_pods = self.options.pods == "verified"
+        """Final once all plugins are linked, as `watches` is."""
+        self.watches: list[Watch] = []
+        self.client: KubeClient | None = None
+        """For requests with the plugin's credentials, once it has started, if it is `live`."""
+        self._rights: list[Right] = []
+        self._started = False
+        self._check_source()
         self.zones = Zones(self.options.zones)
-        self.node_search_path = machine.search_path()
+        self.node_search_path = _node_search_path()
         self._imports = Imports(self.options, self.watch) if self.options.multicluster else None
+
+    async def start(self) -> None:
+        self._started = True
+        feed, shape = await self._open_feed(), self.options.for_source()
+        self.client = feed.client
+        # Blocks that differ only in their need for Pods still share one store.
+        peers = self._peers(self.block.configuration.plugins)
+        pods = any(peer.needs_pods for peer in peers if peer.options.for_source() == shape)
+        opener = partial(filled_store, feed, shape, pods)
+        self.attach(await self.block.share((feed, shape, pods), opener))
+        for watch in self.watches:
+            await watch.open(self.block, feed)
+
+    async def stop(self) -> None:
+        for watch in self.watches:
+            watch.close()
 
     def attach(self, store: Store) -> None:
         """Answer from this store."""
-        super().attach(store)
+        self.store = store
         parts = store, self.options, self._own_addresses()
         self.records = (
             MulticlusterRecords(*parts, self._imports) if self._imports else Records(*parts)
@@ -43,7 +99,7 @@ class Kubernetes(ClusterReader):
         self._responder = Responder(self.records, self.options.fallthrough, self._explainer())
 
     def _own_addresses(self) -> Sequence[str]:
-        return machine.addresses(self.block.addresses)
+        return _local_addresses(self.block.addresses)
 
     def _explainer(self) -> Explainer | None:
         if not self.options.explain:
@@ -86,10 +142,94 @@ class Kubernetes(ClusterReader):
         same_clients = self.block.view == old.block.view and not ports.isdisjoint(old_ports)
         return same_clients and any(map(self.zones.covers, old.zones))
 
+    def _peers(self, plugins: Iterable[Plugin]) -> list[Self]:
+        return [plugin for plugin in plugins if isinstance(plugin, type(self))]
+
+    def _check_source(self) -> None:
+        check_source(self.options.source, self.block, self.directive)
+
+    async def _open_feed(self) -> Feed:
+        source = self.options.source
+        return await self.block.share((self.name, source), partial(open_feed, source, self.log))
+
+    def ready(self) -> bool:
+        # /ready may be asked while this plugin is still starting.
+        listed = hasattr(self, "store") and self.store.synced
+        return listed and all(watch.synced for watch in self.watches)
+
+    def kubernetes_api_rights(self) -> list[Right]:
+        """For `rbac_rules`."""
+        if self.options.source.manifests:
+            return []
+        own = resources_of(Store(), endpoints=self.options.endpoints, pods=self.needs_pods)
+        readers: list[Resource | Watch] = [*own, *self.watches]
+        return [*(right for reader in readers for right in reader.rights), *self._rights]
+
     def serve(self, request: Request, next: Handler) -> Awaitable[Response]:
         return self._responder.serve(request, next)
 
     # For other plugins
+
+    @property
+    def live(self) -> bool:
+        """Whether the objects come from an API server."""
+        return not self.options.source.manifests
+
+    def watch(
+        self,
+        api_version: str,
+        kind: str,
+        *,
+        index: Index | None = None,
+        labels: str = "",
+        fields: Iterable[str] = (),
+        on_change: OnChange | None = None,
+        resource: str | None = None,
+    ) -> Watch:
+        """Follow the objects of any kind. Call it in `link`. See docs/watching.md."""
+        if self._started:
+            raise RuntimeError(f"it is too late to watch {kind}: call watch in link")
+        watch = Watch(api_version, kind, self.log, index, labels, fields, on_change, resource)
+        self.watches.append(watch)
+        return watch
+
+    async def api_client(self) -> "ApiClient":
+        """kubernetes-asyncio's client, logged in as this plugin is. Ask from `warm_up` on."""
+        if self.client is None:
+            cause = "it has not started yet" if self.live else "it reads manifests"
+            raise RuntimeError(f"the kubernetes plugin has no API client: {cause}")
+        return await self.client.api_client()
+
+    def need_rights(self, group: str, resources: Iterable[str], verbs: Iterable[str]) -> None:
+        """Ask for what requests through `client` need. Call it in `link`."""
+        self._rights += [Right(group, *pair) for pair in product(resources, verbs)]
+
+    def need_pods(self) -> None:
+        """Watch Pods, whatever the `pods` option says. Call it in `link`."""
+        self.needs_pods = True
+
+    def pod_at(self, address: str) -> Pod | None:
+        """The pod with this IP address. None if Pods are not watched, or several share a node's."""
+        if not self.needs_pods:
+            return None
+        pods = self.store.pods_at.get(addresses.canonical(address) or "", ())
+        pods = tuple(pod for pod in pods if not pod.terminating) or pods
+        return pods[-1] if pods and (len(pods) == 1 or not pods[-1].host_network) else None
+
+    def pod_version(self, address: str) -> Version:
+        """Moves when a pod at this address comes, changes or goes."""
+        return self.store.versions[pod_key(addresses.canonical(address) or "")]
+
+    async def wait_for_pod(self, address: str, seconds: float) -> Pod | None:
+        """Like `pod_at`, but a new pod can send queries before the API knows its address."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds if self.needs_pods else 0):
+                await self.store.wait_for_pod(addresses.canonical(address) or "")
+        return self.pod_at(address)
+
+    def client_pod(self, request: Request) -> Pod | None:
+        """The pod that sent the query."""
+        return self.pod_at(request.client) if self.needs_pods else None
 
     def search_path(self, request: Request) -> list[str]:
         """The search domains that the kubelet gave the client, for `autopath`."""
@@ -103,11 +243,9 @@ class Kubernetes(ClusterReader):
 
     def provide_metadata(self, request: Request) -> None:
         if pod := self.client_pod(request):
-            metadata.describe_client(request, pod)
+            _describe_client(request, pod)
         if zone := self.zones.match(request.name):
-            metadata.describe_name(
-                request, zone, self.options.zonal, zone in self.options.multicluster
-            )
+            _describe_name(request, zone, self.options.zonal, zone in self.options.multicluster)
 
     def transfer(self, zone: str) -> Iterable[Record] | None:
         return self.records.transfer(zone)
@@ -118,3 +256,48 @@ class Kubernetes(ClusterReader):
         """What answers for `k8s_external`. Call it after `start`."""
         records = ExternalRecords(self.records.catalog, zones, ttl, apex, headless)
         return Responder(records, fallthrough)
+
+
+def _describe_client(request: Request, pod: Pod) -> None:
+    request.set_metadata("kubernetes/client-namespace", pod.namespace)
+    request.set_metadata("kubernetes/client-pod-name", pod.name)
+    for label, value in pod.labels.items():
+        request.set_metadata(f"kubernetes/client-label/{label}", value)
+
+
+def _describe_name(request: Request, zone: str, zonal: bool, multicluster: bool) -> None:
+    query = names.parse(request.name, zone, zonal, multicluster)
+    if query is None:
+        request.set_metadata("kubernetes/parse-error", "invalid query name")
+        return
+    request.set_metadata("kubernetes/kind", query.kind if query.namespace else "")
+    request.set_metadata("kubernetes/namespace", query.namespace)
+    request.set_metadata("kubernetes/service", query.service)
+    endpoint, _, cluster = query.endpoint.partition(".")
+    request.set_metadata("kubernetes/endpoint", endpoint if multicluster else query.endpoint)
+    if multicluster:
+        request.set_metadata("kubernetes/cluster", cluster)
+    request.set_metadata("kubernetes/port-name", query.port)
+    request.set_metadata("kubernetes/protocol", query.protocol)
+    if zonal:
+        request.set_metadata("kubernetes/zone", query.topology)
+
+
+def _local_addresses(bound: Sequence[str]) -> list[str]:
+    """Where the server can be reached: the bound addresses, or those of all interfaces."""
+    found = [ip_address(text) for text in bound]
+    if not found or any(address.is_unspecified for address in found):
+        import ifaddr
+
+        ips = [entry.ip for adapter in ifaddr.get_adapters() for entry in adapter.ips]
+        found = [ip_address(ip if isinstance(ip, str) else ip[0]) for ip in ips]
+    found = [address for address in found if not address.is_link_local]
+    return [str(address) for address in [x for x in found if not x.is_loopback] or found]
+
+
+def _node_search_path() -> list[str]:
+    """The node's search domains, which the kubelet appends to every pod's."""
+    try:
+        return search_domains(read_text(RESOLV_CONF))
+    except OSError:
+        return []

@@ -8,9 +8,8 @@ import msgspec
 from corepy import Record, Zones
 
 from . import addresses, names
-from .catalog import Catalog, Reader, Target, ignore
+from .catalog import Catalog, Reader, Sample, Target, ignore
 from .entries import Service
-from .sampling import Sample
 from .store import ANY_KEY
 
 _SOA_TIMERS = 7200, 1800, 86400  # refresh, retry, expire

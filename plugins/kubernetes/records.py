@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from corepy import Record
 
 from . import addresses, entries, names
-from .catalog import Catalog, Reader, Target, host_targets
+from .catalog import Catalog, Limit, Reader, Sample, Target, host_targets
 from .entries import Service
 from .names import Query
 from .options import Options
 from .publisher import NO_DATA, NO_NAME, Answer, Publisher
-from .sampling import Limit, Sample
 from .store import Store, pod_key
 
 SCHEMA_VERSION = "1.1.0"

@@ -4,10 +4,10 @@ import socket
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from corepy import Block, Client, Listener, LocalAddress, Peer
+from corepy import Block, Listener, LocalAddress, Peer, ReplySink
 
 from ..shared.extras import require_extra
-from ..shared.listeners import ListenerLimits, scheme_directive, shared_plugin
+from ..shared.transports.listeners import ListenerLimits, scheme_directive, shared_plugin
 
 if TYPE_CHECKING:
     from .endpoint import Endpoint
@@ -52,7 +52,7 @@ class QuicListener(Listener):
         for sock in self.sockets():
             self._endpoint.attach(sock)
 
-    def receive(self, data: bytes, peer: Peer, local: LocalAddress, client: Client) -> None:
+    def receive(self, data: bytes, peer: Peer, local: LocalAddress, client: ReplySink) -> None:
         if self._endpoint:
             self._endpoint.receive(data, peer, local, client)
 

@@ -11,7 +11,7 @@ from aioquic.quic.configuration import QuicConfiguration
 from aioquic.quic.connection import QuicConnection
 from cryptography.exceptions import UnsupportedAlgorithm
 
-from corepy import Client, ConnectionGroup, LocalAddress, Peer
+from corepy import ConnectionGroup, LocalAddress, Peer, ReplySink
 
 from .connection import DoqConnection, WorkerPool
 from .session import Session
@@ -27,7 +27,7 @@ class Route(NamedTuple):
 
     peer: Peer
     local: LocalAddress
-    client: Client
+    client: ReplySink
 
 
 class _Transport(asyncio.DatagramTransport):
@@ -80,7 +80,7 @@ class Endpoint:
         ours.certificate, ours.certificate_chain = loaded.certificate, loaded.certificate_chain
         ours.private_key = loaded.private_key
 
-    def receive(self, data: bytes, peer: Peer, local: LocalAddress, client: Client) -> None:
+    def receive(self, data: bytes, peer: Peer, local: LocalAddress, client: ReplySink) -> None:
         if data and (self.accepting or not data[0] & _LONG_HEADER):
             self._route = Route(peer, local, client)
             self._server.datagram_received(data, self._route)

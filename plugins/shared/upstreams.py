@@ -1,15 +1,23 @@
-"""Reading the addresses of other servers, from arguments and from resolv.conf."""
+"""What the plugins that ask other servers share: their addresses, their order, and TLS."""
 
+import hashlib
 import ipaddress
 import re
+import ssl
+from collections.abc import Callable
 from itertools import islice
+from random import shuffle
+from typing import Any, TypeVar
 
-from corepy import parse_integer
+from corepy import Block, Directive, parse_integer
 
 MAX_NAMESERVERS = 15
 """For each resolv.conf. The C library reads three."""
 _BRACKETED = re.compile(r"\[([^\]]*)\](%[^:]*)?(?::(.*))?")
 _HOST_NAME = re.compile(r"(?=.{1,254}$)([\w-]{1,63}\.)*(?![0-9]+\.?$)[\w-]{1,63}\.?", re.ASCII)
+T = TypeVar("T")
+Policy = Callable[[list[T], int], list[T]]
+"""The order in which to try the upstreams, from the number of queries that came before."""
 
 
 def is_address(host: str) -> bool:
@@ -50,3 +58,50 @@ def parse_nameservers(text: str) -> list[str]:
     lines = (re.split("[#;]", line)[0].split() for line in text.splitlines())
     hosts = (words[1] for words in lines if len(words) > 1 and words[0] == "nameserver")
     return list(islice(filter(is_address, hosts), MAX_NAMESERVERS))
+
+
+def _random(upstreams: list[T], queries: int) -> list[T]:
+    order = upstreams[:]
+    shuffle(order)
+    return order
+
+
+def _round_robin(upstreams: list[T], queries: int) -> list[T]:
+    first = queries % len(upstreams)
+    return upstreams[first:] + upstreams[:first]
+
+
+def _sequential(upstreams: list[T], queries: int) -> list[T]:
+    return upstreams
+
+
+POLICIES: dict[str, Policy[Any]] = {
+    "random": _random,
+    "round_robin": _round_robin,
+    "sequential": _sequential,
+}
+
+
+def read_tls(option: Directive, block: Block) -> tuple[ssl.SSLContext, bytes]:
+    """From `tls [CERT KEY] [CA]`: a context that verifies servers, and a digest of its files."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    context.hostname_checks_common_name = False
+    paths = [block.path(name) for name in option.args]
+    has_own_ca = len(paths) % 2 == 1
+    if not has_own_ca:
+        context.load_default_certs()
+    texts = [block.read_file(option, path) for path in paths]
+    if has_own_ca and (authorities := texts[-1]) is not None:
+        try:
+            context.load_verify_locations(cadata=authorities.encode("ascii", "ignore").decode())
+        except (ssl.SSLError, ValueError):
+            raise option.error(f"{paths[-1]} holds no certificate", "give a PEM file") from None
+    if len(paths) >= 2 and None not in texts[:2]:
+        try:
+            # With no password at all, OpenSSL would prompt for one.
+            context.load_cert_chain(paths[0], paths[1], password="")
+        except OSError:
+            cause = f"{paths[0]} and {paths[1]} are not a certificate and its key"
+            raise option.error(cause, "give PEM files, the key without a password") from None
+    return context, hashlib.sha256(repr(texts).encode()).digest()

@@ -9,7 +9,7 @@ from typing import Any, TextIO, TypeVar
 
 from corepy import Block, Directive, Listener, Plugin, TcpConnection
 
-from ..shared.listeners import check_encryption, tls_context
+from ..shared.transports.listeners import check_encryption, tls_context
 from .reloading import Reloading
 
 T = TypeVar("T")

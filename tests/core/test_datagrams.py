@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from corepy.server.datagrams import BATCH, Datagrams, datagrams_for
+from corepy.server.transports.datagrams import BATCH, Datagrams, datagrams_for
 from tests.support.forwarding import counted
 
 

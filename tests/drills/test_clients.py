@@ -11,7 +11,7 @@ import dns.query
 import pytest
 
 from corepy import make_query
-from corepy.server import tcp
+from corepy.server.transports import tcp
 from tests.support.server import eventually
 
 QUERY = make_query("a.test", 1, id=7).data

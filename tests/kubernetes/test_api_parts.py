@@ -16,7 +16,7 @@ from corepy.kube.client.replies import Page, refusal
 from corepy.kube.client.throttle import Throttle
 from corepy.kube.watch.lines import LineSplitter
 from corepy.kube.watch.mirror import Mirror
-from corepy_plugins.kubernetes.resources import resources_of
+from corepy_plugins.kubernetes.source import resources_of
 from corepy_plugins.kubernetes.store import ANY_KEY, Store
 from tests.lab import objects
 

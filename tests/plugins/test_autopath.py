@@ -19,7 +19,7 @@ def resolver(asked):
 @pytest.fixture
 async def cluster_dns(tmp_path, upstream, monkeypatch):
     (tmp_path / "resolv.conf").write_text("search corp.test\n")
-    monkeypatch.setattr("corepy_plugins.kubernetes.machine.RESOLV_CONF", tmp_path / "resolv.conf")
+    monkeypatch.setattr("corepy_plugins.kubernetes.plugin.RESOLV_CONF", tmp_path / "resolv.conf")
     pods = pod("shop/a", SHOP), pod("data/a", DATA)
     manifest(tmp_path, *pods, service("data/db", "10.96.0.7", ":1"))
     corefile = f""". {{

@@ -3,11 +3,11 @@
 import asyncio
 from time import monotonic
 
-from ..plugin.trace import Peer
-from ..report.metrics import Counter
-from ..wire.codes import MAX_MESSAGE
-from .binding import Binding, LocalAddress
-from .pipeline import Pipeline
+from ...plugin.trace import Peer
+from ...report.metrics import Counter
+from ...wire.codes import MAX_MESSAGE
+from ..binding import Binding, LocalAddress
+from ..pipeline import Pipeline
 
 MAX_BYTES = 16 << 20
 """All that connections hold: unread queries, unsent replies and the state of their encryption."""

@@ -5,8 +5,8 @@ import ssl
 from collections.abc import Iterable
 from time import monotonic
 
-from ..plugin.trace import Peer
-from .binding import LocalAddress
+from ...plugin.trace import Peer
+from ..binding import LocalAddress
 from .connections import (
     MIN_RUNNING,
     QUERY_BYTES,

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from time import monotonic
 from typing import Protocol
 
-from ..plugin.trace import Peer
-from ..wire.codes import HEADER_SIZE, QR, RCODES
-from .binding import LocalAddress
+from ...plugin.trace import Peer
+from ...wire.codes import HEADER_SIZE, QR, RCODES
+from ..binding import LocalAddress
 from .connections import QUERY_BYTES, TURN_BYTES, UNKNOWN_REPLY_BYTES, Connection
 
 _ENTRY_OVERHEAD = 200

@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from ..corefile.errors import ConfigError
-from ..corefile.values import format_address
-from ..plugin.trace import Peer
-from ..plugin.transport import Transport, load_transport
-from ..report.logs import log
-from .binding import Client, LocalAddress
+from ...corefile.errors import ConfigError
+from ...corefile.values import format_address
+from ...plugin.trace import Peer
+from ...plugin.transport import Transport, load_transport
+from ...report.logs import log
+from ..binding import LocalAddress, ReplySink
 from .connections import ConnectionGroup
 from .sockets import WILDCARDS, open_sockets, set_receive_buffer, share_port
 from .stream import StreamConnection
@@ -49,7 +49,9 @@ class Listener(Transport):
         """The protocol for a client's TCP connection."""
         return TcpConnection(self.connections)
 
-    def receive(self, data: bytes, peer: Peer, local: LocalAddress, client: Client) -> bytes | None:
+    def receive(
+        self, data: bytes, peer: Peer, local: LocalAddress, client: ReplySink
+    ) -> bytes | None:
         """Take a datagram. What is returned, or later given to `client`, is sent back."""
         return self.connections.pipeline.receive(data, peer, local, client)
 
@@ -131,7 +133,7 @@ class Listener(Transport):
             log.error(message, self.binding.label, len(self._sets), count, error.strerror)
 
     def _receive_proxied(
-        self, data: bytes, peer: Peer, local: LocalAddress, client: Client
+        self, data: bytes, peer: Peer, local: LocalAddress, client: ReplySink
     ) -> bytes | None:
         source = peer
         if headers := self.binding.router.proxy_headers:
@@ -174,7 +176,7 @@ class Listener(Transport):
 class _Proxy:
     """Sends a reply back through the proxy that brought the query."""
 
-    client: Client
+    client: ReplySink
     address: Peer
 
     def deliver(self, packet: bytes, peer: Peer, local: LocalAddress) -> None:

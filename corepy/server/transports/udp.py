@@ -4,10 +4,10 @@ import asyncio
 import socket
 from collections.abc import Iterable
 
-from ..plugin.trace import Peer
-from .binding import MAX_LOCAL_ADDRESSES, Binding, LocalAddress
+from ...plugin.trace import Peer
+from ..binding import MAX_LOCAL_ADDRESSES, Binding, LocalAddress
+from ..pipeline import Pipeline
 from .datagrams import BATCH, Datagram, datagrams_for
-from .pipeline import Pipeline
 from .sockets import set_receive_buffer
 
 RECEIVE_BUFFER = 4 << 20

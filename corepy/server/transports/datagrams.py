@@ -8,9 +8,9 @@ import sys
 from array import array
 from contextlib import suppress
 
-from ..plugin.trace import Peer
-from ..report.metrics import Counter
-from .binding import MAX_QUERY_SIZE
+from ...plugin.trace import Peer
+from ...report.metrics import Counter
+from ..binding import MAX_QUERY_SIZE
 
 BATCH = 64
 """Datagrams read in a row. Then timers, TCP and HTTP get their turn."""

@@ -1,0 +1,1 @@
+"""Sockets and connections: UDP, TCP, and what other transports build on."""

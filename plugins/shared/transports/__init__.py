@@ -1,0 +1,1 @@
+"""What the transports over TLS, HTTPS, QUIC and gRPC have in common."""
