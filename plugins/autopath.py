@@ -2,15 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Protocol, runtime_checkable
 
 from corepy import Counter, Directive, Handler, Plugin, Record, Request, Response, Zones
 
+from .shared.interfaces import SearchPathProvider
 from .shared.repeats import last_use
 from .shared.search_domains import search_domains
 
 _SUCCESSES = Counter(
     "coredns_autopath_success_total", "Queries answered from a later search domain.", ["server"]
 )
+
+
+@runtime_checkable
+class _WatchesPods(Protocol):
+    def need_pods(self) -> None: ...
 
 
 class Autopath(Plugin):
@@ -51,10 +58,10 @@ class Autopath(Plugin):
             cause = f"this block has no plugin {self._provider!r}, so this does nothing"
             self.block.warn(self.directive, cause)
             return
-        if not hasattr(provider, "search_path"):
+        if not isinstance(provider, SearchPathProvider):
             fix = "write @kubernetes, or the path of a resolv.conf"
             raise self.directive.error(f"{self._provider} does not know search paths", fix)
-        if hasattr(provider, "need_pods"):
+        if isinstance(provider, _WatchesPods):
             provider.need_pods()
         self._search_path = provider.search_path
 

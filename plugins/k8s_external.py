@@ -2,13 +2,25 @@
 
 from collections.abc import Iterable
 
-from corepy import Directive, Handler, Plugin, Record, Request, Response, Zones, normalize_name
+from corepy import (
+    Directive,
+    Handler,
+    Plugin,
+    Record,
+    Request,
+    Response,
+    Zones,
+    normalize_name,
+    provides,
+)
 
+from .shared.interfaces import ExternalPublisher, ZoneProvider
 from .shared.repeats import merged_uses
 
 _DEFAULT_TTL, _MAX_TTL = 5, 3600
 
 
+@provides(ZoneProvider)
 class K8sExternal(Plugin):
     """The records come from the block's `kubernetes` plugin, which holds the Services."""
 
@@ -41,9 +53,9 @@ class K8sExternal(Plugin):
         return normalize_name(f"{labels}.")[:-1]
 
     def link(self) -> None:
-        self._kubernetes = self.block.plugin("kubernetes")
-        if self._kubernetes is None:
+        if (kubernetes := self.block.find(ExternalPublisher)) is None:
             raise self.directive.error("it needs the kubernetes plugin", "add that to this block")
+        self._kubernetes = kubernetes
 
     def activate(self) -> None:
         self._responder = self._kubernetes.external(
@@ -51,12 +63,10 @@ class K8sExternal(Plugin):
         )
 
     async def serve(self, request: Request, next: Handler) -> Response:
-        response: Response = await self._responder.serve(request, next)
-        return response
+        return await self._responder.serve(request, next)
 
     def transfer(self, zone: str) -> Iterable[Record] | None:
-        records: Iterable[Record] | None = self._responder.publisher.transfer(zone)
-        return records
+        return self._responder.transfer(zone)
 
     def diagnosis_records(self) -> Iterable[Record]:
         """Without the apex's records, which tell of the server."""

@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 from corepy import Directive, Plugin, Request
 
+from .shared.interfaces import MetadataProvider
+
 
 class Metadata(Plugin):
     """metadata [ZONES...]"""
@@ -18,10 +20,9 @@ class Metadata(Plugin):
         self.block.prepare = self._collect
 
     def link(self) -> None:
-        for plugin in self.block.plugins:
-            if provide := getattr(plugin, "provide_metadata", None):
-                self._providers.append(provide)
-                self._providers_allow_replay &= plugin.replayable
+        for plugin in self.block.find_all(MetadataProvider):
+            self._providers.append(plugin.provide_metadata)
+            self._providers_allow_replay &= plugin.replayable
 
     def _collect(self, request: Request) -> None:
         if not self._zones.covers(request.name):

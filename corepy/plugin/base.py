@@ -5,12 +5,12 @@ The four refer to each other, so they share a file.
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Hashable, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field
 from itertools import chain, repeat
 from pathlib import Path
-from typing import Any, ClassVar, Literal, TypeVar, overload
+from typing import Any, ClassVar, Literal, TypeVar, cast, overload
 
 from ..corefile.directive import Directive
 from ..corefile.files import Sources, read_text
@@ -26,6 +26,8 @@ T = TypeVar("T")
 P = TypeVar("P", bound="Plugin")
 Handler = Callable[[Request], Awaitable[Response]]
 """The rest of the chain."""
+Interface = Callable[..., T]
+"""A Protocol or a class. mypy takes no Protocol for a `type[T]`."""
 
 
 class Plugin:
@@ -65,6 +67,8 @@ class Plugin:
     replayable: bool = False
     """The same query bytes get the same treatment, until what they `depend_on` changes."""
 
+    _interfaces: ClassVar[frozenset[object]] = frozenset()
+
     # These are set before __init__ runs.
     block: "Block"
     directive: Directive
@@ -102,6 +106,28 @@ class Plugin:
 
     async def stop(self) -> None:
         """Close what `start` opened. It also runs if `start` raised."""
+
+
+def provides(interface: Interface[T]) -> Callable[[type[T]], type[T]]:
+    """Declare that a plugin class offers a Protocol: mypy checks it, and `find` finds it.
+
+    To offer several, name one Protocol that extends them all.
+    """
+
+    def declare(plugin: Any) -> Any:
+        plugin._interfaces |= set(cast(type, interface).__mro__)
+        return plugin
+
+    return declare
+
+
+def _offering(interface: Interface[T], plugins: Iterable[Plugin]) -> list[T]:
+    def offers(plugin: Plugin) -> bool:
+        with suppress(TypeError):  # from a Protocol that is not runtime_checkable
+            return interface in plugin._interfaces or isinstance(plugin, cast(type, interface))
+        return False
+
+    return cast(list[T], list(filter(offers, plugins)))
 
 
 def overrides(plugin: Plugin, method: str) -> bool:
@@ -174,6 +200,13 @@ class Block(BackgroundTasks):
         name = which if isinstance(which, str) else which.name
         return next((plugin for plugin in self.plugins if plugin.name == name), None)
 
+    def find(self, interface: Interface[T]) -> T | None:
+        """The block's first plugin that `provides` this Protocol, or is an instance of it."""
+        return next(iter(self.find_all(interface)), None)
+
+    def find_all(self, interface: Interface[T]) -> list[T]:
+        return _offering(interface, self.plugins)
+
     def add_plugin(self, plugin: type[Plugin], origin: str) -> None:
         """Make a directive usable in this block. For `early` plugins."""
         self.classes[plugin.name], self.origins[plugin.name] = plugin, origin
@@ -222,6 +255,10 @@ class Configuration:
     @property
     def plugins(self) -> list[Plugin]:
         return [plugin for block in self.blocks for plugin in block.plugins]
+
+    def find_all(self, interface: Interface[T]) -> list[T]:
+        """Like `Block.find_all`, in all blocks."""
+        return _offering(interface, self.plugins)
 
 
 class Host(SharedResources):

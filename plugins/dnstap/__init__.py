@@ -4,14 +4,16 @@ from collections.abc import Awaitable
 from functools import partial
 from time import time_ns
 
-from corepy import Directive, Handler, Peer, Plugin, Request, Response
+from corepy import Directive, Handler, Peer, Plugin, Request, Response, provides
 
-from .outputs import Client, Listener, Output
+from ..shared.interfaces import ExchangeTap
+from .outputs import Dialer, Listener, Output
 from .settings import Settings, read_settings
 
 _QUERY_SEEN = "dnstap/query_seen"
 
 
+@provides(ExchangeTap)
 class Dnstap(Plugin):
     """The query is sent on its way in, so that it comes before what `forward` does for it."""
 
@@ -30,7 +32,7 @@ class Dnstap(Plugin):
         from .messages import Encoder
 
         for use, settings in zip(self.directive.occurrences, self._settings, strict=True):
-            make = partial(Listener if settings.listens else Client, settings, self.log)
+            make = partial(Listener if settings.listens else Dialer, settings, self.log)
             try:
                 output = await self.block.share(("dnstap", settings.key), make)
             except OSError as error:

@@ -77,7 +77,7 @@ class Output:
         await task
 
 
-class Client(Output):
+class Dialer(Output):
     """Messages wait while the reader is away."""
 
     async def __aenter__(self) -> Self:

@@ -1,7 +1,6 @@
 """One `forward` directive at work: it bounds queries, joins them, and fails over."""
 
 import asyncio
-from collections.abc import Callable
 from copy import copy
 from itertools import count
 from random import choice
@@ -9,6 +8,7 @@ from time import monotonic, time_ns
 
 from corepy import TC, Counter, Gauge, Query, Request, Response
 
+from ..shared.interfaces import ExchangeTap
 from ..shared.outside import leave
 from ..shared.upstreams import POLICIES
 from .channel import Address, Channel, Failure, Outcome
@@ -35,13 +35,15 @@ _ALL_DOWN = Counter(
 Result = tuple[Response, str]
 """A response, and the address of the upstream that was asked last."""
 _Joiners = list[asyncio.Future[Result | None]]
-Tap = Callable[[Request, str, Address | None, Address, int, bytes | None], None]
-"""Takes the protocol, our address, the upstream's, the start in nanoseconds, and the reply."""
 
 
 class Forwarder:
     def __init__(
-        self, settings: Settings, shared: UpstreamList, publishes_metadata: bool, tap: Tap | None
+        self,
+        settings: Settings,
+        shared: UpstreamList,
+        publishes_metadata: bool,
+        tap: ExchangeTap | None,
     ) -> None:
         self.settings, self._shared = settings, shared
         self._publishes_metadata, self._tap = publishes_metadata, tap
@@ -211,7 +213,7 @@ class _Exchange:
 
 
 async def _ask_and_tap(
-    tap: Tap, upstream: Upstream, request: Request, stream: bool, deadline: float
+    tap: ExchangeTap, upstream: Upstream, request: Request, stream: bool, deadline: float
 ) -> Outcome:
     exchange, started = _Exchange(upstream, stream), time_ns()
     outcome = await upstream.ask(request.query, stream, deadline, exchange.read, exchange.sent_on)
@@ -219,5 +221,7 @@ async def _ask_and_tap(
     local = exchange.local or (exchange.channel.local_address if exchange.channel else None)
     endpoint = upstream.endpoint
     protocol = endpoint.protocol if stream else "udp"
-    tap(request, protocol, local, (endpoint.host, endpoint.port), started, exchange.reply)
+    tap.tap_forwarded_exchange(
+        request, protocol, local, (endpoint.host, endpoint.port), started, exchange.reply
+    )
     return outcome

@@ -32,7 +32,7 @@ class GrpcListener(Listener):
     @classmethod
     def check(cls, blocks: Sequence[Block]) -> None:
         require_extra(scheme_directive(cls.scheme, blocks[0]), "grpc", "grpclib", "google.protobuf")
-        shared_plugin(blocks, GrpcServer.name)
+        shared_plugin(blocks, GrpcServer)
         check_encryption(cls.scheme, blocks, _PROTOCOLS, expected=False)
 
     def configure(self) -> None:

@@ -30,7 +30,7 @@ class HttpsListener(Listener):
     @classmethod
     def check(cls, blocks: Sequence[Block]) -> None:
         require_extra(scheme_directive(cls.scheme, blocks[0]), "https", "h2", "h11")
-        shared_plugin(blocks, Https.name)
+        shared_plugin(blocks, Https)
         check_encryption(cls.scheme, blocks, _PROTOCOLS)
 
     def configure(self) -> None:

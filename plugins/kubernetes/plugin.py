@@ -8,7 +8,7 @@ from ipaddress import ip_address
 from itertools import product
 from pathlib import Path
 from time import monotonic
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 from corepy import (
     Directive,
@@ -20,13 +20,22 @@ from corepy import (
     Version,
     Zones,
     format_duration,
+    provides,
     read_text,
 )
-from corepy.kube import Watch
+from corepy.kube import Cluster, Watch
 from corepy.kube.kinds import Right
+from corepy.kube.model import key
 from corepy.kube.watch.table import Feed, Resource
 from corepy.kube.watch.watch import Index, OnChange
 
+from ..shared.interfaces import (
+    ClusterZones,
+    ExternalPublisher,
+    MetadataProvider,
+    SearchPathProvider,
+    ZoneProvider,
+)
 from ..shared.search_domains import search_domains
 from . import addresses, names
 from .entries import Pod
@@ -49,6 +58,19 @@ _POLL_SECONDS = 0.01
 RESOLV_CONF = Path("/etc/resolv.conf")
 
 
+class _Offered(
+    Cluster,
+    ClusterZones,
+    ExternalPublisher,
+    MetadataProvider,
+    SearchPathProvider,
+    ZoneProvider,
+    Protocol,
+):
+    """All that other plugins use of this one."""
+
+
+@provides(_Offered)
 class Kubernetes(Plugin):
     """kubernetes [ZONES...]: answer for the Services and Pods of a cluster."""
 
@@ -171,6 +193,10 @@ class Kubernetes(Plugin):
     # For other plugins
 
     @property
+    def primary_zone(self) -> str:
+        return self.options.primary_zone
+
+    @property
     def live(self) -> bool:
         """Whether the objects come from an API server."""
         return not self.options.source.manifests
@@ -226,6 +252,11 @@ class Kubernetes(Plugin):
             async with asyncio.timeout(seconds if self.needs_pods else 0):
                 await self.store.wait_for_pod(addresses.canonical(address) or "")
         return self.pod_at(address)
+
+    def is_endpoint(self, namespace: str, pod: str) -> bool:
+        """Whether the pod of this name is behind a Service."""
+        found = self.store.pods.entries.get(key(namespace, pod))
+        return found is not None and any(ip in self.store.endpoints_at for ip in found.ips)
 
     def client_pod(self, request: Request) -> Pod | None:
         """The pod that sent the query."""

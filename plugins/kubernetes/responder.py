@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from corepy import TYPES, Body, Handler, Request, Response, Zones, pack_records
+from corepy import TYPES, Body, Handler, Record, Request, Response, Zones, pack_records
 
 from . import names
 from .publisher import Answer, Publisher
@@ -38,6 +38,9 @@ class Responder:
             inside = any(f".{x}".endswith(suffix) for x in (*publisher.zones, *self._fallthrough))
             if not inside and not self._fallthrough.covers(suffix[1:]):
                 self._service_suffix, self._service_denial = suffix, self._denials[zone]
+
+    def transfer(self, zone: str) -> Iterable[Record] | None:
+        return self.publisher.transfer(zone)
 
     async def serve(self, request: Request, next: Handler) -> Response:
         name, type, store = request.name, request.type, self._store

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from corepy import Block, Listener, LocalAddress, Peer, ReplySink
 
 from ..shared.extras import require_extra
+from ..shared.interfaces import Certificates
 from ..shared.transports.listeners import ListenerLimits, scheme_directive, shared_plugin
 
 if TYPE_CHECKING:
@@ -29,13 +30,13 @@ class QuicListener(Listener):
     def check(cls, blocks: Sequence[Block]) -> None:
         key = scheme_directive(cls.scheme, blocks[0])
         require_extra(key, "quic", "aioquic")
-        shared_plugin(blocks, Quic.name)
-        if (tls := shared_plugin(blocks, "tls")) is None:
+        shared_plugin(blocks, Quic)
+        if (tls := shared_plugin(blocks, Certificates)) is None:
             raise key.error("QUIC is always encrypted", "add: tls CERT KEY")
         if tls.client_auth != "nocert":
             cause = "corepy does not support client certificates on quic://"
             fix = "serve quic:// from a block without client_auth"
-            raise tls.directive.option("client_auth").error(cause, fix)
+            raise (tls.directive.option("client_auth") or key).error(cause, fix)
         from .endpoint import certificate_of
 
         certificate_of(tls)
@@ -44,7 +45,9 @@ class QuicListener(Listener):
         from .endpoint import Endpoint
 
         self._endpoint = self._endpoint or Endpoint(self.connections)
-        self._endpoint.configure(self.plugin("tls"), **Quic.of(self))
+        tls = self.find(Certificates)
+        assert tls  # `check` has seen to it
+        self._endpoint.configure(tls, **Quic.of(self))
 
     async def update(self) -> None:
         await super().update()

@@ -13,6 +13,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 
 from corepy import ConnectionGroup, LocalAddress, Peer, ReplySink
 
+from ..shared.interfaces import Certificates
 from .connection import DoqConnection, WorkerPool
 from .session import Session
 
@@ -41,9 +42,9 @@ class _Transport(asyncio.DatagramTransport):
         route.client.deliver(data, route.peer, route.local)
 
 
-def certificate_of(tls: Any) -> QuicConfiguration:
-    loaded: QuicConfiguration = tls.follow("quic", partial(_load, *tls.paths[:2]))
-    return loaded
+def certificate_of(tls: Certificates) -> QuicConfiguration | None:
+    """None only if a check lacks the files."""
+    return tls.follow("quic", partial(_load, *tls.paths[:2]))
 
 
 def _load(certificate: Path, key: Path) -> QuicConfiguration:
@@ -69,7 +70,7 @@ class Endpoint:
     def attach(self, sock: socket.socket) -> None:
         self._server.connection_made(_Transport(sock))
 
-    def configure(self, tls: Any, max_streams: int, worker_pool_size: int) -> None:
+    def configure(self, tls: Certificates, max_streams: int, worker_pool_size: int) -> None:
         self._tls, self._max_streams, self._pool.size = tls, max_streams, worker_pool_size
         self._configuration.idle_timeout = self._group.binding.router.timeouts.idle + _IDLE_MARGIN
         self._configuration.secrets_log_file = tls.keylog
@@ -77,6 +78,7 @@ class Endpoint:
 
     def _renew_certificate(self) -> None:
         ours, loaded = self._configuration, certificate_of(self._tls)
+        assert loaded
         ours.certificate, ours.certificate_chain = loaded.certificate, loaded.certificate_chain
         ours.private_key = loaded.private_key
 

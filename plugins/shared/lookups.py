@@ -6,10 +6,11 @@ All names are in lower case and have their final dot.
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from corepy import Block, Request, Zones
+from corepy.kube import ClientPod, PodFinder
 
+from .interfaces import ClusterZones
 from .public_names import has_public_ending, is_public_suffix
 
 
@@ -38,12 +39,15 @@ class SearchPaths:
     It knows a pod's own path only where Pods are watched, and else assumes the node's.
     """
 
-    def __init__(self, block: Block, kubernetes: Any | None) -> None:
+    def __init__(self, block: Block, kubernetes: PodFinder | None) -> None:
         self._kubernetes = kubernetes
         blocks = block.configuration.blocks
-        clusters = [found for other in blocks if (found := other.plugin("kubernetes"))]
+        clusters = block.configuration.find_all(ClusterZones)
         zones = [zone for cluster in clusters for zone in cluster.zones]
-        own = [*kubernetes.zones, *zones] if kubernetes else zones
+        own = [
+            *(zone for cluster in block.find_all(ClusterZones) for zone in cluster.zones),
+            *zones,
+        ]
         self.cluster_domain = next((z for z in own if not z.endswith(".arpa.")), ".").lstrip(".")
         """Empty if the kubernetes plugin's zone is the root."""
         self.cluster_zones = Zones(z for zone in zones for z in _cluster_zones(zone))
@@ -55,7 +59,7 @@ class SearchPaths:
         """The domains that the kubelet takes from the node's resolv.conf."""
         return self._kubernetes.node_search_path if self._kubernetes else ()
 
-    def of(self, pod: Any | None) -> list[str]:
+    def of(self, pod: ClientPod | None) -> list[str]:
         """The path that the kubelet gives a pod. A client that is no known pod has the node's."""
         if pod is None:
             return list(self.node)

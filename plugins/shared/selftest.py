@@ -9,6 +9,8 @@ from collections.abc import Callable
 
 from corepy import TYPES, Configuration, Response, WireError, make_query
 
+from .interfaces import ClusterZones
+
 VARIABLE = "COREPY_SELF_TEST"
 """Holds the pod's own address. `corepy up` and `corepy install` set it, and CoreDNS ignores it."""
 FAILED = "The self-test failed"
@@ -39,9 +41,9 @@ class SelfTest:
 
     async def _problem(self, configuration: Configuration) -> str:
         blocks = configuration.blocks
-        block = next((block for block in blocks if block.plugin("kubernetes")), blocks[0])
-        kubernetes = block.plugin("kubernetes")
-        zone = kubernetes.options.primary_zone if kubernetes else "cluster.local."
+        block = next((block for block in blocks if block.find(ClusterZones)), blocks[0])
+        kubernetes = block.find(ClusterZones)
+        zone = kubernetes.primary_zone if kubernetes else "cluster.local."
         name = f"kubernetes.default.svc.{zone}"
         # The kubelet gives each pod the cluster IP of that Service.
         expected = os.environ.get("KUBERNETES_PORT_443_TCP_ADDR", "")

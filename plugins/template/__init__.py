@@ -14,6 +14,7 @@ from corepy import (
 )
 
 from ..shared.expression import EvaluationError
+from ..shared.interfaces import HostNames
 from .fields import Facts
 from .records import read_record
 from .rule import SECTIONS, Rule
@@ -45,7 +46,7 @@ class Template(Plugin):
         self.zones = Zones(zone for rule in self._rules for zone in rule.zones)
 
     def link(self) -> None:
-        hosts = self.block.plugin("hosts")
+        hosts = self.block.find(HostNames)
         hidden: dict[Rule, list[str]] = {}
         for name in hosts.names() if hosts else ():
             if rule := next((rule for rule in self._rules if rule.hides(name)), None):

@@ -7,8 +7,9 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, TextIO, TypeVar
 
-from corepy import Block, Directive, Listener, Plugin, TcpConnection
+from corepy import Block, Directive, Listener, Plugin, TcpConnection, provides
 
+from ..shared.interfaces import Certificates
 from ..shared.transports.listeners import check_encryption, tls_context
 from .reloading import Reloading
 
@@ -24,6 +25,7 @@ _UNVERIFIED = {"request": "nocert or verify_if_given", "require": "require_and_v
 _ACME_OPTIONS = ("acme", "email", "ca", "storage", "ca_root", "resolver")
 
 
+@provides(Certificates)
 class Tls(Plugin):
     name = "tls"
 

@@ -5,8 +5,19 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from corepy import Directive, Handler, Plugin, Record, Request, Response, Zones, format_address
+from corepy import (
+    Directive,
+    Handler,
+    Plugin,
+    Record,
+    Request,
+    Response,
+    Zones,
+    format_address,
+    provides,
+)
 
+from ..shared.interfaces import ZoneNotifier, ZoneProvider
 from ..shared.zone.data import serial_of
 from ..shared.zone.peers import Address
 from .notify import send_notify
@@ -18,6 +29,7 @@ MAX_NOTIFYING = 32
 """Zones that one secondary is told of at once."""
 
 
+@provides(ZoneNotifier)
 class Transfer(Plugin):
     name = "transfer"
     repeatable = True
@@ -36,7 +48,7 @@ class Transfer(Plugin):
         self._turns: dict[Address, Semaphore] = defaultdict(lambda: Semaphore(MAX_NOTIFYING))
 
     def link(self) -> None:
-        self._transfers = [p.transfer for p in self.block.plugins if hasattr(p, "transfer")]
+        self._transfers = [p.transfer for p in self.block.find_all(ZoneProvider)]
         if not self._transfers:
             fix = "put it in the block that has the zone"
             self.block.warn(self.directive, f"no plugin here has a zone to transfer; {fix}")

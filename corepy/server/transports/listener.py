@@ -10,6 +10,7 @@ from typing import Any
 
 from ...corefile.errors import ConfigError
 from ...corefile.values import format_address
+from ...plugin.base import Interface, T
 from ...plugin.trace import Peer
 from ...plugin.transport import Transport, load_transport
 from ...report.logs import log
@@ -41,6 +42,10 @@ class Listener(Transport):
     def plugin(self, name: str) -> Any:
         """The plugin of this name in the first block on this address that has one, or None."""
         return next(filter(None, (b.plugin(name) for b in self.binding.router.blocks)), None)
+
+    def find(self, interface: Interface[T]) -> T | None:
+        """Like `Block.find`, in the first block on this address that has such a plugin."""
+        return next(filter(None, (b.find(interface) for b in self.binding.router.blocks)), None)
 
     def configure(self) -> None:
         """Read the settings of the blocks, at the start and after each reload."""

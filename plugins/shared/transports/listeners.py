@@ -1,10 +1,14 @@
 """What the encrypted transports have in common: their directives, and their use of `tls`."""
 
 import ssl
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, TypeVar
 
 from corepy import Block, Directive, Listener, Plugin
+
+from ..interfaces import Certificates, Configured
+
+P = TypeVar("P", bound=Configured)
 
 
 class ListenerLimits(Plugin):
@@ -29,7 +33,7 @@ class ListenerLimits(Plugin):
 
     @classmethod
     def of(cls, listener: Listener) -> dict[str, int]:
-        plugin = listener.plugin(cls.name)
+        plugin = listener.find(cls)
         return cls.defaults | (plugin.limits if plugin else {})
 
 
@@ -38,9 +42,9 @@ def scheme_directive(scheme: str, block: Block) -> Directive:
     return Directive(f"{scheme}://", file=block.source.file, line=block.source.line)
 
 
-def shared_plugin(blocks: Sequence[Block], name: str) -> Any:
+def shared_plugin(blocks: Sequence[Block], interface: Callable[..., P]) -> P | None:
     """The plugin that counts for blocks on one address, or None. Any that differs is warned of."""
-    plugins = [plugin for block in blocks if (plugin := block.plugin(name))]
+    plugins = [plugin for block in blocks if (plugin := block.find(interface))]
     for plugin in plugins[1:]:
         first = plugins[0].directive
         if _words(plugin.directive) != _words(first):
@@ -57,7 +61,7 @@ def check_encryption(
     scheme: str, blocks: Sequence[Block], protocols: tuple[str, ...], expected: bool = True
 ) -> None:
     """Load the certificate now, so that a fault in it stops the start or the reload."""
-    if tls := shared_plugin(blocks, "tls"):
+    if tls := shared_plugin(blocks, Certificates):
         tls.context(protocols)
     elif expected:
         message = "without the tls directive, it is served with no encryption"
@@ -66,5 +70,5 @@ def check_encryption(
 
 def tls_context(listener: Listener, protocols: tuple[str, ...]) -> ssl.SSLContext | None:
     """For a new connection. `protocols` are offered by ALPN."""
-    tls = listener.plugin("tls")
+    tls = listener.find(Certificates)
     return tls.context(protocols) if tls else None

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from typing import Protocol
 
-from corepy import Block, Handler, Plugin, Record, Request, Response, Version, Zones
+from corepy import Block, Handler, Plugin, Record, Request, Response, Version, Zones, provides
 
+from ..interfaces import ZoneNotifier, ZoneProvider
 from .data import Zone, parent_of
 from .lookup import Lookup
 
@@ -34,10 +35,11 @@ class Overlay(Protocol):
 
 
 def notify_secondaries(block: Block, origin: str) -> None:
-    if transfer := block.plugin("transfer"):
+    if transfer := block.find(ZoneNotifier):
         transfer.notify(origin)
 
 
+@provides(ZoneProvider)
 class ZoneServer(Plugin):
     repeatable = True
     replayable = True

@@ -1,0 +1,105 @@
+"""What one plugin needs of another, apart from the cluster, which `corepy.kube` describes.
+
+The provider declares one with `@provides`, and the user asks with `block.find`. Those that are
+`runtime_checkable` need no declaration, for the plugins of other authors take part in them.
+"""
+
+import ssl
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
+from pathlib import Path
+from typing import Protocol, TextIO, TypeVar, runtime_checkable
+
+from corepy import Block, Directive, Handler, Peer, Record, Request, Response, Zones
+
+T = TypeVar("T")
+
+
+@runtime_checkable
+class MetadataProvider(Protocol):
+    """For `metadata`."""
+
+    replayable: bool
+
+    def provide_metadata(self, request: Request) -> None: ...
+
+
+@runtime_checkable
+class SearchPathProvider(Protocol):
+    """For `autopath`."""
+
+    def search_path(self, request: Request) -> Sequence[str]: ...
+
+
+@runtime_checkable
+class ZoneProvider(Protocol):
+    """For `transfer`."""
+
+    def transfer(self, zone: str) -> Iterable[Record] | None:
+        """The zone's records with the SOA first, or None if it is another's zone."""
+
+
+class ZoneNotifier(Protocol):
+    """`transfer`, for a plugin whose zone has changed."""
+
+    def notify(self, zone: str) -> None: ...
+
+
+class ClusterZones(Protocol):
+    """`kubernetes`, for a plugin that needs only its zones, and so need not load `corepy.kube`."""
+
+    @property
+    def zones(self) -> Zones: ...
+    @property
+    def primary_zone(self) -> str:
+        """The first that is not a reverse zone."""
+
+
+class ExternalZone(ZoneProvider, Protocol):
+    def serve(self, request: Request, next: Handler) -> Awaitable[Response]: ...
+
+
+class ExternalPublisher(Protocol):
+    """`kubernetes`, for `k8s_external`."""
+
+    def external(
+        self, zones: Zones, fallthrough: Zones, ttl: int, apex: str, headless: bool
+    ) -> ExternalZone: ...
+
+
+class HostNames(Protocol):
+    """`hosts`, for a plugin in front of it that may hide its names."""
+
+    def names(self) -> Iterable[str]: ...
+
+
+class ExchangeTap(Protocol):
+    """`dnstap`, for `forward`."""
+
+    def tap_forwarded_exchange(
+        self,
+        request: Request,
+        protocol: str,
+        local: Peer | None,
+        upstream: Peer,
+        started: int,
+        reply: bytes | None,
+    ) -> None:
+        """`started` is in nanoseconds."""
+
+
+class Configured(Protocol):
+    """Any plugin, as the place of a warning."""
+
+    block: Block
+    directive: Directive
+
+
+class Certificates(Configured, Protocol):
+    """`tls`, for the encrypted transports."""
+
+    paths: list[Path]
+    client_auth: str
+    keylog: TextIO | None
+
+    def context(self, protocols: tuple[str, ...]) -> ssl.SSLContext | None: ...
+    def follow(self, key: Hashable, make: Callable[[], T]) -> T | None: ...
