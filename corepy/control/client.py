@@ -41,6 +41,13 @@ class LoggedQuery(msgspec.Struct, frozen=True):
     outside: bool = False
     faulted: bool = False
 
+    @property
+    def result(self) -> str:
+        """The rcode, or NODATA, TRUNCATED or DROPPED."""
+        if self.truncated:
+            return "TRUNCATED"
+        return "NODATA" if self.rcode == "NOERROR" and not self.answers else self.rcode or "DROPPED"
+
 
 def inherited_addresses() -> list[str]:
     return os.environ.get(CONTROL_VARIABLE, "").replace(",", " ").split()
@@ -55,7 +62,7 @@ class ControlClient:
 
     def __init__(
         self,
-        *addresses: str | Iterable[str] | Mapping[str, str],
+        *addresses: str | Iterable[str] | Mapping[str, str] | Endpoint,
         token: str | None = None,
         timeout: float = 10,
     ) -> None:
@@ -63,12 +70,13 @@ class ControlClient:
         if not addresses:
             addresses = (inherited_addresses() or DEFAULT_ADDRESS,)
             token = token or os.environ.get(TOKEN_VARIABLE)
-        for given in addresses:
+        self._endpoints = [given for given in addresses if isinstance(given, Endpoint)]
+        for given in (x for x in addresses if not isinstance(x, Endpoint)):
             group = [given] if isinstance(given, str) else given
             named.update(group if isinstance(group, Mapping) else {a: a for a in group})
-        if not named:
+        self._endpoints += [Endpoint(*pair, token, timeout) for pair in named.items()]
+        if not self._endpoints:
             raise ValueError("the list of addresses is empty")
-        self._endpoints = [Endpoint(*pair, token, timeout) for pair in named.items()]
         self._after: Mapping[str, int] = {}
 
     def add_record(self, record: str, *more: str, namespace: str | None = None) -> Change:

@@ -2,11 +2,12 @@
 
 import http.client
 import json
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from datetime import timedelta
 from typing import Any
 
 from ..corefile.values import parse_address
+from ..redaction import mark_secret
 
 
 class ControlError(Exception):
@@ -24,7 +25,12 @@ class Endpoint:
         self.label, self._timeout = label, timeout
         host, self._port = parse_address(address.removeprefix("http://").rstrip("/"))
         self.host = host or "127.0.0.1"
-        self._headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
+        self._headers = {}
+        if token:
+            mark_secret(token := token.strip())
+            if not (token.isascii() and token.isprintable()):
+                raise ControlError("the token is not one line of ASCII text")
+            self._headers["Authorization"] = f"Bearer {token}"
 
     def listing(self, path: str) -> list[dict[str, Any]]:
         found = self.call("GET", path)
@@ -36,9 +42,8 @@ class Endpoint:
     def call(self, method: str, path: str, body: dict[str, Any] | None = None) -> Any:
         headers = self._headers | ({"Content-Type": "application/json"} if body else {})
         sent = json.dumps(body, default=_plain) if body else None
-        link = http.client.HTTPConnection(self.host, self._port, timeout=self._timeout)
         try:
-            with closing(link):
+            with self._connection() as link:
                 link.request(method, path, sent, headers)
                 reply = link.getresponse()
                 status, data = reply.status, reply.read()
@@ -55,6 +60,9 @@ class Endpoint:
         except (ValueError, LookupError, TypeError):
             cause = f"this is not the control API: it answered {status} {data[:100]!r}"
         raise ControlError(f"{self.label}: {cause}", status)
+
+    def _connection(self) -> AbstractContextManager[http.client.HTTPConnection]:
+        return closing(http.client.HTTPConnection(self.host, self._port, timeout=self._timeout))
 
 
 def _plain(value: object) -> float | str:

@@ -10,9 +10,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
+from ..control.embedded import NOTHING_EXISTS
 from .running import RunningServer
 
-NOTHING_EXISTS = ". {\n    template ANY ANY {\n        rcode NXDOMAIN\n    }\n}\n"
 START_SECONDS = 90
 STOP_SECONDS = 15
 

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -7,10 +8,21 @@ from pathlib import Path
 
 import pytest
 
+from corepy import cli
 from tests.support.needs import require
 
 HERE = Path(__file__).parent
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+
+
+@pytest.fixture
+def corepy(capsys):
+    def run(*arguments, status=0):
+        assert cli.main(list(arguments)) == status
+        out, err = capsys.readouterr()
+        return err if status else json.loads(out) if "json" in arguments else out
+
+    return run
 
 
 class Machine:

@@ -1,6 +1,5 @@
 """override, fault, reset, queries and report, against two servers."""
 
-import json
 import os
 import pty
 import signal
@@ -8,7 +7,6 @@ import subprocess
 
 import pytest
 
-from corepy import cli
 from tests.support.server import COREPY
 
 
@@ -20,13 +18,8 @@ def servers(start_corepy, monkeypatch):
 
 
 @pytest.fixture
-def corepy(capsys):
-    def run(*arguments, status=0):
-        assert cli.main(list(arguments)) == status
-        out, err = capsys.readouterr()
-        return err if status else json.loads(out) if "json" in arguments else out
-
-    return run
+def servers_nowhere(monkeypatch):
+    monkeypatch.setenv("COREPY_CONTROL", "127.0.0.1:9")
 
 
 def answers(servers, name):
@@ -44,7 +37,7 @@ def test_an_override_replaces_the_one_before(servers, corepy):
 
     refused = ["www.test CNAME y.test", "db.test CNAME y.test"]
     assert "a CNAME stands alone" in corepy("override", *refused, status=1)
-    assert "write a line such as" in corepy("override", "db.test A nonsense", status=1)
+    assert "write a line such as" in corepy("override", "db.test A nonsense", status=2)
     assert corepy("override", "-o", "json") == listed
 
 
@@ -69,10 +62,11 @@ def test_a_fault_is_listed_with_the_hits_of_all_servers_until_a_reset(servers, c
         (["queries", "--address", "127.0.0.1:9"], "is corepy running"),
         (["queries", "--address", "a:b:c"], "a:b:c"),
         (["reset", "--address", "127.0.0.1:9", "--context", "c"], "reads no cluster"),
+        (["reset", "-n", "shop", "-A"], "contradict"),
     ],
 )
-def test_bad_input_is_named(corepy, arguments, said):
-    assert said in corepy(*arguments, status=1)
+def test_bad_input_is_named(servers_nowhere, corepy, arguments, said):
+    assert said in corepy(*arguments, status=2)
 
 
 def test_queries_are_filtered_and_plain_in_a_pipe(servers, corepy):
@@ -105,8 +99,8 @@ def test_follow_shows_a_delayed_query_once_and_colours_a_terminal(servers):
             with pytest.raises(TimeoutError):
                 servers[0].ask("slow.test", timeout=0.01)
             servers[0].ask("quick.test")
-            lines = sorted(screen.readline().rsplit("ms\x1b[0m ")[1].split()[0] for _ in range(2))
-            assert lines == ["\x1b[1mslow.test.\x1b[0m", "quick.test."]
+            lines = sorted(screen.readline().rsplit("ms \x1b[0m")[1].split()[0] for _ in range(2))
+            assert lines == ["\x1b[1mslow.test.\x1b[0m\x1b[35m", "quick.test."]
             servers[1].ask("last.test")
             assert "\x1b[33mNXDOMAIN" in (last := screen.readline()) and "last.test." in last
         finally:

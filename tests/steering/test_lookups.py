@@ -3,8 +3,8 @@
 import pytest
 
 from corepy.testing import LoggedQuery
-from corepy_commands.steering.findings import workloads
-from corepy_commands.steering.lookups import find_lookups
+from corepy_commands.report.findings import workloads
+from corepy_commands.report.lookups import find_lookups
 
 DOMAIN = "cluster.local."
 PATH = ["shop.svc.cluster.local.", "svc.cluster.local.", DOMAIN, "corp.test."]

@@ -79,10 +79,10 @@ def test_nothing_outlives_a_command_that_is_killed(machine):
         (["--"], 2, "the command is missing"),
         (["--fault", "name a.test dealy 1s", "echo"], 2, "did you mean 'delay'?"),
         (["--override", "a.test A nonsense", "echo"], 125, "--override: "),
-        (["-f", "missing.yaml", "echo"], 125, "corepy run: cannot read /"),
+        (["-f", "missing.yaml", "echo"], 125, "error: cannot read /"),
         (["-f", "-", "echo"], 125, "it is empty"),
         (["-conf", "missing", "echo"], 125, "cannot read the Corefile"),
-        (["-n", "shop", "echo"], 125, "corepy run: -n needs a cluster; add -f"),
+        (["-n", "shop", "echo"], 125, "error: -n needs a cluster; add -f"),
     ],
 )
 def test_bad_input_is_named_and_the_command_is_not_run(machine, arguments, status, said):

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -63,12 +63,11 @@ class Transport:
     async def upgrade(self, path: str, protocol: str) -> aiohttp.ClientWebSocketResponse:
         """A WebSocket. Raises ApiError."""
         session, route = await self._route({})
-        socket: aiohttp.ClientWebSocketResponse
         try:
             socket = await session().ws_connect(self.server + path, protocols=[protocol], **route)
         except (*BROKEN, ValueError) as error:
             raise explain_failure(self.server, error) from error
-        return socket
+        return cast(aiohttp.ClientWebSocketResponse, socket)
 
     async def _route(
         self, headers: dict[str, str]

@@ -64,10 +64,13 @@ async def find_dns(client: KubeClient) -> ClusterDns:
     return ClusterDns(namespace, coredns, None, why)
 
 
-async def find_pods(client: KubeClient, dns: ClusterDns) -> list[Object]:
-    """The pods that answer now: corepy's if there are any, for CoreDNS's may run beside them."""
+async def find_pods(client: KubeClient, dns: ClusterDns, only: str | None = None) -> list[Object]:
+    """The pods that answer now: corepy's if there are any, for CoreDNS's may run beside them.
+
+    `only` is a label selector that takes the place of both.
+    """
     usual = dns.coredns.selector if dns.coredns else "k8s-app=kube-dns"
-    for selector in (SERVER, usual):
+    for selector in [only] if only else [SERVER, usual]:
         pods = await client.find("Pod", dns.namespace, labelSelector=selector)
         if serving := [pod for pod in pods if _serves(pod)]:
             return serving

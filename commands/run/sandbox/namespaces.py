@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from ..errors import CommandError
+from ...errors import CommandError
 from . import linux
 
 SERVER_ADDRESS = "127.53.0.1"

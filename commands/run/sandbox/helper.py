@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 from corepy import ConfigError
 
-from ..errors import CommandError
+from ...errors import CommandError
 from . import linux
 
 

@@ -2,29 +2,54 @@
 
 import asyncio
 import logging
+import os
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Self
+
+import msgspec
 
 from corepy import ConfigError
+from corepy.kube import ApiError, Source
 
 from .findings import Finding
-from .inputs import Inputs
 
+INPUTS_VARIABLE = "COREPY_INPUTS"
 MAX_EXPLAINED = 200
 _UNKNOWN = ("leaves-cluster", "not-checked")
 
 
-def add_causes(workloads: list[Finding], inputs: Inputs | None, **cluster: Any) -> list[str]:
+class Inputs(msgspec.Struct, frozen=True):
+    """The files that a server answers from."""
+
+    conf: str | None = None
+    files: list[str] = []
+    namespace: str | None = None
+    """Of manifests that name none."""
+
+    @classmethod
+    def inherited(cls) -> Self:
+        """Those of the `corepy run` around this process."""
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(os.environ.get(INPUTS_VARIABLE, ""), type=cls)
+        return cls()
+
+
+def add_causes(
+    workloads: list[Finding], inputs: Inputs | None, cluster: Source | None
+) -> list[str]:
     """With no `inputs`, explain is not asked. Returns notes on what could not be checked."""
     failures = [(workload, failure) for workload in workloads for failure in workload["failed"]]
     notes = []
-    if inputs and failures:
+    if inputs and failures and not (cluster or inputs.files or inputs.conf):
+        notes.append("the failures were not explained: name the manifests with -f")
+    elif inputs and failures:
         failures.sort(key=lambda pair: -pair[1]["lookups"])
         if len(failures) > MAX_EXPLAINED:
             notes.append(f"only the {MAX_EXPLAINED} most frequent failures were explained")
         try:
-            _explain(failures[:MAX_EXPLAINED], inputs, cluster)
-        except ConfigError as error:
+            _explain(failures[:MAX_EXPLAINED], inputs, cluster or Source())
+        except (ApiError, ConfigError) as error:
             notes.append(f"the failures were not explained: {error}")
     for _, failure in failures:
         # A typo stays a typo, although a fault hit the last step of its walk.
@@ -44,7 +69,7 @@ def _evident(failure: Finding) -> Finding | None:
     return None
 
 
-def _explain(pairs: list[tuple[Finding, Finding]], inputs: Inputs, cluster: dict[str, Any]) -> None:
+def _explain(pairs: list[tuple[Finding, Finding]], inputs: Inputs, cluster: Source) -> None:
     from ..diagnosis.batch import explain_names
     from ..diagnosis.output import cause_json
 
@@ -52,7 +77,12 @@ def _explain(pairs: list[tuple[Finding, Finding]], inputs: Inputs, cluster: dict
     questions = [(x["asked"], x["type"], workload["namespace"] or default) for workload, x in pairs]
     conf = Path(inputs.conf) if inputs.conf else None
     work = explain_names(
-        questions, files=inputs.files, namespace=inputs.namespace, conf=conf, **cluster
+        questions,
+        files=inputs.files,
+        namespace=inputs.namespace,
+        conf=conf,
+        kubeconfig=cluster.kubeconfig,
+        context=cluster.context,
     )
     logging.disable(logging.WARNING)  # Plugins warn of their Corefile as they start.
     try:

@@ -18,16 +18,16 @@ from corepy import (
     build_configuration,
     parse_corefile,
 )
+from corepy.control import embedded
 from corepy.report.logs import log, log_to_stdout
 from corepy.report.output import STDOUT
 from corepy.server.lifecycle import Server
-from corepy.testing import child
-from corepy.testing.server import NOTHING_EXISTS
 
-from ..errors import CommandError
-from ..inputs import Inputs, unnamed_file
-from ..resolv_conf import ResolvConf
+from ...errors import CommandError
+from ...report.causes import Inputs
+from ...report.resolv_conf import ResolvConf
 from .helper import Link
+from .linux import unnamed_file
 from .loopback import stand_ins
 from .namespaces import SERVER_ADDRESS
 from .resolver_files import use_resolver
@@ -67,8 +67,8 @@ async def _serve(load: Callable[[Host], Configuration], link: Link) -> None:
     await server.start()
     assert server.host.configuration
     domain = _cluster_domain(server.host.configuration)
-    link.send(control=child.control_address(server.host), domain=domain)
-    await child.serve_until_exit(server)
+    link.send(control=embedded.control_address(server.host), domain=domain)
+    await embedded.serve_until_exit(server)
     server.pipeline.close()  # Nobody waits for a delayed reply any more.
     await server.stop()
 
@@ -84,13 +84,13 @@ def _load(host: Host, inputs: Inputs, client: Path, unreachable: list[str]) -> C
         if not _kubernetes_directives(corefile):
             raise ConfigError(str(path), 0, "-n needs a cluster", "add -f MANIFESTS")
         _add_client(corefile, client, inputs.namespace)
-    child.put_under_control(corefile, *([Directive("objects")] if inputs.files else []))
+    embedded.put_under_control(corefile, *([Directive("objects")] if inputs.files else []))
     count = len(corefile.blocks)
     if unreachable and count:  # A resolver that knows no name is quicker than a silent one.
-        corefile.blocks += parse_corefile(_OWN, NOTHING_EXISTS).blocks
+        corefile.blocks += parse_corefile(_OWN, embedded.NOTHING_EXISTS).blocks
         corefile.blocks[-1].directives.append(Directive("bind", unreachable))
     configuration = build_configuration(corefile, path, host=host)
-    for block in child.move_to_port(configuration.blocks[:count], 53):
+    for block in embedded.move_to_port(configuration.blocks[:count], 53):
         block.addresses = [SERVER_ADDRESS]
     return configuration
 

@@ -2,29 +2,20 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable
 from typing import Any
 
-from corepy import format_duration, printable
-from corepy.control.client import ControlClient
+from corepy import format_duration
 
-from .target import print_json
+from .. import terminal
+from ..cluster.control import Servers
 
 Rule = dict[str, Any]
 
 _NOT_WORDS = ("name", "record", "object", "hits", "servers")
 
 
-def overrides_in_force(client: ControlClient) -> list[Rule]:
-    return _merged(client.records())
-
-
-def faults_in_force(client: ControlClient) -> list[Rule]:
-    return _merged(client.faults())
-
-
-def _merged(items: Iterable[Rule]) -> list[Rule]:
-    """One rule for its copies on all servers, with the sum of their hits."""
+def merged(items: list[Rule], namespace: str | None) -> list[Rule]:
+    """Of those that act on a namespace: one rule for its copies, with the sum of their hits."""
     rules: dict[tuple[str, int], Rule] = {}
     seen = Counter[tuple[str, str]]()
     for item in items:
@@ -35,18 +26,21 @@ def _merged(items: Iterable[Rule]) -> list[Rule]:
         rule["servers"].append(item["server"])
         if "hits" in item:
             rule["hits"] = rule.get("hits", 0) + item["hits"]
-    return list(rules.values())
+    return [x for x in rules.values() if not namespace or x.get("namespace") in (None, namespace)]
 
 
-def acting_on(rules: list[Rule], namespace: str | None) -> list[Rule]:
-    return [rule for rule in rules if not namespace or rule.get("namespace") in (None, namespace)]
+def list_rules(servers: Servers, items: list[Rule], kind: str, output: str) -> None:
+    print_rules(rules := merged(items, servers.namespace), output)
+    if not rules and output == "text":
+        servers.say_nothing_found(kind)
 
 
-def print_rules(rules: list[Rule], output: str, nothing: str = "") -> None:
+def print_rules(rules: list[Rule], output: str) -> None:
     if output == "json":
-        print_json(rules)
+        terminal.print_json(rules)
     else:
-        print("\n".join(printable(describe(rule)) for rule in rules) or nothing)
+        for rule in rules:
+            terminal.say(describe(rule))
 
 
 def describe(rule: Rule) -> str:

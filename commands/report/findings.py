@@ -7,7 +7,6 @@ from typing import Any
 from corepy.control.client import LoggedQuery
 
 from .lookups import Lookup
-from .query_lines import result_of
 
 Finding = dict[str, Any]
 
@@ -72,7 +71,7 @@ def _failed(lookups: list[Lookup]) -> list[Finding]:
                 "type": type,
                 "lookups": len(same),
                 "rcode": query.rcode,
-                "result": result_of(query),
+                "result": query.result,
                 "faulted": _is_injected(query),
                 "plugin": query.plugin or None,
                 "causes": [],

@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..errors import CommandError
-from ..resolv_conf import RESOLV_CONF
+from ...errors import CommandError
+from ...report.resolv_conf import RESOLV_CONF
 from . import linux
 
 _NSSWITCH = Path("/etc/nsswitch.conf")

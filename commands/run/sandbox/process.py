@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from ..errors import complain
+from ... import terminal
 from . import linux
 
 NOT_RUNNABLE, NOT_FOUND = 126, 127
@@ -30,7 +30,7 @@ def become(command: list[str], variables: Mapping[str, str]) -> NoReturn:
     try:
         os.execvpe(command[0], command, environment)
     except (OSError, ValueError) as error:
-        complain("run", f"cannot run {command[0]!r}: {getattr(error, 'strerror', error)}")
+        terminal.error(f"cannot run {command[0]!r}: {getattr(error, 'strerror', error)}")
         os._exit(NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_RUNNABLE)
 
 

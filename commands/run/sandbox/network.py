@@ -11,7 +11,7 @@ from pathlib import Path
 
 import uvloop
 
-from ..errors import CommandError
+from ...errors import CommandError
 from . import linux
 from .helper import Link
 from .loopback import mirror_loopback

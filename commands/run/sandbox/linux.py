@@ -5,7 +5,10 @@ import fcntl
 import os
 import socket
 import struct
+import tempfile
+from pathlib import Path
 
+UNNAMED = "/proc/self/fd/"
 _NEW_MOUNTS, NEW_USERS, NEW_NETWORK = 0x20000, 0x10000000, 0x40000000
 BIND, _RECURSIVE, _SLAVE = 0x1000, 0x4000, 0x80000
 _DETACH = 2
@@ -44,6 +47,14 @@ def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str
 
 def unmount(target: str) -> None:
     _call("umount2", os.fsencode(target), _DETACH)
+
+
+def unnamed_file(data: bytes) -> Path:
+    """A file that only this process and its forks can name."""
+    with tempfile.TemporaryFile() as file:
+        path = Path(f"{UNNAMED}{os.dup(file.fileno())}")
+    path.write_bytes(data)
+    return path
 
 
 def own_pidfd() -> int:

@@ -1,0 +1,1 @@
+"""`corepy run`: a program with corepy as its resolver."""

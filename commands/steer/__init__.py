@@ -1,0 +1,1 @@
+"""`override`, `fault`, `reset` and `queries`: steer a running corepy, and watch it."""

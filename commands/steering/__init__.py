@@ -1,1 +1,0 @@
-"""The commands that bend DNS, and show what programs ask."""
