@@ -43,9 +43,9 @@ COMMANDS = {
         "uninstall": ("deploy.uninstall:main", "Undo install."),
     },
     "Find out why a name fails": {
-        "explain": ("diagnosis.explain:main", "Say why a name does or does not resolve."),
-        "lint": ("diagnosis.lint:main", "Find DNS mistakes in manifests or in a cluster."),
-        "records": ("diagnosis.records:main", "List the records that a cluster publishes."),
+        "explain": ("explain.command:explain", "Say why a name does or does not resolve."),
+        "lint": ("lint.command:lint", "Find DNS mistakes in manifests or in a cluster."),
+        "records": ("records:records", "List the records that a cluster publishes."),
         "queries": ("steer.queries:queries", "Show the queries that the server has answered."),
         "report": ("report.command:report", "Sum up who looked up what, and what failed."),
     },

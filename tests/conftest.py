@@ -29,6 +29,12 @@ def pytest_configure(config):
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.fixture(autouse=True)
+def no_secrets_of_earlier_tests(monkeypatch):
+    """A process hides each secret that it has read, and one test's may be another's plain word."""
+    monkeypatch.setattr("corepy.redaction._marked", {})
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     for mark in item.iter_markers("needs"):

@@ -1,7 +1,6 @@
 """Why look-ups failed: what the journal shows, or else what `corepy explain` finds."""
 
 import asyncio
-import logging
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -70,27 +69,16 @@ def _evident(failure: Finding) -> Finding | None:
 
 
 def _explain(pairs: list[tuple[Finding, Finding]], inputs: Inputs, cluster: Source) -> None:
-    from ..diagnosis.batch import explain_names
-    from ..diagnosis.output import cause_json
+    from ..causes.lookup import explain_names
+    from ..sources.inputs import Inputs as ToRead
 
     default = inputs.namespace or "default"
     questions = [(x["asked"], x["type"], workload["namespace"] or default) for workload, x in pairs]
     conf = Path(inputs.conf) if inputs.conf else None
-    work = explain_names(
-        questions,
-        files=inputs.files,
-        namespace=inputs.namespace,
-        conf=conf,
-        kubeconfig=cluster.kubeconfig,
-        context=cluster.context,
-    )
-    logging.disable(logging.WARNING)  # Plugins warn of their Corefile as they start.
-    try:
-        results = asyncio.run(work)
-    finally:
-        logging.disable(logging.NOTSET)
+    to_read = ToRead(inputs.files, inputs.namespace, conf, cluster)
+    results = asyncio.run(explain_names(questions, to_read))
     for (workload, failure), causes in zip(pairs, results, strict=True):
-        failure["causes"] = [cause_json(cause) for cause in causes if cause.code not in _UNKNOWN]
+        failure["causes"] = [cause.as_json() for cause in causes if cause.code not in _UNKNOWN]
         if failure["causes"]:  # It was meant for the cluster, although its walk ended outside.
             others = [host for host in workload["outside"] if host["name"] != failure["name"]]
             workload["outside"] = others

@@ -1,6 +1,6 @@
 """Finding a cluster's DNS, in whichever namespace it is, before and after `corepy up`."""
 
-from .deployment import DnsDeployment
+from .deployment import USUAL, DnsDeployment
 from .find import (
     RECORD,
     SERVER,
@@ -12,14 +12,17 @@ from .find import (
     is_coredns_image,
 )
 from .mounts import Mounts, read_mounts
+from .podfiles import PodFiles
 
 __all__ = [
     "RECORD",
     "SERVER",
     "SYSTEM",
+    "USUAL",
     "ClusterDns",
     "DnsDeployment",
     "Mounts",
+    "PodFiles",
     "find_dns",
     "find_pods",
     "find_service",

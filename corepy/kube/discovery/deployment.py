@@ -27,6 +27,14 @@ class DnsDeployment:
         return int(self.deployment["spec"]["replicas"])
 
     @property
+    def ready(self) -> int:
+        return int(self.deployment.get("status", {}).get("readyReplicas", 0))
+
+    @property
+    def image(self) -> str:
+        return str(self.container["image"])
+
+    @property
     def selector(self) -> str:
         """It matches this Deployment's pods, and any others with all of their labels."""
         labels = self.deployment["spec"]["template"]["metadata"]["labels"]
@@ -68,3 +76,29 @@ class DnsDeployment:
             raise DiscoveryError(f"{self.ref}: {error}; fix the container's args") from None
         flags.conf, flags.unknown = self.absolute(flags.conf), unknown
         return flags
+
+
+_USUAL_POD = {
+    "containers": [
+        {
+            "name": "coredns",
+            "args": ["-conf", "/etc/coredns/Corefile"],
+            "volumeMounts": [
+                {"name": "config", "mountPath": "/etc/coredns"},
+                {"name": "custom", "mountPath": "/etc/coredns/custom"},
+            ],
+        }
+    ],
+    "volumes": [
+        {"name": "config", "configMap": {"name": "coredns"}},
+        {"name": "custom", "configMap": {"name": "coredns-custom", "optional": True}},
+    ],
+}
+USUAL = DnsDeployment(
+    {
+        "metadata": {"namespace": "kube-system", "name": "coredns"},
+        "spec": {"template": {"spec": _USUAL_POD}},
+    },
+    "coredns",
+)
+"""Where most clusters keep their Corefile, for a user who may read that and no Deployment."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from ..client import KubeClient, Object, Ref
-from ..errors import DiscoveryError
+from ..errors import ApiError, DiscoveryError
 from .deployment import DnsDeployment
 
 _INSTALLED_PLUGINS = "corepy-plugins"
@@ -46,7 +46,13 @@ async def read_mounts(client: KubeClient, server: DnsDeployment) -> Mounts:
         sources = volume.get("projected", {}).get("sources", [volume])
         mounts.readable[point] = all("configMap" in source for source in sources)
         for source in (source["configMap"] for source in sources if "configMap" in source):
-            contents = await _contents(client, server, source["name"])
+            try:
+                contents = await _contents(client, server, source["name"])
+            except ApiError as error:
+                if error.status != 403 or not source.get("optional"):
+                    raise
+                mounts.readable[point] = False
+                continue
             for item in source.get("items") or [{"key": key, "path": key} for key in contents]:
                 inner, part = PurePosixPath(item["path"]), mount.get("subPath", "")
                 if item["key"] in contents and inner.is_relative_to(part):

@@ -1,0 +1,1 @@
+"""Why a name fails. `explain`, `lint` and `report` all ask here."""

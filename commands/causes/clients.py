@@ -1,0 +1,178 @@
+"""A pod as a DNS client: the resolv.conf and the hosts file that the kubelet gives it."""
+# ruff: noqa: RUF012 - msgspec copies an empty default for each instance
+
+import ipaddress
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import msgspec
+
+from corepy.kube.hosts import canonical
+from corepy.kube.manifests.derive import is_helm_test
+from corepy.kube.model import FieldPath, Labels, Object, Pod, Workload
+from corepy.kube.model.base import Part
+from corepy_plugins.kubernetes import names
+
+from ..sources.facts import Facts
+from .cause import Cause, blame, listed
+
+
+class _Option(Part):
+    name: str = ""
+    value: str | int = ""
+
+
+class _DnsConfig(Part):
+    nameservers: list[str] = []
+    searches: list[str] = []
+    options: list[_Option] = []
+
+
+class _HostAlias(Part):
+    ip: str = ""
+    hostnames: list[str] = []
+
+
+class _Spec(Part):
+    hostname: str = ""
+    host_network: bool = False
+    dns_policy: str = ""
+    dns_config: _DnsConfig = msgspec.field(default_factory=_DnsConfig)
+    host_aliases: list[_HostAlias] = []
+
+
+@dataclass(eq=False)
+class ClientPod:
+    """Without an `item`, it is a pod with no labels and the usual settings."""
+
+    facts: Facts
+    namespace: str
+    item: Pod | Workload | None = None
+    spec: _Spec = field(default_factory=_Spec)
+
+    def __str__(self) -> str:
+        return str(self.item or f"namespace {self.namespace}")
+
+    @property
+    def spec_path(self) -> FieldPath:
+        return _spec_path(self.item)
+
+    @cached_property
+    def pod(self) -> Pod | None:
+        if not isinstance(self.item, Workload):
+            return self.item
+        pods = self.facts.inventory.pods_with(self.namespace, self.item.selector.match_labels)
+        return next((x for x in pods if not x.finished and self.item.owns(x)), None)
+
+    @property
+    def labels(self) -> Labels:
+        if self.pod:
+            return self.pod.metadata.labels
+        return self.item.labels if isinstance(self.item, Workload) else {}
+
+    @property
+    def uses_node_resolver(self) -> bool:
+        policy = self.spec.dns_policy or "ClusterFirst"
+        return policy == "Default" or (policy == "ClusterFirst" and self.spec.host_network)
+
+    @property
+    def other_resolver(self) -> str:
+        """What it asks in place of the cluster's DNS, if it surely does."""
+        servers = self.spec.dns_config.nameservers
+        if self.uses_node_resolver:
+            return "the node's resolver"
+        public = all(canonical(x) and ipaddress.ip_address(x).is_global for x in servers)
+        return listed(servers) if self.spec.dns_policy == "None" and public else ""
+
+    @property
+    def unknown_resolvers(self) -> list[str]:
+        """Name servers of its own, which may or may not know the cluster's names."""
+        servers = self.spec.dns_config.nameservers
+        service = self.facts.inventory.services.get(self.facts.dns_service)
+        if self.uses_node_resolver:
+            return servers
+        if self.spec.dns_policy != "None" or self.other_resolver:
+            return []
+        return [] if service and servers[0] in service.spec.cluster_ips else servers
+
+    def option(self, name: str) -> str | None:
+        options = reversed(self.spec.dns_config.options)
+        return next((str(x.value) for x in options if x.name == name), None)
+
+    @property
+    def ndots(self) -> int:
+        written = self.option("ndots") or ""
+        if written.isascii() and written.isdigit():
+            return min(int(written[:9]), 15)
+        return 5 if self._has_cluster_search else 1
+
+    @property
+    def _has_cluster_search(self) -> bool:
+        return not self.uses_node_resolver and self.spec.dns_policy != "None"
+
+    def search_path(self, name: str, domain: str) -> list[str]:
+        """The names that its resolver tries, in order."""
+        if name.endswith("."):
+            return [name]
+        usual = [names.under(f"{self.namespace}.svc", domain), names.under("svc", domain), domain]
+        own = [x.lower().removesuffix(".") + "." for x in self.spec.dns_config.searches]
+        searched = [names.under(name, x) for x in (usual if self._has_cluster_search else []) + own]
+        first = name.count(".") >= self.ndots
+        tried = [f"{name}.", *searched] if first else [*searched, f"{name}."]
+        fitting = [x for x in dict.fromkeys(tried) if names.fits(x)]
+        return fitting or [f"{name}."]
+
+    def in_hosts_file(self, name: str) -> list[str]:
+        """The addresses that its /etc/hosts gives the name."""
+        found = [x.ip for x in self.spec.host_aliases if name in map(str.lower, x.hostnames)]
+        own = self.spec.hostname or (self.item.name if isinstance(self.item, Pod) else "")
+        if name == own and self.pod and not self.spec.host_network:
+            found += self.pod.addresses
+        if name == "localhost" and self.item:
+            found += ["127.0.0.1", "::1"]
+        return list(filter(None, map(canonical, found)))
+
+    def policy_fault(self, name: str) -> Cause:
+        """For a cluster name that goes to the `other_resolver`."""
+        assert self.item
+        spec, policy = self.spec, self.spec.dns_policy or "ClusterFirst"
+        why = f"dnsPolicy is {policy}"
+        if policy == "ClusterFirst":
+            why = "hostNetwork is true and dnsPolicy is ClusterFirst, the default"
+        message = f"{why}, so the cluster name {name} goes to {self.other_resolver}, "
+        message += "which does not know it"
+        fix = "set dnsPolicy: ClusterFirst" + ("WithHostNet" if spec.host_network else "")
+        path = (*self.spec_path, "dnsPolicy" if spec.dns_policy else "hostNetwork")
+        return blame("host-network-dns-policy", self.item, path, message, fix)
+
+    def search_fault(self, whole: str) -> Cause:
+        """For a name that a pod with the usual search path finds as `whole`."""
+        assert self.item
+        message = f"dnsPolicy is None, and no search domain of dnsConfig leads to {whole}"
+        fix = f"ask for {whole}, or add its domain to dnsConfig.searches"
+        return blame("not-in-search-path", self.item, (*self.spec_path, "dnsConfig"), message, fix)
+
+
+def _spec_path(item: Object | None) -> FieldPath:
+    return (*item.spec_path, "template", "spec") if isinstance(item, Workload) else ("spec",)
+
+
+def client_of(facts: Facts, item: Pod | Workload) -> ClientPod | None:
+    """None if its settings cannot be read."""
+    spec = facts.read(item, _spec_path(item), _Spec)
+    return ClientPod(facts, item.namespace, item, spec) if spec else None
+
+
+def all_clients(facts: Facts) -> Iterator[ClientPod]:
+    """Each workload, and each pod that none of them made."""
+    workloads = [x for group in facts.inventory.workloads.values() for x in group]
+    cron_jobs = {x.key for x in workloads if x.kind == "CronJob"}
+    items: list[Pod | Workload] = [
+        x
+        for x in workloads
+        if not any(f"{y.name}.{x.namespace}" in cron_jobs for y in x.metadata.owner_references)
+    ]
+    pods = facts.inventory.pods.values()
+    items += [x for x in pods if not (facts.made_up(x) or x.finished or facts.owner_of(x))]
+    return filter(None, (client_of(facts, item) for item in items if not is_helm_test(item)))

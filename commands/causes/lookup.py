@@ -1,0 +1,229 @@
+"""Walk the search path as a pod would, and say why it ends as it does."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from corepy import TYPES, Record, normalize_name
+from corepy.kube.model import Service
+from corepy_plugins.shared.public_names import has_public_ending
+
+from ..sources.facts import Facts
+from ..sources.inputs import Inputs
+from . import aliases, hostnames, readiness, selectors
+from .cause import Cause, listed
+from .clients import ClientPod
+from .intent import cluster_reading, most_likely
+from .names import causes_for
+from .policies import Policies
+from .server import Server, Step, open_server
+
+
+@dataclass
+class Explanation:
+    name: str
+    """The whole name that resolves, or that the causes are about."""
+    steps: list[Step]
+    answers: list[Record] = field(default_factory=list)
+    causes: list[Cause] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def resolves(self) -> bool:
+        return not self.causes
+
+
+async def explain_for(server: Server, name: str, type: str, client: ClientPod) -> Explanation:
+    """As `explain`, but the query must first get from the client to the server."""
+    if local := _from_hosts_file(client, name, type):
+        return local
+    if client.other_resolver:
+        return await _from_other_resolver(server, name, type, client)
+    result = await explain(server, name, type, client)
+    if servers := client.unknown_resolvers:
+        server.facts.unchecked.append(f"{listed(servers)}, of dnsConfig, is taken for cluster DNS")
+    elif blocked := Policies(server.facts).blocking(client):
+        cause = blocked.cause([client])
+        if client.item and not cause.mild:
+            result.causes, result.answers = [cause, *result.causes], []
+            result.notes.append("The steps show what the server would answer if it were reached.")
+        else:
+            where = f"{cause.object} ({cause.place})" if cause.place else cause.object
+            result.notes.append(
+                f"{cause.code}: in {where}, {cause.message}. To fix it, {cause.fix}."
+            )
+    return result
+
+
+async def _walk(server: Server, name: str, type: str, client: ClientPod) -> list[Step]:
+    """The steps up to the first that has an answer."""
+    steps = []
+    for candidate in client.search_path(name, server.domain):
+        steps.append(step := await server.ask(candidate, type, client))
+        if step.answers:
+            break
+    return steps
+
+
+async def explain(server: Server, name: str, type: str, client: ClientPod) -> Explanation:
+    """`name` is in lower case, and ends with a dot only if the search path is not to be used."""
+    steps = await _walk(server, name, type, client)
+    if steps[-1].answers:
+        result = await _answered(server, steps, client)
+    else:
+        result = _unanswered(server, name, steps, client)
+    said = (f"{plugin}: {note}" for step in steps for plugin, note in step.notes.items())
+    told = " ".join(cause.message for cause in result.causes)
+    result.notes += [x for x in dict.fromkeys(said) if x.partition(": ")[2] not in told]
+    return result
+
+
+def _from_hosts_file(client: ClientPod, name: str, type: str) -> Explanation | None:
+    found = [x for x in client.in_hosts_file(name) if type == ("AAAA" if ":" in x else "A")]
+    if not found:
+        return None
+    answers = [Record.of_address(f"{name}.", 0, address) for address in found]
+    return Explanation(
+        f"{name}.", [Step(f"{name}.", type, "NOERROR", answers, "/etc/hosts")], answers
+    )
+
+
+async def _from_other_resolver(
+    server: Server, name: str, type: str, client: ClientPod
+) -> Explanation:
+    upstream = client.other_resolver
+    steps = [Step(x, type, upstream=upstream) for x in client.search_path(name, server.domain)]
+    usual = await explain(server, name, type, ClientPod(server.facts, client.namespace))
+    in_cluster = server.cluster_of(usual.name) and not usual.name.endswith(".arpa.")
+    if client.unknown_resolvers or not (in_cluster or usual.resolves):
+        asked = " and ".join([upstream, *client.unknown_resolvers])
+        message = f"{client} asks {asked}, which explain never does"
+        cause = Cause("leaves-cluster", message, "ask from the node", str(client))
+    elif in_cluster:
+        return Explanation(usual.name, steps, causes=[client.policy_fault(name), *usual.causes])
+    else:
+        message = f"the cluster's DNS answers {name}, but {client} asks {upstream} instead"
+        cause = Cause("leaves-cluster", message, client.policy_fault(name).fix, str(client))
+    return Explanation(name.removesuffix(".") + ".", steps, causes=[cause])
+
+
+def _unanswered(server: Server, name: str, steps: list[Step], client: ClientPod) -> Explanation:
+    meant = most_likely(server, name, steps)
+    result = Explanation(meant.name, steps, causes=causes_of(server, meant))
+    left = next((step for step in steps if step.forwarded), None)
+    if left and meant.result == "NXDOMAIN":
+        note = f"{left.name} leaves the cluster for {left.upstream}. "
+        if has_public_ending(name) and not name.endswith(server.domain.removesuffix(".")):
+            note += "It has the form of a public name too, and that upstream may know it. "
+        note += "If that upstream answers SERVFAIL or times out, the client reports that, "
+        result.notes.append(note + "and it hides the NXDOMAIN.")
+    elif meant is left and (other := cluster_reading(server, name, steps)):
+        for cause in causes_of(server, other)[-1:]:
+            result.notes.append(
+                f"If {name} is meant as a cluster name, {cause.message}: {cause.fix}"
+            )
+    usual = ClientPod(server.facts, client.namespace).search_path(name, server.domain)
+    tried = {step.name for step in steps}
+    for candidate in (x for x in usual if x not in tried):
+        cluster = server.cluster_of(candidate)
+        if cluster and (found := cluster.records.lookup(candidate, meant.type)) and found.records:
+            result.name, result.causes = candidate, [client.search_fault(candidate)]
+            break
+    return result
+
+
+async def _answered(server: Server, steps: list[Step], client: ClientPod) -> Explanation:
+    step = steps[-1]
+    result = Explanation(step.name, steps, answers=step.answers)
+    last, cluster = step.answers[-1], step.cluster
+    query = cluster.query_for(step.seen_as[0]) if cluster else None
+    service = cluster.service_of(query) if cluster else None
+    if last.type != "CNAME" or step.type in ("CNAME", "ANY"):
+        if query and service:
+            result.notes += _warnings(server.facts, service, query.endpoint)
+    elif (
+        cluster and service and service.is_alias and (fault := aliases.form_fault(cluster, service))
+    ):
+        result.causes = [fault]
+    else:
+        # The server could not complete the CNAME by itself.
+        target = await server.ask(last.target or ".", step.type, client)
+        if target.upstream:
+            note = f"{target.name} would be forwarded to {target.upstream}, which is never asked"
+            server.facts.unchecked.append(note)
+        elif not target.answers or target.answers[-1].type == "CNAME":
+            result.causes = _unfinished(server, step, target)
+    return result
+
+
+def _warnings(facts: Facts, service: Service, endpoint: str) -> list[str]:
+    """The name resolves, but perhaps not as its user expects."""
+    causes = [readiness.start_deadlock(facts, service)]
+    if selectors.selects_nothing(facts, service):
+        causes.append(selectors.selector_fault(facts, service))
+    if len(sharers := hostnames.by_hostname(facts, service).get(endpoint, [])) > 1:
+        causes.append(hostnames.shared_hostname(facts, sharers, service))
+    return [f"{x.code}: {x.message}. To fix it, {x.fix}." for x in causes if x]
+
+
+def _unfinished(server: Server, step: Step, target: Step) -> list[Cause]:
+    if target.not_run or target.plugin in target.notes:
+        return causes_of(server, target)
+    message = f"{step.name} is an alias of {target.name}, for which the server has no "
+    message += f"{step.type} record"
+    own = Cause("external-name-dangles", message, "name a host that exists", f"Name {target.name}")
+    return [own, *(causes_for(target.cluster, *target.seen_as) if target.cluster else ())]
+
+
+def causes_of(server: Server, step: Step) -> list[Cause]:
+    """For a step with no answer. What was not run comes first, for it may undo the rest."""
+    not_run = list(dict.fromkeys(step.not_run))
+    if (kinds := server.facts.unwatched) and not server.cluster_of(step.name):
+        message = f"the answer may rest on {listed(kinds)}, which were not read"
+        not_run.append(Cause("not-checked", message, "ask for the right to list them", "Corefile"))
+    overruled = step.plugin in step.notes and not step.forwarded
+    if step.cluster and not overruled and (causes := causes_for(step.cluster, *step.seen_as)):
+        return not_run + causes
+    if not_run and not step.forwarded and step.plugin in ("", *(x.field for x in not_run)):
+        return not_run
+    plugin = step.block and step.block.plugin(step.plugin)
+    written = plugin.directive if plugin else step.block and step.block.source
+    place = server.setup.place(written) if written else None
+    name = f"{step.name}, rewritten to {step.rewritten_to}," if step.rewritten_to else step.name
+    if step.forwarded:
+        code = "leaves-cluster"
+        message = f"{name} is not served from the cluster; it would be forwarded to "
+        message += f"{step.upstream}, which explain never asks"
+        fix = "ask that upstream, or use the name of a Service"
+        if ".svc." in step.name and not step.name.endswith("." + server.domain):
+            fix = f"the cluster's domain is {server.domain}: end the name with it, or at .svc"
+    else:
+        code = "stopped-by-corefile"
+        who = f"the {step.plugin} plugin" if step.plugin else "its server block"
+        message = f"{who} answers {step.result}" if step.block else "no server block has its zone"
+        fix = "narrow its zones, or let it fall through" if step.plugin else "add what serves it"
+        if overruled:
+            message, fix = f"{message}: {step.notes[step.plugin]}", "change or remove that"
+    return [*not_run, Cause(code, message, fix, "Corefile", step.plugin, place)]
+
+
+async def explain_names(
+    questions: Sequence[tuple[str, str, str]], inputs: Inputs
+) -> list[list[Cause]]:
+    """The causes for each name, type and asking namespace. Raises ConfigError and ApiError.
+
+    There are none for a name that resolves or is not valid. These queries did reach the server,
+    so no NetworkPolicy is blamed.
+    """
+    hints = {x for name, _, home in questions for x in (home, *name.split(".")[1:4])}
+    found: list[list[Cause]] = []
+    async with open_server(inputs, sorted(hints)) as server:
+        for name, type, home in questions:
+            try:
+                whole, _ = normalize_name(name), TYPES[type]
+            except (KeyError, ValueError):
+                found.append([])
+                continue
+            client = ClientPod(server.facts, home or server.facts.namespace)
+            asked = whole if name.endswith(".") or whole == "." else whole[:-1]
+            found.append((await explain(server, asked, type, client)).causes)
+    return found

@@ -1,0 +1,122 @@
+"""Why a Service has no ready endpoint, and why a pod is not one."""
+
+import re
+
+from corepy.kube.model import Container, Pod, Service
+
+from ..sources.facts import Facts
+from .cause import Cause, blame, listed
+from .selectors import pods_to_come, selector_fault
+
+_PUBLISH = ("spec", "publishNotReadyAddresses")
+_WAITS = re.compile(r"\b(?:until|while|peer-finder)\b")
+_VARIABLE = re.compile(r"\$[({]?(\w+)[)}]?")
+_LOOKS_UP = r"\b(?:nslookup|dig|drill|getent|host|peer-finder)\b[^\n;|&]*?"
+
+
+def no_endpoints(facts: Facts, service: Service) -> Cause:
+    """For a Service with no ready endpoint."""
+    pods, slices = facts.inventory.selected_by(service), facts.inventory.slices.get(service.key, [])
+    waiting = [x.pod_name or listed(x.addresses) for part in slices for x in part.endpoints or ()]
+    if waiting and not service.spec.publish_not_ready_addresses:
+        return _none_ready(service, waiting, pods)
+    if not service.spec.selector:
+        message = f"{service.name} has no selector, and no EndpointSlice gives it a ready endpoint"
+        fix = f"add a selector, or a slice labelled kubernetes.io/service-name: {service.name}"
+        return blame("no-ready-endpoints", service, ("spec", "selector"), message, fix)
+    if not pods and (cause := pods_to_come(facts, service) or selector_fault(facts, service)):
+        return cause
+    if family := family_fault(service, pods):
+        return family
+    if any(pod.addresses and not pod.finished for pod in pods) and not waiting:
+        message = f"{service.name} selects pods, but its EndpointSlices do not list them"
+        fix = "check that kube-controller-manager runs; in a dump, take all objects at one time"
+        return blame("no-ready-endpoints", service, (), message, fix)
+    states = listed(f"{pod.name} {_state(pod)}" for pod in pods)
+    message = f"no pod of {service.name} can be published: {states}"
+    fix = "see `kubectl describe pod` for why"
+    if not service.spec.publish_not_ready_addresses:
+        fix += "; to publish a pod as soon as it has an address, set publishNotReadyAddresses: true"
+    return blame("no-ready-endpoints", service, (), message, fix)
+
+
+def _none_ready(service: Service, waiting: list[str], pods: list[Pod]) -> Cause:
+    message = f"none of the endpoints of {service.name} is ready ({listed(waiting)})"
+    message += ", and only ready ones are published"
+    if any(_initializing(pod) for pod in pods):
+        message += "; an init container that waits for this name waits for ever"
+    fix = f"set publishNotReadyAddresses: true on Service {service.name}"
+    fix += " if its pods must find each other before they are ready"
+    return blame("no-ready-endpoints", service, _PUBLISH, message, fix)
+
+
+def family_fault(service: Service, pods: list[Pod]) -> Cause | None:
+    """The selected pods have addresses, but none of a family that the Service has."""
+    held = {"IPv6" if ":" in address else "IPv4" for pod in pods for address in pod.addresses}
+    if not held or held & {*service.spec.ip_families}:
+        return None
+    wanted = listed(service.spec.ip_families)
+    message = f"{service.name} is {wanted}, but its pods have only {listed(held)} addresses"
+    fix = f"set ipFamilies: [{listed(held)}]"
+    return blame("wrong-address-family", service, ("spec", "ipFamilies"), message, fix)
+
+
+def not_ready(service: Service, pod: Pod) -> Cause:
+    fix = "see `kubectl describe pod` for why"
+    if pod.addresses and not pod.finished:
+        fix += f", or set publishNotReadyAddresses: true on Service {service.name}"
+    message = f"{pod.name} {_state(pod)}, so {service.name} does not publish it"
+    return blame("pod-not-ready", pod, ("status", "conditions"), message, fix)
+
+
+def _state(pod: Pod) -> str:
+    if pod.finished:
+        return f"has finished ({pod.status.phase})"
+    if pod.metadata.deletion_timestamp:
+        return "is being deleted"
+    if not pod.addresses:
+        return "has no address yet"
+    if _initializing(pod):
+        return "still runs its init containers"
+    said = next((x.message for x in pod.status.conditions if x.type == "Ready"), "")
+    return f"is not ready ({said})" if said else "is not ready"
+
+
+def _initializing(pod: Pod) -> bool:
+    if pod.status.phase == "Pending" and pod.spec.init_containers:
+        return True
+    return any((x.type, x.status) == ("Initialized", "False") for x in pod.status.conditions)
+
+
+def start_deadlock(facts: Facts, service: Service) -> Cause | None:
+    """An init container waits for a name that is published only once the container has ended."""
+    if not service.headless or service.spec.publish_not_ready_addresses:
+        return None
+    workload, *others = [facts.owner_of(x) for x in facts.inventory.selected_by(service)] or [None]
+    if workload is None or any(other is not workload for other in others):
+        return None  # Another workload's pod could be ready first.
+    for container in workload.spec.template.spec.init_containers:
+        if container.restart_policy != "Always" and _waits_for(container, service):
+            message = (
+                f"the init container {container.name} of {workload} waits for {service.name}, "
+                "which has no records until a pod is ready; the first pod waits for ever"
+            )
+            fix = f"set publishNotReadyAddresses: true on Service {service.name}"
+            return blame("no-ready-endpoints", service, _PUBLISH, message, fix)
+    return None
+
+
+def _waits_for(container: Container, service: Service) -> bool:
+    """Only the Service's own name and its SRV names count: an earlier pod's name does come."""
+    script = _script(container)
+    name = rf"(?<![\w./-])(?:_[\w-]+\._\w+\.)?{service.name}(?![\w-])"
+    in_other_namespace = rf"\.(?!{service.namespace}\b|\$)\w"
+    wanted = re.compile(f"{_LOOKS_UP}{name}(?!{in_other_namespace})")
+    return bool(_WAITS.search(script) and wanted.search(script))
+
+
+def _script(container: Container) -> str:
+    """Its command line, with the variables that the manifest sets filled in."""
+    words = [*(container.command or [container.image]), *container.args]
+    values = {x.name: str(x.value) for x in container.env if x.value}
+    return _VARIABLE.sub(lambda use: values.get(use[1], use[0]), " ".join(map(str, words)))

@@ -1,0 +1,190 @@
+"""The server's own chain of plugins, asked about the facts, with nothing sent anywhere."""
+
+import gc
+import ipaddress
+import logging
+import tempfile
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from copy import copy
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from corepy import Block, Handler, Offline, Plugin, Record, Request, Response, Zones
+from corepy.kube.model import Metadata, Pod, PodStatus
+
+from ..sources.chain import Chain, NotRun
+from ..sources.facts import Facts
+from ..sources.inputs import Inputs
+from .cause import Cause
+from .clients import ClientPod
+from .zone import ClusterZone
+
+_USUAL_DOMAIN = "cluster.local."
+_SOME_ADDRESS = "10.244.0.2"
+
+
+@dataclass
+class Step:
+    """One query, and what became of it."""
+
+    name: str
+    type: str
+    rcode: str = ""
+    answers: list[Record] = field(default_factory=list)
+    plugin: str = ""
+    """The one that answered; empty if none did."""
+    block: Block | None = None
+    upstream: str = ""
+    """Where the name, or the target of its CNAME, would be forwarded."""
+    rewritten_to: str = ""
+    cluster: ClusterZone | None = None
+    seen_as: tuple[str, str] = ("", "")
+    """The name and type that the cluster's kubernetes plugin got, which `rewrite` may change."""
+    has_own_zone: bool = False
+    """The Corefile has a server block or a backend for a zone of this name, other than the root."""
+    notes: dict[str, str] = field(default_factory=dict)
+    """What plugins said of it, by their names."""
+    not_run: list[Cause] = field(default_factory=list)
+    """The plugins on its way that might have answered it."""
+
+    @property
+    def forwarded(self) -> bool:
+        return bool(self.upstream) and not self.answers
+
+    @property
+    def result(self) -> str:
+        if self.forwarded:
+            return "FORWARDED"
+        return "NODATA" if self.rcode == "NOERROR" and not self.answers else self.rcode
+
+
+@asynccontextmanager
+async def open_server(inputs: Inputs, hints: Sequence[str] = ()) -> AsyncIterator["Server"]:
+    """`hints` are words that may be namespaces. Raises ConfigError and ApiError."""
+    logging.disable(logging.WARNING)  # Plugins repeat at start what the check has said.
+    gc.disable()  # Nearly all that is read stays to the end, so collecting only takes time.
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            server = Server(*await inputs.read(hints, Path(scratch)))
+            async with server.running():
+                yield server
+    finally:
+        gc.enable()
+        logging.disable(logging.NOTSET)
+
+
+class Server:
+    def __init__(self, chain: Chain, facts: Facts) -> None:
+        self.setup, self.facts, self.configuration = chain.setup, facts, chain.configuration
+        self._chain, self._backends = chain, chain.backends
+        self._clusters: dict[Plugin, ClusterZone] = {}
+        self._unlabelled = _unlabelled_pods(facts)
+        self._step = Step("", "")
+        self._gaps = {block: self._gaps_in(block) for block in self.configuration.blocks}
+        """Reported when a query first comes to the block."""
+        facts.unchecked += map(self.setup.shown, self.setup.corefile.warnings)
+
+    def _gaps_in(self, block: Block) -> list[str]:
+        gaps = sorted(filter(None, map(self._chain.gap, block.plugins)), key=lambda x: x[0].line)
+        return [f"{self.setup.place(directive)}: {text}" for directive, text in gaps]
+
+    @property
+    def clusters(self) -> list[ClusterZone]:
+        return list(self._clusters.values())
+
+    @property
+    def domain(self) -> str:
+        """The cluster's domain, which the kubelet puts in the search path."""
+        options = [backend.options for backend in self._backends]
+        usual = any(_USUAL_DOMAIN in x.zones for x in options)
+        return _USUAL_DOMAIN if usual or not options else options[0].primary_zone
+
+    def cluster_of(self, name: str) -> ClusterZone | None:
+        return next((x for x in self._clusters.values() if x.records.zones.covers(name)), None)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        inventory = copy(self.facts.inventory)
+        inventory.pods = inventory.pods | {pod.key: pod for pod in self._unlabelled.values()}
+        for backend in self._backends:
+            backend.use_objects(inventory, self.facts.watched)
+        for plugin in self.configuration.plugins:
+            if type(plugin).serve is not Plugin.serve:
+                plugin.serve = partial(self._serve, plugin, plugin.serve)  # type: ignore[method-assign]
+        async with Offline(self.configuration) as self._offline:
+            for plugin in self.configuration.plugins:
+                plugin.activate()
+            for x in self._backends:
+                self._clusters[x] = ClusterZone(self.facts, x.records, x.directive, self.setup)
+            yield
+
+    async def ask(self, name: str, type: str, client: ClientPod) -> Step:
+        """One query at a time."""
+        pods = filter(None, (client.pod, self._unlabelled.get(client.namespace)))
+        address = next((x for pod in pods for x in pod.addresses), _SOME_ADDRESS)
+        step = self._step = Step(name, type)
+        request, response = await self._offline.ask(name, type, client=address)
+        step.rcode = "DROPPED" if response.dropped else response.rcode
+        step.answers, step.plugin = list(response.records()[0]), request.answerer
+        blocks = [x for x in self.configuration.blocks if request.zone in x.zones]
+        step.block = next((x for x in blocks if x.view == request.view), None)
+        if step.block:
+            answerer = step.block.plugin(step.plugin)
+            if not (step.answers or isinstance(answerer, NotRun)):
+                step.upstream = ""  # A fault took the upstream's place.
+            step.has_own_zone |= request.zone != "." or _has_own_zone(answerer, name)
+            self.facts.unchecked += self._gaps.pop(step.block, ())
+        if any(block.view or block.plugin("acl") for block in blocks):
+            note = f"acl and view may treat other clients than {address} differently"
+            self.facts.unchecked.append(note)
+        return step
+
+    async def _serve(self, plugin: Plugin, serve: Any, request: Request, next: Handler) -> Response:
+        step = self._step
+        if step.cluster is None and (cluster := self._clusters.get(plugin)):
+            step.cluster, step.seen_as = cluster, (request.name, request.type)
+        if isinstance(plugin, NotRun):
+            step.has_own_zone |= _has_own_zone(plugin, request.name)
+            step.upstream = self.setup.shown(plugin.upstream_of(request.name) or step.upstream)
+        elif (describe := getattr(plugin, "diagnosis_note", None)) and (note := describe(request)):
+            step.notes.setdefault(plugin.name, note)
+        gap = self._chain.gap(plugin)
+        # Nobody lists a cluster's names in a data file.
+        if gap and (isinstance(plugin, NotRun) or not self.cluster_of(request.name)):
+            message = f"{gap[1]}; it may answer {request.name}"
+            place, fix = self.setup.place(gap[0]), "ask the running server"
+            step.not_run.append(Cause("not-checked", message, fix, "Corefile", plugin.name, place))
+        if plugin.changes_question and request.name == step.name:
+            next = partial(self._note_new_name, next)
+        response: Response = await serve(request, next)
+        return response
+
+    async def _note_new_name(self, next: Handler, request: Request) -> Response:
+        if request.name != self._step.name:
+            self._step.rewritten_to = request.name
+        return await next(request)
+
+
+def _has_own_zone(plugin: Plugin | None, name: str) -> bool:
+    zones = plugin.zones if plugin else None
+    return isinstance(zones, Zones) and zones.match(name) not in (None, ".")
+
+
+def _unlabelled_pods(facts: Facts) -> dict[str, Pod]:
+    """For each namespace a made-up pod to ask from, with a free address near those of its pods."""
+    inventory, pods = facts.inventory, {}
+    taken = {address for pod in inventory.pods.values() for address in pod.addresses}
+    for namespace in sorted({facts.namespace, *inventory.namespaces, *inventory.others} - {""}):
+        near = (x for pod in inventory.pods_with(namespace, {}) for x in pod.addresses)
+        address = ipaddress.ip_address(next(near, _SOME_ADDRESS))
+        address += 254 - address.packed[-1]
+        while str(address) in taken:
+            address -= 1
+        taken.add(str(address))
+        metadata = Metadata(name="(explain)", namespace=namespace)
+        status = PodStatus(phase="Running", pod_ip=str(address))
+        pods[namespace] = Pod(kind="Pod", metadata=metadata, status=status)
+    return pods

@@ -1,0 +1,111 @@
+"""Why a Service that is served has no record for a question."""
+
+from collections.abc import Iterator
+
+from corepy import nearest
+from corepy.kube.model import Pod, Service
+from corepy_plugins.kubernetes import addresses
+from corepy_plugins.kubernetes.catalog import ignore
+from corepy_plugins.kubernetes.names import Query
+
+from . import readiness
+from .cause import Cause, blame, listed
+from .endpoints import endpoint_causes
+from .zone import ClusterZone
+
+_PORTS = ("spec", "ports")
+
+
+def service_causes(
+    cluster: ClusterZone, service: Service, query: Query, type: str
+) -> Iterator[Cause]:
+    """For any Service but an ExternalName."""
+    catalog, served = cluster.catalog, cluster.catalog.store.services.entries[service.key]
+    hosts = list(served.cluster_ips)
+    by_endpoints = service.headless or query.endpoint
+    if by_endpoints or cluster.options.ignore_empty_service:
+        if cause := _endpoints_unseen(cluster, service):
+            yield cause
+            return
+        found = catalog.endpoint_targets(served, Query(endpoint=query.endpoint), ignore)
+        hosts = [target.host for target in found] if by_endpoints or not found else hosts
+        if not found and query.endpoint:
+            yield from endpoint_causes(cluster, service, query.endpoint)
+        elif not found:
+            yield readiness.no_endpoints(cluster.facts, service)
+        if not found and not by_endpoints:
+            message = "a Service with no ready endpoint is denied"
+            yield cluster.blame_option("empty-service-ignored", "ignore", message, "remove it")
+    if (query.port or type == "SRV") and (cause := _port_fault(cluster, service, query)):
+        yield cause
+    elif hosts and query.topology:
+        message = f"no ready endpoint of a headless {service.name} is in zone {query.topology}"
+        yield blame("no-ready-endpoints", service, (), message, "ask with prefer in place of pin")
+    elif hosts and (cause := _family_fault(service, hosts, type)):
+        yield cause
+
+
+def _endpoints_unseen(cluster: ClusterZone, service: Service) -> Cause | None:
+    if not cluster.options.endpoints:
+        message = "noendpoints is set, so headless Services and endpoints have no records"
+        return cluster.blame_option("hidden-by-noendpoints", "noendpoints", message, "remove it")
+    if not cluster.facts.knows("EndpointSlice", service.namespace):
+        message = f"the answer rests on the EndpointSlices of {service.name}, which were not read"
+        return blame("not-checked", service, (), message, "ask for the right to list them")
+    labels, slices = cluster.options.labels, cluster.inventory.slices.get(service.key, ())
+    if slices and not any(labels.matches(part.metadata.labels) for part in slices):
+        message = f"the Corefile serves only objects with the labels {labels.text}, "
+        message += f"and the EndpointSlices of {service.name} lack them"
+        return blame("hidden-by-labels", slices[0], ("metadata", "labels"), message, "label them")
+    return None
+
+
+def _port_fault(cluster: ClusterZone, service: Service, query: Query) -> Cause | None:
+    ports = service.spec.ports
+    if not ports:
+        message = f"{service.name} has no ports, so it has no SRV records; its A records do exist"
+        return blame("no-such-port", service, _PORTS, message, "add a port, with a name")
+    known = {f"_{x.name}._{x.protocol.lower()}": at for at, x in enumerate(ports) if x.name}
+    asked = f"_{query.port}._{query.protocol}"
+    if not query.port or asked in known:
+        pods = cluster.inventory.selected_by(service) if service.headless else []
+        faults = (target_port_fault(service, at, pods) for at in range(len(ports)))
+        wanted = (x for at, x in enumerate(faults) if not query.port or at == known[asked])
+        return next(filter(None, wanted), None)
+    if same := next((x for x in ports if x.name == query.port), None):
+        message = f"the port {same.name} of {service.name} is {same.protocol}, "
+        message += f"not {query.protocol.upper()}"
+        fix = f"ask for _{same.name}._{same.protocol.lower()}.{service.name}"
+        return blame(
+            "no-such-port", service, (*_PORTS, ports.index(same), "protocol"), message, fix
+        )
+    message = f"{service.name} has no port named {query.port}; "
+    message += f"it has {listed(known)}" if known else "its port has no name"
+    near = nearest(query.port, [port.name for port in ports])
+    fix = f"did you mean {near}?" if near else f"name a port {query.port}"
+    return blame("no-such-port", service, _PORTS, message, fix)
+
+
+def target_port_fault(service: Service, index: int, pods: list[Pod]) -> Cause | None:
+    """The port's targetPort is a name that none of the pods has."""
+    port = service.spec.ports[index]
+    target = port.target_port
+    if not (pods and target and isinstance(target, str)):
+        return None
+    if any(pod.spec.port_number(target, port.protocol) is not None for pod in pods):
+        return None
+    names = [x.name for pod in pods for each in pod.spec.containers for x in each.ports if x.name]
+    message = f"targetPort is {target}, but no pod of {service.name} has a {port.protocol} "
+    message += "container port of that name" + (f"; they have {listed(names)}" if names else "")
+    fix = "name the container's port so, or give targetPort its number"
+    return blame("no-such-port", service, (*_PORTS, index, "targetPort"), message, fix)
+
+
+def _family_fault(service: Service, hosts: list[str], type: str) -> Cause | None:
+    if type not in ("A", "AAAA") or any(map(addresses.is_name, hosts)):
+        return None
+    held, wanted, other = ("IPv6", "IPv4", "AAAA") if type == "A" else ("IPv4", "IPv6", "A")
+    message = f"the name exists, but has only {held} addresses ({listed(hosts)})"
+    fix = f"ask for {other}; for {wanted} too, set ipFamilyPolicy: PreferDualStack "
+    fix += "in a dual-stack cluster"
+    return blame("wrong-address-family", service, ("spec", "ipFamilies"), message, fix)

@@ -1,0 +1,1 @@
+"""`corepy explain`: say why a name does or does not resolve."""

@@ -1,0 +1,125 @@
+"""The command and its arguments."""
+
+import click
+
+from corepy import TYPE_NAMES, TYPES, ConfigError, nearest, normalize_name
+from corepy.kube.model import Pod, Workload
+from corepy_plugins.kubernetes import addresses
+
+from .. import app, terminal
+from ..causes.cause import listed
+from ..causes.clients import ClientPod, client_of
+from ..causes.lookup import explain_for
+from ..causes.server import open_server
+from ..errors import FAILED, OK
+from ..sources.facts import Facts
+from ..sources.inputs import Inputs, input_options
+from . import text
+
+_NOT_RECORDS = ("AXFR", "IXFR", "OPT")
+_KINDS = {
+    "Pod": "po",
+    "Deployment": "deploy",
+    "StatefulSet": "sts",
+    "DaemonSet": "ds",
+    "Job": "job",
+    "CronJob": "cj",
+}
+
+
+def _workload(text: str) -> tuple[str, str]:
+    """The kind may be written in any of the ways that kubectl takes."""
+    word, _, name = text.partition("/")
+    for kind, short in _KINDS.items():
+        if name and word.lower().partition(".")[0] in (kind.lower(), f"{kind.lower()}s", short):
+            return kind, name
+    raise ValueError(f"{text!r:.80} is not KIND/NAME, with one of {', '.join(_KINDS)} as KIND")
+
+
+def _record_type(text: str) -> str:
+    try:
+        type = TYPE_NAMES[TYPES[text.upper()]]
+    except (KeyError, ValueError):
+        type = ""
+    if not type or type in _NOT_RECORDS:
+        raise ValueError(f"{text!r:.40} is not a record type such as A or SRV")
+    return type
+
+
+def _question(text: str) -> tuple[str, str, str]:
+    """The text, its name with a final dot only if it had one, and the type that suits it."""
+    if address := addresses.canonical(text):
+        return text, addresses.reverse_name(address), "PTR"
+    if not text or any(char in text for char in "/:@ "):
+        raise ValueError(f"{text!r:.80} is not a name or an address; leave out any scheme or port")
+    name = normalize_name(text)
+    if addresses.is_reverse(name):
+        return text, name, "PTR"
+    type = "SRV" if name.startswith("_") else "A"
+    return text, name if text.endswith(".") else name[:-1], type
+
+
+@app.command(
+    "corepy explain db-0.db -n shop",
+    "corepy explain db --from deployment/web",
+    "corepy explain _http._tcp.web SRV -f examples/app",
+    "helm template shop ./chart | corepy explain -f - db-0.db",
+    epilog="The exit code is 0 if the name resolves, and 1 if it does not.",
+)
+@click.argument("question", metavar="NAME", type=app.parsed_by(_question))
+@click.argument("type", required=False, type=app.parsed_by(_record_type))
+@click.option(
+    *("--from", "workload"),
+    metavar="KIND/NAME",
+    type=app.parsed_by(_workload),
+    help="Ask as this pod or workload, with its namespace, DNS settings and NetworkPolicies.",
+)
+@app.output_option()
+@input_options
+async def explain(
+    question: tuple[str, str, str],
+    type: str | None,
+    workload: tuple[str, str] | None,
+    inputs: Inputs,
+    output: str,
+) -> int:
+    """Walk the search path as a pod would, and show what each step answers. For a name that does
+    not resolve, give the cause, the object and field at fault, and the fix. No upstream is asked.
+
+    NAME is short, full or an IP address. TYPE is A by default, PTR for an address, and SRV for
+    _PORT._PROTOCOL.NAME.
+    """
+    asked, name, usual_type = question
+    type = type or usual_type
+    async with open_server(inputs, name.split(".")[1:4]) as server:
+        facts = server.facts
+        client = _find_client(facts, *workload) if workload else ClientPod(facts, facts.namespace)
+        result = await explain_for(server, name, type, client)
+    if output == "json":
+        terminal.print_json(text.as_json(server, client, result, asked, type))
+    else:
+        text.show(server, client, result, asked, type)
+    return OK if result.resolves else FAILED
+
+
+def _find_client(facts: Facts, kind: str, name: str) -> ClientPod:
+    """In the namespace of the facts, or else the only one elsewhere. Raises ConfigError."""
+    workloads = (x for group in facts.inventory.workloads.values() for x in group)
+    items: list[Pod | Workload] = [*facts.inventory.pods.values(), *workloads]
+    named = [x for x in items if (x.kind, x.name) == (kind, name)]
+    here = [x for x in named if x.namespace == facts.namespace]
+    found = here if here or facts.namespace_given else named
+    if len(found) == 1 and (client := client_of(facts, found[0])):
+        return client
+    cause, fix = f"there is no {kind} {name} in namespace {facts.namespace}", ""
+    if len(found) == 1:
+        cause = facts.unchecked[-1]
+    elif not facts.knows(kind, facts.namespace):
+        cause = f"you may not list the {kind}s of namespace {facts.namespace}"
+    elif named:
+        fix = f"it is in {listed(x.namespace for x in named)}: choose with -n"
+    elif near := nearest(name, {x.name for x in items if x.kind == kind}):
+        fix = f"did you mean {near}?"
+    elif other := next((x for x in items if x.name == name), None):
+        fix = f"did you mean {other.kind.lower()}/{name}?"
+    raise ConfigError("--from", 0, cause, fix)

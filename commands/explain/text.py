@@ -1,0 +1,79 @@
+"""An explanation as text and as JSON."""
+
+from ..causes.cause import Cause
+from ..causes.clients import ClientPod
+from ..causes.lookup import Explanation
+from ..causes.server import Server, Step
+from ..terminal import paragraph, say, table
+
+
+def as_json(
+    server: Server, client: ClientPod, result: Explanation, asked: str, type: str
+) -> dict[str, object]:
+    return {
+        "resolves": result.resolves,
+        "name": result.name,
+        "asked": asked,
+        "type": type,
+        "namespace": client.namespace,
+        "from": client.item and str(client.item),
+        "corefile": server.setup.title,
+        "answers": [str(record) for record in result.answers],
+        "steps": [
+            {
+                "name": step.name,
+                "result": step.result,
+                "rcode": None if step.forwarded else step.rcode,
+                "plugin": step.plugin or None,
+                "rewritten_to": step.rewritten_to or None,
+                "upstream": step.upstream or None,
+                "answers": [str(record) for record in step.answers],
+            }
+            for step in result.steps
+        ],
+        "causes": [cause.as_json() for cause in result.causes],
+        "notes": result.notes,
+        "unchecked": server.facts.not_checked,
+    }
+
+
+def show(server: Server, client: ClientPod, result: Explanation, asked: str, type: str) -> None:
+    facts = server.facts
+    verdict = "resolves" if result.resolves else "does not resolve"
+    if result.causes and result.causes[0].code in ("leaves-cluster", "not-checked"):
+        verdict = "is not known to resolve"
+    say(f"{asked} {type} ", (verdict, "green" if result.resolves else "red"), f" from {client}.")
+    say()
+    say(f"Search path (ndots:{client.ndots}), with {server.setup.title}:")
+    table(((step.name, _outcome(step)) for step in result.steps), indent=2)
+    if result.answers:
+        say()
+        say("Answer" + (":" if facts.live else " (addresses not in the manifests are made up):"))
+        for record in result.answers:
+            say(f"  {record}")
+    for cause in result.causes:
+        _show_cause(cause)
+    for note in result.notes:
+        say()
+        paragraph("Note: ", note)
+    if facts.unchecked:
+        say()
+    for note in facts.not_checked:
+        paragraph("could not check: ", note)
+
+
+def _outcome(step: Step) -> str:
+    renamed = f" (rewritten to {step.rewritten_to})" if step.rewritten_to else ""
+    if step.forwarded:
+        return f"would be forwarded to {step.upstream}{renamed}"
+    by = f" from {step.plugin}" if step.plugin not in ("", "kubernetes") else ""
+    return step.result + by + renamed
+
+
+def _show_cause(cause: Cause) -> None:
+    where = ", ".join(filter(None, [cause.object, cause.field]))
+    say()
+    say("Cause: ", (cause.code, "bold"))
+    paragraph("  in:  ", where + (f" ({cause.place})" if cause.place else ""), 7)
+    paragraph("  why: ", cause.message, 7)
+    paragraph(("  fix: ", "green"), cause.fix, 7)

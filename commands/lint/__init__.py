@@ -1,0 +1,1 @@
+"""`corepy lint`: find the faults that keep cluster names from resolving."""

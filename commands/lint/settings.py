@@ -1,0 +1,185 @@
+"""The texts that a pod's programs are given: variables, arguments and ConfigMaps. No Secrets."""
+# ruff: noqa: RUF012 - msgspec copies an empty default for each instance
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from msgspec import field
+
+from corepy.kube.model import FieldPath, Object, Other
+from corepy.kube.model.base import Part
+from corepy.kube.model.pods import Scalar
+
+from ..causes.clients import ClientPod
+from ..sources.facts import Facts
+from .mentions import Mention, mentions
+
+_VARIABLE = re.compile(r"\$\((\w+)\)|\$\{(\w+)\}|\$([A-Za-z_]\w*)")
+_COREFILE = re.compile(r"Corefile|^core(?:dns|py)\b")
+"""In a ConfigMap's name or key. A DNS server serves those names, and does not look them up."""
+_MAX_EXPANSION = 300
+
+
+class _Key(Part):
+    key: str = ""
+
+
+class _ConfigMapUse(Part):
+    name: str = ""
+    key: str = ""
+    items: list[_Key] = []
+
+
+class _FieldRef(Part):
+    field_path: str = ""
+
+
+class _Source(Part):
+    """Of a variable, of several, or of a volume."""
+
+    config_map_key_ref: _ConfigMapUse | None = None
+    config_map_ref: _ConfigMapUse | None = None
+    config_map: _ConfigMapUse | None = None
+    field_ref: _FieldRef = field(default_factory=_FieldRef)
+    prefix: str = ""
+    projected: "_Source | None" = None
+    sources: "list[_Source]" = []
+
+
+class _Variable(Part):
+    name: str = ""
+    value: Scalar = None
+    value_from: _Source = field(default_factory=_Source)
+
+
+class _Container(Part):
+    command: list[Scalar] = []
+    args: list[Scalar] = []
+    env: list[_Variable] = []
+    env_from: list[_Source] = []
+
+
+class _Spec(Part):
+    containers: list[_Container] = []
+    init_containers: list[_Container] = []
+    volumes: list[_Source] = []
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    """A host name, and the field that holds it."""
+
+    mention: Mention
+    item: Object
+    path: FieldPath
+    expanded: bool = False
+    """The name is not written there in full, but comes from variables."""
+
+
+class Settings:
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+        others = (x for group in facts.inventory.others.values() for x in group)
+        self._maps = {(x.namespace, x.name): x for x in others if x.kind == "ConfigMap"}
+        self._data: dict[str, dict[str, str]] = {}
+        self._references: dict[tuple[str, str], list[Reference]] = {}
+        self._used: set[str] = set()
+
+    def of(self, client: ClientPod) -> Iterator[Reference]:
+        assert client.item
+        spec = self._facts.read(client.item, client.spec_path, _Spec) or _Spec()
+        for name, group in (
+            ("containers", spec.containers),
+            ("initContainers", spec.init_containers),
+        ):
+            for index, container in enumerate(group):
+                found = list(
+                    self._of_container(client, container, (*client.spec_path, name, index))
+                )
+                written = {x.mention.host for x in found if not x.expanded}
+                yield from (x for x in found if not (x.expanded and x.mention.host in written))
+        for volume in spec.volumes:
+            for source in volume.projected.sources if volume.projected else [volume]:
+                item, data = self._open(client, source.config_map)
+                wanted = [x.key for x in source.config_map.items] if source.config_map else []
+                for key in wanted or data:
+                    yield from self._in_map(item, key)
+
+    def of_unused_maps(self) -> Iterator[Reference]:
+        """Of the ConfigMaps that no client so far has named. A program may read them by the API."""
+        for item in self._maps.values():
+            if item.key not in self._used:
+                for key in self._data_of(item):
+                    yield from self._in_map(item, key)
+
+    def _of_container(
+        self, client: ClientPod, container: _Container, path: FieldPath
+    ) -> Iterator[Reference]:
+        assert client.item
+        values: dict[str, str] = {}
+        shared: dict[str, tuple[Other | None, str]] = {}
+        for source in container.env_from:
+            item, data = self._open(client, source.config_map_ref)
+            values |= {source.prefix + key: text for key, text in data.items()}
+            shared |= {source.prefix + key: (item, key) for key in data}
+        for index, variable in enumerate(container.env):
+            name, source = variable.name, variable.value_from
+            shared.pop(name, None)
+            if isinstance(variable.value, str):
+                values[name] = _expanded(variable.value, values)
+                where = (*path, "env", index, "value")
+                for mention in mentions(values[name], name):
+                    yield Reference(mention, client.item, where, mention.host not in variable.value)
+            elif source.field_ref.field_path == "metadata.namespace":
+                values[name] = client.namespace
+            elif use := source.config_map_key_ref:
+                item, data = self._open(client, use)
+                shared[name], values[name] = (item, use.key), data.get(use.key, f"$({name})")
+            else:
+                values.pop(name, None)
+        for item, key in shared.values():
+            yield from self._in_map(item, key)
+        for name, words in (("command", container.command), ("args", container.args)):
+            for index, word in enumerate(words):
+                flag = str(words[index - 1]) if index else ""
+                key = flag.lstrip("-") if re.fullmatch(r"--?[\w.-]+", flag) else ""
+                for mention in mentions(_expanded(str(word), values), key):
+                    where = (*path, name, index)
+                    yield Reference(mention, client.item, where, mention.host not in str(word))
+
+    def _open(
+        self, client: ClientPod, use: _ConfigMapUse | None
+    ) -> tuple[Other | None, dict[str, str]]:
+        if use is None or (item := self._maps.get((client.namespace, use.name))) is None:
+            return None, {}
+        self._used.add(item.key)
+        return item, self._data_of(item)
+
+    def _data_of(self, item: Other) -> dict[str, str]:
+        if item.key not in self._data:
+            data = self._facts.read(item, ("data",), dict[str, Scalar]) or {}
+            self._data[item.key] = {key: x for key, x in data.items() if isinstance(x, str)}
+        return self._data[item.key]
+
+    def _in_map(self, item: Other | None, key: str) -> list[Reference]:
+        if item is None or _COREFILE.search(f"{item.name} {key}"):
+            return []
+        if (item.key, key) not in self._references:
+            found = mentions(self._data_of(item).get(key, ""), key)
+            self._references[item.key, key] = [Reference(x, item, ("data", key)) for x in found]
+        return self._references[item.key, key]
+
+
+def _expanded(text: str, values: dict[str, str]) -> str:
+    """With the variables filled in that the kubelet, or a shell, would fill in."""
+
+    def value(use: re.Match[str]) -> str:
+        name = use[1] or use[2] or use[3]
+        found = values.get(name, use[0])
+        private = re.search("PASS|SECRET|TOKEN", name, re.IGNORECASE)
+        reassigned = not use[1] and f"{name}=" in text
+        usable = len(found) <= _MAX_EXPANSION and "\n" not in found
+        return found if usable and not (private or reassigned) else use[0]
+
+    return _VARIABLE.sub(value, text) if "$" in text else text

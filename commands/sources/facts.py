@@ -1,0 +1,139 @@
+"""What is known of a cluster, and what could not be read."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from corepy import ConfigError, read_text
+from corepy.kube.manifests.inventory import Inventory
+from corepy.kube.model import FieldPath, Object, Other, Place, Pod, Workload, dotted
+
+from .similar import LabelIndex, Labelled, Spellings
+
+T = TypeVar("T")
+
+
+@dataclass
+class Facts:
+    inventory: Inventory
+    namespace: str
+    """Where the question is asked from, and the namespace of manifests that name none."""
+    namespace_given: bool = False
+    live: bool = False
+    """They come from an API server, so nothing in them is derived."""
+    dns_namespace: str = "kube-system"
+    dns_service: str = "kube-dns.kube-system"
+    """The key of the Service that pods ask."""
+    unchecked: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    partly_read: dict[str, set[str]] = field(default_factory=dict)
+    """For each kind that could not be listed everywhere, the namespaces where it could."""
+    watched: list[dict[str, Any]] | None = None
+    """A live cluster's objects of the kinds that plugins watch."""
+    unwatched: list[str] = field(default_factory=list)
+    """The kinds that a plugin watches and that could not be listed."""
+    as_sent: dict[int, msgspec.Raw] = field(default_factory=dict)
+    """A live cluster's objects in full, by the `id` of each in the inventory."""
+    texts: dict[str, str] = field(default_factory=dict)
+    """Manifests by their names, once they are needed or if they are in no file."""
+    rendered: dict[str, Path] = field(default_factory=dict)
+    """For each rendered text, its kustomization or Chart.yaml."""
+    _labelled: dict[str, LabelIndex] = field(default_factory=dict)
+    _lines: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def not_checked(self) -> list[str]:
+        return list(dict.fromkeys(self.unchecked))
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.inventory.services or self.inventory.workloads or self.inventory.pods)
+
+    def knows(self, kind: str, namespace: str) -> bool:
+        return namespace in self.partly_read.get(kind, (namespace,))
+
+    def made_up(self, pod: Pod) -> bool:
+        return not self.live and pod.origin is None
+
+    def owner_of(self, pod: Pod) -> Workload | None:
+        return self.inventory.owner_of(pod)
+
+    def written_in(self, pod: Pod, *path: str) -> tuple[Object, FieldPath]:
+        """Where to change a field of a pod: in its workload's template, if it has one."""
+        owner = self.owner_of(pod)
+        return (owner, (*owner.spec_path, "template", *path)) if owner else (pod, path)
+
+    @cached_property
+    def homes(self) -> dict[str, list[str]]:
+        """For each name of a Service, the namespaces that have one."""
+        homes: dict[str, list[str]] = {}
+        for service in self.inventory.services.values():
+            homes.setdefault(service.name, []).append(service.namespace)
+        return homes
+
+    @cached_property
+    def service_names(self) -> Spellings:
+        return Spellings(self.homes)
+
+    @cached_property
+    def under_subdomain(self) -> dict[tuple[str, str], list[Pod]]:
+        """By namespace and name of a Service, the pods that expect a name under it."""
+        pods: dict[tuple[str, str], list[Pod]] = {}
+        for pod in self.inventory.pods.values():
+            owner = self.owner_of(pod)
+            for name in {pod.spec.subdomain, owner.spec.service_name if owner else ""} - {""}:
+                pods.setdefault((pod.namespace, name), []).append(pod)
+        return pods
+
+    @cached_property
+    def roles(self) -> list[Other]:
+        return [x for group in self.inventory.others.values() for x in group if x.rules]
+
+    @cached_property
+    def pods_called(self) -> dict[tuple[str, str], Pod]:
+        """By namespace, and by hostname, name or address."""
+        pods = reversed(self.inventory.pods.values())
+        return {(x.namespace, y): x for x in pods for y in (x.spec.hostname, x.name, *x.addresses)}
+
+    def labelled(self, namespace: str) -> LabelIndex:
+        if namespace not in self._labelled:
+            inventory = self.inventory
+            others, pods = inventory.others.get(namespace, ()), inventory.pods_with(namespace, {})
+            members = [Labelled(x, x.labels) for x in inventory.workloads.get(namespace, ())]
+            members += [Labelled(x, x.template.metadata.labels) for x in others if x.template]
+            members += [Labelled(x, x.metadata.labels) for x in pods if not self.made_up(x)]
+            self._labelled[namespace] = LabelIndex(members)
+        return self._labelled[namespace]
+
+    def read(self, item: Object, path: FieldPath, shape: type[T]) -> T | None:
+        """A field that the inventory's objects leave out. None if it is absent or malformed."""
+        node: Any = item.origin.body if item.origin else None
+        if raw := self.as_sent.get(id(item)):
+            node = msgspec.json.decode(raw)
+        for step in path:
+            node = node.get(step) if isinstance(node, dict) else None
+        try:
+            return None if node is None else msgspec.convert(node, shape, strict=False)
+        except msgspec.ValidationError as error:
+            self.unchecked.append(f"{item}: {dotted(path)} could not be read: {error}")
+            return None
+
+    def line_with(self, start: Place, word: str, skip: int) -> Place:
+        """In a value of several lines, where the word is. `skip` lines of the value precede it."""
+        if start.file not in self._lines:
+            try:
+                text = self.texts.get(start.file) or read_text(Path(start.file))
+            except (OSError, ConfigError):
+                text = ""
+            self._lines[start.file] = text.split("\n")
+        lines = self._lines[start.file]
+        indicator = "".join(lines[start.line - 1 : start.line]).partition(" #")[0].split()[-1:]
+        if indicator and indicator[0][0] == "|":
+            return Place(start.file, start.line + 1 + skip)
+        if indicator and indicator[0][0] == ">":
+            later = range(start.line, min(len(lines), start.line + 200))
+            return next((Place(start.file, x + 1) for x in later if word in lines[x]), start)
+        return start

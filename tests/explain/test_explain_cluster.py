@@ -1,0 +1,117 @@
+"""Reading a live cluster: its Corefile, and what the user may not read."""
+
+import pytest
+
+from tests.lab.sandbox import RBAC
+from tests.support.diagnosis import (
+    client,
+    corepy,
+    explain,
+    findings,
+    headless,
+    item,
+    network_policy,
+    service,
+)
+from tests.support.server import eventually, free_port
+
+K3S = """.:53 {
+    health
+    kubernetes cluster.local in-addr.arpa ip6.arpa {
+        namespaces default
+    }
+    hosts /etc/coredns/NodeHosts {
+        fallthrough
+    }
+    import /etc/coredns/custom/*.override
+    forward . 127.0.0.1:9
+}
+"""
+
+
+def config_map(name, **data):
+    return item("ConfigMap", f"kube-system/{name}", data=data)
+
+
+def test_the_clusters_own_corefile_is_used(private_cluster):
+    api, flags = private_cluster.api, ("--kubeconfig", private_cluster.admin_kubeconfig)
+    api.create(service("default/web"))
+    api.create(service("kube-system/hidden"))
+    assert (
+        "no CoreDNS Deployment was found" in explain("hidden.kube-system", *flags)["unchecked"][0]
+    )
+
+    rewrite = {"a.override": "rewrite name shop.example.com web.default.svc.cluster.local"}
+    api.create(config_map("coredns", Corefile=K3S, NodeHosts="192.0.2.1 node-1\n"))
+    api.create(config_map("coredns-custom", **rewrite))
+    assert explain("node-1", *flags)["resolves"]
+    assert explain("shop.example.com", *flags)["unchecked"] == []
+    (cause,) = explain("hidden.kube-system", *flags)["causes"]
+    assert (cause["file"], cause["line"]) == ("/etc/coredns/Corefile", 4)
+
+    api.patch(config_map("coredns", Corefile=K3S.replace("/etc/coredns/NodeHosts", "/etc/hosts")))
+    report = explain("localhost", *flags)
+    assert not report["resolves"] and "hosts reads /etc/hosts" in report["unchecked"][0]
+
+    api.patch(config_map("coredns", Corefile=".:53 {"))
+    report = explain("web", *flags)
+    assert report["resolves"] and "Corefile:1: this { is never closed" in report["unchecked"][0]
+
+
+@pytest.fixture
+def tenant(cluster, api, namespace):
+    """The flags of a user who may list only the Services of one namespace."""
+    api.create(service(f"{namespace}/web"))
+    api.create(headless(f"{namespace}/db"))
+    rules = [{"apiGroups": [""], "resources": ["services"], "verbs": ["list"]}]
+    api.create(item("Role", f"{namespace}/tenant", f"{RBAC}/v1", rules=rules))
+    role = {"apiGroup": RBAC, "kind": "Role", "name": "tenant"}
+    user = {
+        "apiGroup": RBAC,
+        "kind": "User",
+        "name": f"system:serviceaccount:kube-system:{namespace}",
+    }
+    api.create(
+        item("RoleBinding", f"{namespace}/tenant", f"{RBAC}/v1", roleRef=role, subjects=[user])
+    )
+    token = cluster.token({"": ["limitranges"]}, name=namespace)
+    flags = "--kubeconfig", cluster.kubeconfig({"token": token})
+    eventually(lambda: explain("web", *flags, "-n", namespace)["resolves"])
+    return flags
+
+
+def test_what_may_not_be_read_is_said_and_never_guessed(tenant, namespace):
+    report = explain(f"web.{namespace}", *tenant)
+    assert report["resolves"]
+    assert f"Services outside {namespace}: you may not list them" in report["unchecked"]
+    assert 'configmaps "coredns" is forbidden' in report["unchecked"][-1]
+    flags = *tenant, "-n", namespace
+    assert explain("wbe", *flags)["codes"] == ["no-such-service"]
+    assert explain("db", *flags)["codes"] == ["not-checked"]
+    assert explain("kube-dns.kube-system", *flags)["codes"] == ["not-checked"]
+    linted = corepy("lint", *flags)
+    assert (linted.status, linted.out) == (0, "") and "could not check: Pods" in linted.err
+
+
+def test_a_cluster_that_cannot_be_read_is_no_verdict(cluster):
+    away = cluster.kubeconfig({"token": "x"}, server=f"https://127.0.0.1:{free_port()}")
+    for kubeconfig in (away, cluster.kubeconfig({"token": "wrong"})):
+        ran = corepy("explain", "web", "--kubeconfig", kubeconfig)
+        assert (ran.status, ran.out) == (2, "") and ran.err.startswith("error: ")
+
+
+def test_the_clients_of_a_live_cluster(cluster, api, namespace):
+    settings = {"envFrom": [{"configMapRef": {"name": "settings"}}]}
+    api.create(service(f"{namespace}/web", selector=None))
+    api.create(item("ConfigMap", f"{namespace}/settings", data={"URL": "http://wbe"}))
+    api.create(client(f"{namespace}/app", container=settings))
+    api.create(client(f"{namespace}/agent", {"URL": "http://web"}, hostNetwork=True))
+    policies = f"/apis/networking.k8s.io/v1/namespaces/{namespace}/networkpolicies"
+    api.call("POST", policies, network_policy("deny"))
+    flags = "--kubeconfig", cluster.admin_kubeconfig, "-n", namespace
+    assert {x["code"]: x["object"] for x in findings(*flags)} == {
+        "unknown-reference": f"ConfigMap {namespace}/settings",
+        "host-network-dns-policy": f"Deployment {namespace}/agent",
+        "dns-egress-blocked": f"NetworkPolicy {namespace}/deny",
+    }
+    assert explain("web", *flags, "--from", "deployment/app")["codes"] == ["dns-egress-blocked"]
