@@ -20,6 +20,8 @@ _MARGIN = 0.25
 """Give up this long before the query's deadline, so that the client gets our error."""
 _LONGEST_USUAL_WAIT = 4
 _PAUSE = 0.05
+_TRANSFERS = frozenset({"AXFR", "IXFR"})
+_LONG_TRANSFER = "forward relays no zone transfer of several messages; ask the primary itself"
 
 _WAITING = Gauge("corepy_forward_waiting_queries", "Queries that wait for an upstream.").labels()
 _JOINED = Counter(
@@ -94,6 +96,8 @@ class Forwarder:
         finally:
             self._waiting -= 1
             _WAITING.value -= 1
+        if request.type in _TRANSFERS and _is_unfinished_transfer(request, result[0]):
+            return request.fail(error=_LONG_TRANSFER)
         if self._publishes_metadata and result[1]:
             request.set_metadata("forward/upstream", result[1])
         return result[0]
@@ -189,6 +193,14 @@ class Forwarder:
             if stream or not (outcome.flags & TC and self.settings.prefer_udp):
                 return outcome
             stream, start = True, now
+
+
+def _is_unfinished_transfer(request: Request, response: Response) -> bool:
+    """A whole one ends with the SOA that it began with. For IXFR that one alone will do."""
+    records = response.records()[0]
+    if not records or response.truncated:
+        return False
+    return records[-1] != records[0] or (len(records) == 1 and request.type == "AXFR")
 
 
 def _next_healthy(order: list[Upstream], turn: int) -> int:

@@ -2,13 +2,16 @@
 
 from struct import Struct
 
-from corepy import AD, RA, RD, TC, Query, Response, WireError, answers_question
+from corepy import AD, RA, RCODE_NAMES, RD, TC, Query, Response, WireError, answers_question
 
 HEADER_SIZE = 12
 _COUNTS = Struct("!HHH")
 _RECORD_FIELDS_SIZE = 10
 _POINTER = 0xC0
 _MAX_LABEL = 63
+_QR = 0x8000
+_BARE_ERRORS = ("FORMERR", "SERVFAIL", "NOTIMP", "REFUSED")
+"""A server that did not read the query may not repeat it. These say nothing of the name."""
 
 
 def read_stream_reply(message: bytes, query: Query) -> Response:
@@ -16,6 +19,8 @@ def read_stream_reply(message: bytes, query: Query) -> Response:
     try:
         return Response.from_wire(message, query)
     except WireError:
+        if _bare_flags(message, query) and (refusal := _bare_error(message, query)):
+            return refusal
         if not (answers_question(message, query) and int.from_bytes(message[2:4]) & TC):
             raise
     return _salvage(message, query)
@@ -25,9 +30,36 @@ def read_datagram_reply(message: bytes, query: Query) -> Response:
     try:
         return Response.from_wire(message, query)
     except WireError:
-        if not answers_question(message, query):
+        if answers_question(message, query):
+            return _salvage(message, query)
+        if not (flags := _bare_flags(message, query)):
             raise
-    return _salvage(message, query)
+        if flags & TC:
+            return _empty("NOERROR", flags, query)
+        if refusal := _bare_error(message, query):
+            return refusal
+        if not any(message[6:HEADER_SIZE]) or message[4:6] != b"\0\1":
+            raise
+        return _empty("NOERROR", flags | TC, query)  # it promises records, and was cut
+
+
+def _bare_flags(message: bytes, query: Query) -> int:
+    """The flags of a response that has no question, or ends inside the right one. Else 0."""
+    question = query.data[HEADER_SIZE : HEADER_SIZE + len(query.qname) + 4].lower()
+    rest, flags = message[HEADER_SIZE:].lower(), int.from_bytes(message[2:4])
+    is_cut = len(rest) < len(question) and question.startswith(rest)
+    is_bare = message[4:6] == b"\0\0" or (message[4:6] == b"\0\1" and is_cut)
+    return flags if is_bare and len(message) >= HEADER_SIZE and flags & _QR else 0
+
+
+def _bare_error(message: bytes, query: Query) -> Response | None:
+    rcode = RCODE_NAMES[message[3] & 0xF]
+    flags = int.from_bytes(message[2:4]) & ~TC
+    return _empty(rcode, flags, query) if rcode in _BARE_ERRORS else None
+
+
+def _empty(rcode: str, flags: int, query: Query) -> Response:
+    return Response(rcode, flags & (TC | RD | RA), query.qname, relayed=True)
 
 
 def read_check_reply(message: bytes, query: Query) -> Response:
@@ -45,7 +77,7 @@ def _salvage(message: bytes, query: Query) -> Response:
     except WireError:
         if not flags & TC:
             raise
-        return Response("NOERROR", flags & (TC | RD | RA), query.qname)
+        return _empty("NOERROR", flags, query)
     response.flags = response.flags & ~AD | TC  # a part of a signed set is not authentic
     return response
 

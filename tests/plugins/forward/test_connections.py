@@ -33,8 +33,9 @@ async def test_a_connection_is_reused_also_after_a_reload(upstream):
 async def test_expire_closes_an_idle_connection(upstream):
     server = upstream()
     async with Harness(forward(server, options="expire 50ms")) as corepy:
-        await corepy.ask("a.test", tcp=True)
+        assert (await corepy.ask("a.test", tcp=True)).values == ["192.0.2.1"]
         await soon(lambda: not server.connections, 5)
+    assert [asked.transport for asked in server.queries] == ["tcp"]
 
 
 async def test_max_age_ends_a_busy_connection(upstream):

@@ -1,6 +1,7 @@
 """What goes to an upstream, and what comes back."""
 
 import asyncio
+import struct
 import threading
 from itertools import pairwise
 
@@ -12,7 +13,7 @@ import pytest
 from corepy import Plugin
 from corepy.testing import Harness
 from tests.support.forwarding import counted, forward, soon
-from tests.support.upstream import answering, failing, silent
+from tests.support.upstream import SOA, answering, failing, silent
 
 MANY = [f"198.51.100.{n}" for n in range(250)]
 
@@ -104,6 +105,80 @@ async def test_prefer_udp_goes_on_to_tcp_after_a_cut_datagram(upstream):
 
     async with Harness(forward(upstream(script), options="prefer_udp")) as corepy:
         assert len((await corepy.ask("a.test", tcp=True)).values) == len(MANY)
+
+
+def header(asked, flags, questions=0, answers=0, rest=b""):
+    return asked.wire[:2] + struct.pack("!5H", flags, questions, answers, 0, 0) + rest
+
+
+@pytest.mark.parametrize(
+    "bare",
+    [
+        lambda asked: header(asked, 0x8380),
+        lambda asked: header(asked, 0x8383),
+        lambda asked: header(asked, 0x8380, 1, 250),
+        lambda asked: header(asked, 0x8380, 1, 0, asked.wire[12:15]),
+        lambda asked: header(asked, 0x8180, 1, 250, asked.wire[12:-1]),
+        lambda asked: header(asked, 0x8380)[:-1] + b"\1" + b"\0\0\x29\x10" + bytes(7),
+    ],
+)
+@pytest.mark.parametrize("options", ["", "prefer_udp"])
+@pytest.mark.replay("either")
+async def test_a_truncated_reply_without_its_question(upstream, bare, options):
+    server = upstream(lambda q: bare(q) if q.transport == "udp" else q.reply("192.0.2.1"))
+    async with Harness(forward(server, options=options, plugins="cache")) as corepy:
+        reply = await corepy.ask("a.test")
+        assert (reply.rcode, "tc" in reply.flags) == ("NOERROR", not options)
+        assert reply.values == (["192.0.2.1"] if options else [])
+        assert (await corepy.ask("a.test", tcp=True)).values == ["192.0.2.1"]
+    assert [asked.transport for asked in server.queries] == ["udp", "tcp"]
+
+
+@pytest.mark.parametrize("tcp", [False, True])
+@pytest.mark.parametrize(("code", "rcode"), [(1, "FORMERR"), (4, "NOTIMP"), (5, "REFUSED")])
+@pytest.mark.replay("either")
+async def test_an_error_without_its_question_is_passed_on(upstream, code, rcode, tcp):
+    async with Harness(forward(upstream(lambda asked: header(asked, 0x8000 | code)))) as corepy:
+        assert (await corepy.ask("a.test", tcp=tcp)).rcode == rcode
+
+
+async def test_no_other_bare_header_is_believed(upstream):
+    def script(asked):
+        return [
+            header(asked, 0x8180),
+            header(asked, 0x8180, 0, 1),
+            header(asked, 0x8183),
+            header(asked, 0x8183, 1),
+            header(asked, 0x0380),
+            header(asked, 0x8380)[:11],
+            header(asked, 0x8380, 1, 0, b"\1b"),
+            header(asked, 0x8380, 2),
+            asked.reply("192.0.2.1"),
+        ]
+
+    async with Harness(forward(upstream(script))) as corepy:
+        assert (await corepy.ask("a.test")).values == ["192.0.2.1"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "records", "rcode"),
+    [
+        ("AXFR", "SOA A SOA", "NOERROR"),
+        ("AXFR", "SOA A", "SERVFAIL"),
+        ("AXFR", "SOA", "SERVFAIL"),
+        ("AXFR", "", "NOERROR"),
+        ("IXFR", "SOA", "NOERROR"),
+    ],
+)
+@pytest.mark.replay("either")
+async def test_half_a_zone_is_not_passed_on(upstream, kind, records, rcode):
+    def script(asked):
+        reply, data = dns.message.make_response(asked.message), {"SOA": SOA, "A": "192.0.2.1"}
+        reply.answer = [dns.rrset.from_text("test.", 60, "IN", t, data[t]) for t in records.split()]
+        return reply
+
+    async with Harness(forward(upstream(script))) as corepy:
+        assert (await corepy.ask("test", kind, tcp=True)).rcode == rcode
 
 
 @pytest.mark.parametrize("tcp", [False, True])
