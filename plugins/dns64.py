@@ -2,7 +2,7 @@
 
 from ipaddress import IPv6Network
 
-from corepy import TC, TYPES, Counter, Directive, Handler, Plugin, Record, Request, Response
+from corepy import CD, RA, TC, TYPES, Counter, Directive, Handler, Plugin, Record, Request, Response
 
 from .shared.repeats import merged_uses
 
@@ -39,17 +39,19 @@ class Dns64(Plugin):
         # The address that was asked has the client's family, and reading it allows replay.
         if not self._allow_ipv4 and ":" not in request.origin.address:
             return await next(request)
+        if request.dnssec_ok and request.query.flags & CD:
+            return await next(request)  # the client validates, and a made-up record is bogus
         original = await next(request)
         if not self._needs_translation(original):
             return original
         found = await request.lookup(request.name, "A")
-        if found.error or found.dropped:
+        if found.error or found.dropped or found.rcode not in ("NOERROR", "NXDOMAIN"):
             return found
         request.count(_TRANSLATED.labels(request.origin.server))
         soa_ttls = (record.ttl for record in original.records()[1] if record.type == "SOA")
         ttl = min(soa_ttls, default=TTL_WITHOUT_SOA)
         answer, authority, additional = found.records()
-        response = request.respond(flags=found.flags & TC)
+        response = request.respond(flags=found.flags & (TC | RA))
         response.set_records([self._translate(r, ttl) for r in answer], authority, additional)
         return response
 

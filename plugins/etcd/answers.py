@@ -36,7 +36,12 @@ class Answers:
             return [self.soa()]
         if kind in ("CNAME", "PTR"):
             if (services := await self._directory.find(name, exact=True)) is None:
-                return None
+                # The keys below it make the name exist, and an alias there is its CNAME.
+                if (below := await self._services(name, "A")) is None:
+                    return None
+                services = [s for s in below if s.is_alias and _is_cname_of(name, s)]
+                if kind == "PTR" or name == self._zone:
+                    return []
             named = (s for s in services[: 1 if kind == "CNAME" else None] if not s.address)
             return _distinct([Record.of_target(name, kind, s.ttl, s.host) for s in named])
         if kind in ("SRV", "MX") or (kind, name) == ("NS", self._zone):
@@ -68,8 +73,7 @@ class Answers:
         self, name: str, service: Service, kind: str, chain: tuple[str, ...]
     ) -> list[Record]:
         target = normalize_name(service.host)
-        # A name's records include those of the names below it, so such a target is a loop.
-        if f".{target}".endswith("." + name.lstrip(".")) or target in chain:
+        if not _is_cname_of(name, service) or target in chain:
             return []
         if len(chain) >= MAX_CHAIN or not self._may_follow():
             return []
@@ -121,6 +125,11 @@ class Answers:
         if self._holds(name):
             return await self._resolve(name, "A", ()) or []
         return [*await self._ask_server(name, "A"), *await self._ask_server(name, "AAAA")]
+
+
+def _is_cname_of(name: str, alias: Service) -> bool:
+    """A name's records include those of the names below it, so such a target would be a loop."""
+    return not f".{normalize_name(alias.host)}".endswith("." + name.lstrip("."))
 
 
 def _weight(service: Service) -> int:

@@ -36,7 +36,7 @@ from ..shared.interfaces import (
     SearchPathProvider,
     ZoneProvider,
 )
-from ..shared.search_domains import search_domains
+from ..shared.search_domains import pod_search_path, search_domains
 from . import addresses, names
 from .entries import Pod
 from .external import ExternalRecords
@@ -266,11 +266,11 @@ class Kubernetes(Plugin):
         """The search domains that the kubelet gave the client, for `autopath`."""
         zone = self.zones.match(request.name)
         # Only a name under svc.ZONE can be a first step. Other replies stay fit for replay.
-        if not zone or not request.name.endswith("." + (services := names.under("svc", zone))):
+        if not zone or not request.name.endswith("." + names.under("svc", zone)):
             return []
         if (pod := self.client_pod(request)) is None:
             return []
-        return [f"{pod.namespace}.{services}", services, zone, *self.node_search_path]
+        return pod_search_path(pod, zone.lstrip("."), self.node_search_path)
 
     def provide_metadata(self, request: Request) -> None:
         if pod := self.client_pod(request):

@@ -12,6 +12,7 @@ from corepy.kube import ClientPod, PodFinder
 
 from .interfaces import ClusterZones
 from .public_names import has_public_ending, is_public_suffix
+from .search_domains import pod_search_path
 
 
 def written_names(name: str, path: Iterable[str]) -> list[str]:
@@ -61,16 +62,7 @@ class SearchPaths:
 
     def of(self, pod: ClientPod | None) -> list[str]:
         """The path that the kubelet gives a pod. A client that is no known pod has the node's."""
-        if pod is None:
-            return list(self.node)
-        if pod.dns_policy == "None":
-            return list(pod.searches)
-        path = [*self.node, *pod.searches]
-        uses_cluster = pod.dns_policy == "ClusterFirstWithHostNet" or not pod.host_network
-        if uses_cluster and pod.dns_policy != "Default":
-            services = f"svc.{self.cluster_domain}"
-            path[:0] = f"{pod.namespace}.{services}", services, self.cluster_domain
-        return list(dict.fromkeys(filter(None, path)))
+        return pod_search_path(pod, self.cluster_domain, self.node) if pod else list(self.node)
 
     def wildcard_takes(self, request: Request, parent: str) -> bool:
         """Whether `*.PARENT`, which matches the query's name, may answer it."""

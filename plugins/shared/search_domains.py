@@ -1,9 +1,14 @@
-"""The search path of a resolv.conf."""
+"""The search path of a resolv.conf, and the one that the kubelet writes for a pod."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from corepy import normalize_name
+
+if TYPE_CHECKING:
+    from corepy.kube import ClientPod
 
 
 def search_domains(text: str) -> list[str]:
@@ -20,3 +25,14 @@ def search_domains(text: str) -> list[str]:
         with suppress(ValueError):
             domains.append(normalize_name(word))
     return domains
+
+
+def pod_search_path(pod: "ClientPod", cluster_domain: str, node: Sequence[str]) -> list[str]:
+    if pod.dns_policy == "None":
+        return list(pod.searches)
+    path = [*node, *pod.searches]
+    uses_cluster = pod.dns_policy == "ClusterFirstWithHostNet" or not pod.host_network
+    if uses_cluster and pod.dns_policy != "Default":
+        services = f"svc.{cluster_domain}"
+        path[:0] = f"{pod.namespace}.{services}", services, cluster_domain
+    return list(dict.fromkeys(filter(None, path)))

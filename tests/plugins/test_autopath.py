@@ -6,6 +6,7 @@ from tests.lab.objects import pod, service
 from tests.support.store import manifest
 
 SHOP, DATA = "10.244.0.5", "10.244.0.6"
+ADDED, OWN = "10.244.0.7", "10.244.0.8"
 
 
 def resolver(asked):
@@ -21,7 +22,10 @@ async def cluster_dns(tmp_path, upstream, monkeypatch):
     (tmp_path / "resolv.conf").write_text("search corp.test\n")
     monkeypatch.setattr("corepy_plugins.kubernetes.plugin.RESOLV_CONF", tmp_path / "resolv.conf")
     pods = pod("shop/a", SHOP), pod("data/a", DATA)
-    manifest(tmp_path, *pods, service("data/db", "10.96.0.7", ":1"))
+    own = [pod("shop/added", ADDED), pod("shop/own", OWN)]
+    own[0]["spec"]["dnsConfig"] = {"searches": ["b.test"]}
+    own[1]["spec"] |= {"dnsPolicy": "None", "dnsConfig": {"searches": ["a.test"]}}
+    manifest(tmp_path, *pods, *own, service("data/db", "10.96.0.7", ":1"))
     corefile = f""". {{
         autopath @kubernetes
         cache
@@ -95,3 +99,9 @@ def test_refusals(arguments, message):
 def test_an_absent_plugin_gets_a_warning():
     (warning,) = load_configuration("Corefile", ". {\n autopath @kubernetes\n}").warnings
     assert "no plugin 'kubernetes'" in warning
+
+
+async def test_a_pods_own_search_domains_count(cluster_dns):
+    reply = await cluster_dns.ask("mail.shop.svc.cluster.local", client=ADDED)
+    assert reply.values == ["mail.b.test.", "192.0.2.1"]
+    assert (await cluster_dns.ask("wiki.shop.svc.cluster.local", client=OWN)).rcode == "NXDOMAIN"

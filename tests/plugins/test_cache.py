@@ -247,3 +247,23 @@ async def test_a_reply_that_is_never_stored_is_settled_like_any_other(answer, tt
 def test_bad_options(option, words):
     with pytest.raises(ConfigError, match=f"Corefile:3: .*{words}"):
         load_configuration("Corefile", f". {{\n cache {{\n {option}\n }}\n}}")
+
+
+@pytest.mark.parametrize(("scope", "asked"), [(0, 1), (24, 2)])
+async def test_a_reply_for_one_subnet_is_not_given_to_another(scope, asked):
+    def answer(request):
+        response = address(1)(request)
+        response.add_option(8, bytes([0, 1, 24, scope, 10, 0, 0]))
+        return response
+
+    async with cached("cache", answer) as (server, backend):
+        for last in (0, 1):
+            await server.ask("a.test", options=[(8, bytes([0, 1, 24, 0, 10, 0, last]))])
+        assert len(backend.asked) == asked
+
+
+async def test_what_a_resolver_says_without_recursion_is_not_given_to_others(upstream):
+    resolver = upstream(lambda q: q.reply("192.0.2.1") if q.message.flags & RD else q.reply())
+    async with Harness(f". {{\n cache\n forward . {resolver}\n}}") as server:
+        assert (await server.ask("a.test", flags=0)).values == []
+        assert (await server.ask("a.test")).values == ["192.0.2.1"]

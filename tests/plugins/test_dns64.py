@@ -1,6 +1,6 @@
 import pytest
 
-from corepy import ConfigError, load_configuration
+from corepy import CD, RD, ConfigError, load_configuration
 from corepy.testing import Harness
 from tests.support.forwarding import counted, forward
 from tests.support.upstream import answering, failing
@@ -80,3 +80,16 @@ async def test_replays_are_counted_and_kept_from_ipv4_clients(upstream):
 def test_mistakes(prefix):
     with pytest.raises(ConfigError, match=r"Corefile:2.*dns64"):
         load_configuration("Corefile", f". {{\n dns64 {prefix}\n}}")
+
+
+async def test_a_failed_look_up_is_not_taken_for_no_address(upstream):
+    resolver = upstream(lambda q: q.reply(rcode="SERVFAIL" if q.type == "A" else "NOERROR"))
+    async with Harness(forward(resolver, plugins="dns64")) as server:
+        assert (await server.ask("a.test", "AAAA", client="::1")).rcode == "SERVFAIL"
+
+
+@pytest.mark.parametrize(("flags", "values"), [(RD, TRANSLATED), (RD | CD, [])])
+async def test_a_client_that_validates_gets_no_made_up_record(upstream, flags, values):
+    async with Harness(forward(upstream(for_aaaa()), plugins="dns64")) as server:
+        reply = await server.ask("a.test", "AAAA", client="::1", flags=flags, dnssec_ok=True)
+    assert (reply.values, "ra" in reply.flags) == (values, True)

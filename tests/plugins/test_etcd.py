@@ -119,7 +119,24 @@ def test_replies_as_coredns_does(etcd, serve, tmp_path):
         differing = {
             q: (a, b) for q in questions if (a := reply(ours, q)) != (b := reply(theirs, q))
         }
-    assert differing == {}
+    # On purpose: CoreDNS denies a name that has only keys below it, for this one type.
+    assert {(q.split()[1], a[0], b[0]) for q, (a, b) in differing.items()} == {
+        ("CNAME", "NOERROR", "NXDOMAIN")
+    }
+
+
+async def test_a_name_with_only_keys_below_it_exists_for_every_type(etcd):
+    async with Harness(corefile(etcd.url)) as server:
+        assert (await server.ask("cloud.z.test", "CNAME")).values == ["lb.example."]
+        for question in (
+            "web.z.test CNAME",
+            "loop.z.test CNAME",
+            "z.test CNAME",
+            "shop.z.test PTR",
+        ):
+            reply = await server.ask(*question.split())
+            assert (reply.rcode, reply.values) == ("NOERROR", [])
+        assert (await server.ask("none.z.test", "CNAME")).rcode == "NXDOMAIN"
 
 
 async def test_what_external_dns_writes_and_changes(etcd):
