@@ -142,19 +142,16 @@ def command(*examples: str, **settings: Any) -> Callable[[Callable[..., Any]], C
     return make
 
 
-def parsed_by(parse: Callable[[str], T]) -> "click.ParamType[T]":
+def parsed_by(parse: Callable[[str], T]) -> Callable[[Any], T]:
     """The type of a flag or an argument, from a function that raises ValueError with the cause."""
 
-    class Parsed(click.ParamType[T]):
-        name = "text"
+    def text(value: Any) -> T:
+        try:
+            return parse(value) if isinstance(value, str) else value
+        except ValueError as error:
+            raise click.BadParameter(printable(str(error))) from None
 
-        def convert(self, value: Any, param: Any, ctx: Any) -> T:
-            try:
-                return parse(value) if isinstance(value, str) else value
-            except ValueError as error:
-                self.fail(printable(str(error)), param, ctx)
-
-    return Parsed()
+    return text
 
 
 def cluster_options(function: F) -> F:
