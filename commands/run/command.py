@@ -13,9 +13,10 @@ from typing import Any
 import click
 import msgspec
 
-from corepy import ConfigError, Directive
+from corepy import ConfigError
 from corepy.control.client import CONTROL_VARIABLE, TOKEN_VARIABLE, ControlClient
 from corepy.control.endpoint import ControlError
+from corepy.control.fault import read_words
 
 from .. import app, terminal
 from ..errors import CommandError
@@ -31,14 +32,7 @@ MAX_PIPED = 64 << 20
 
 def _faults(text: str) -> list[dict[str, Any]]:
     """From the words of the `faults` directive."""
-    from corepy_plugins.control.faults import fault_bodies
-
-    if not (words := shlex.split(text)):
-        raise ValueError("it is empty; write words such as 'name db.* rcode SERVFAIL'")
-    try:
-        return fault_bodies(Directive("faults", options=[Directive(words[0], words[1:])]))
-    except ConfigError as error:
-        raise ValueError(str(error).partition("faults: ")[2] or str(error)) from None
+    return [spec.body() for _, spec in read_words([shlex.split(text)])]
 
 
 @app.command(

@@ -5,6 +5,7 @@ from collections import Counter
 from typing import Any
 
 from corepy import format_duration
+from corepy.control.fault import SPANS
 
 from .. import terminal
 from ..cluster.control import Servers
@@ -57,6 +58,6 @@ def describe(rule: Rule) -> str:
 def _value(word: str, value: object) -> str:
     if isinstance(value, list):
         return ",".join(map(str, value))
-    if word in ("delay", "duration") and isinstance(value, int | float):
+    if word in SPANS and isinstance(value, int | float):
         return format_duration(value)
     return json.dumps(value) if isinstance(value, dict) else str(value)

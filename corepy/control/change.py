@@ -2,9 +2,8 @@
 
 import asyncio
 import warnings
-from collections.abc import Mapping
 from contextlib import ExitStack
-from typing import Any, Self
+from typing import Self
 
 from .endpoint import ControlError, Endpoint
 
@@ -47,9 +46,9 @@ class Change:
 
 
 class FaultChange(Change):
-    def __init__(self, made: Made, fields: Mapping[str, Any]) -> None:
+    def __init__(self, made: Made, name: str) -> None:
         super().__init__(made)
-        self._name = fields.get("name", "*")
+        self._name = name
 
     def _end(self) -> str | None:
         try:

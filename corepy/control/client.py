@@ -1,9 +1,11 @@
 """A client for the `control` plugin of one server, or of several at once."""
 
+import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set, ValuesView
 from contextlib import suppress
 from datetime import datetime, timedelta
+from http import HTTPStatus
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from typing import Any
 from urllib.parse import urlencode
@@ -12,11 +14,11 @@ import msgspec
 
 from .change import Change, FaultChange, delete_all
 from .endpoint import ControlError, Endpoint
+from .fault import read_fault
 
 DEFAULT_ADDRESS = "127.0.0.1:8153"
 CONTROL_VARIABLE = "COREPY_CONTROL"
 TOKEN_VARIABLE = "COREPY_TOKEN"
-Span = float | str | timedelta
 Clients = str | IPv4Address | IPv4Network | IPv6Address | IPv6Network
 
 
@@ -84,37 +86,21 @@ class ControlClient:
         scope = {"namespace": namespace} if namespace else {}
         return Change(self._add("/records", [{"record": x, **scope} for x in (record, *more)]))
 
-    def fault(
-        self,
-        name: str = "*",
-        *,
-        rcode: str | int | None = None,
-        delay: Span | None = None,
-        drop: bool = False,
-        truncate: bool = False,
-        type: str | int | None = None,
-        client: Clients | None = None,
-        namespace: str | None = None,
-        outside: bool = False,
-        except_: str | Iterable[str] = (),
-        probability: float | None = None,
-        seed: int | None = None,
-        count: int | None = None,
-        duration: Span | None = None,
-    ) -> Change:
-        """Give rcode, delay, drop or truncate. Times are seconds, "200ms" or a timedelta."""
-        effect = {"rcode": rcode, "delay": delay, "drop": drop, "truncate": truncate}
-        scope = {"name": name, "type": type, "client": client, "namespace": namespace}
-        extent = {"probability": probability, "seed": seed, "count": count, "duration": duration}
-        spared = [except_] if isinstance(except_, str) else list(except_)
-        limits = {
-            word: value for word, value in {"outside": outside, "except": spared}.items() if value
-        }
-        return self.add_fault({**effect, **scope, **limits, **extent})
+    def fault(self, name: str = "*", **fields: Any) -> Change:
+        """The keywords are the fields of FaultSpec, such as rcode, delay and except_.
+
+        Times are seconds, text such as "200ms", or a timedelta.
+        """
+        words = {keyword.removesuffix("_"): value for keyword, value in fields.items()}
+        return self.add_fault({"name": name, **words})
 
     def add_fault(self, fields: Mapping[str, Any]) -> Change:
         """The same, from the fields of POST /faults."""
-        return FaultChange(self._add("/faults", [dict(fields)]), fields)
+        try:
+            spec = read_fault(json.loads(json.dumps(dict(fields), default=_plain)))
+        except ValueError as error:
+            raise ControlError(str(error), HTTPStatus.BAD_REQUEST) from None
+        return FaultChange(self._add("/faults", [spec.body()]), spec.name)
 
     def records(self) -> list[dict[str, Any]]:
         return self.get("/records")
@@ -190,3 +176,10 @@ class ControlClient:
 
     def _clear(self, *paths: str) -> None:
         delete_all([(endpoint, path) for endpoint in self._endpoints for path in paths])
+
+
+def _plain(value: object) -> object:
+    """What JSON has no form for: a span of time, a set of names, or such as an address."""
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    return list(value) if isinstance(value, Set | Iterator | ValuesView) else str(value)

@@ -3,7 +3,6 @@
 import http.client
 import json
 from contextlib import AbstractContextManager, closing
-from datetime import timedelta
 from typing import Any
 
 from ..corefile.values import parse_address
@@ -41,7 +40,7 @@ class Endpoint:
 
     def call(self, method: str, path: str, body: dict[str, Any] | None = None) -> Any:
         headers = self._headers | ({"Content-Type": "application/json"} if body else {})
-        sent = json.dumps(body, default=_plain) if body else None
+        sent = json.dumps(body, default=str) if body else None
         try:
             with self._connection() as link:
                 link.request(method, path, sent, headers)
@@ -63,8 +62,3 @@ class Endpoint:
 
     def _connection(self) -> AbstractContextManager[http.client.HTTPConnection]:
         return closing(http.client.HTTPConnection(self.host, self._port, timeout=self._timeout))
-
-
-def _plain(value: object) -> float | str:
-    """What JSON has no form for: a span of time, or a thing such as an address or a DNS name."""
-    return value.total_seconds() if isinstance(value, timedelta) else str(value)

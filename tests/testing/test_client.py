@@ -93,6 +93,12 @@ def test_a_refusal_carries_its_cause(client):
     assert (refusal.value.status, client.records()) == (400, [])
 
 
+def test_a_fault_is_checked_before_any_server_is_asked(nobody):
+    with pytest.raises(ControlError, match="did you mean 'delay'") as refusal:
+        ControlClient(nobody).fault("a.test", dealy=1)
+    assert refusal.value.status == 400
+
+
 def test_a_token(serve, tmp_path):
     (tmp_path / "token").write_text("secret\n")
     server = serve(". {\n bind 127.0.0.1\n control CONTROL {\n token_file token\n }\n}")
@@ -111,7 +117,10 @@ def test_another_program_on_the_port():
 
 def test_pythons_own_values_will_do(servers, client):
     scope = {"type": rdatatype.AAAA, "client": ip_network("127.0.0.0/8")}
-    with client.fault("a.test", rcode=rcode.REFUSED, duration=timedelta(minutes=5), **scope):
+    unset = {"drop": False, "delay": None, "except_": {"b.test"}}
+    with client.fault(
+        "a.test", **unset, rcode=rcode.REFUSED, duration=timedelta(minutes=5), **scope
+    ):
         assert client.faults()[0]["duration"] == 300
         assert [servers[0].ask("a.test", x).rcode for x in ("A", "AAAA")] == ["NXDOMAIN", "REFUSED"]
     assert [query.rcode for query in client.queries(**scope)] == ["REFUSED"]
