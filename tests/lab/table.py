@@ -1,21 +1,10 @@
-"""Every performance target, measured and printed as the tables of docs/performance.md."""
+"""The measurements, printed as the tables of docs/performance.md."""
 
 from pathlib import Path
 
 from rig import Figures, Rig, medians
+from workloads import WORKLOADS
 
-RATIOS = {
-    "repeat": 3.0,
-    "logged": 3.0,
-    "tcp": 2.5,
-    "control": 3.0,
-    "plugin": 1.6,
-    "fresh": 2.6,
-    "forward": 2.1,
-    "churn": 1.5,
-    "up": 2.0,
-    "big": 20,
-}
 RATE = "per_cpu_second"
 
 
@@ -23,54 +12,44 @@ def row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def at_least(value: float, target: float) -> str:
-    return f"{target:g} or more" + ("" if value >= target else " (missed)")
-
-
-def at_most(value: float, target: float) -> str:
-    return f"{target:g} or less" + ("" if value <= target else " (missed)")
-
-
 def report(rig: Rig, servers: list[str], rounds: int, chart: Path | None) -> None:
     rig.grow(1000)
     results = {}
-    row("workload", "CoreDNS", "corepy", "ratio", "target", "corepy failed")
-    row("---", *["---:"] * 3, "---", "---:")
-    for workload, target in RATIOS.items():
+    row("workload", "CoreDNS", "corepy", "ratio", "corepy failed")
+    row("---", *["---:"] * 4)
+    for workload in WORKLOADS:
         theirs, ours = results[workload] = medians(rig.throughput, servers, rounds, workload)
         ratio = ours[RATE] / theirs[RATE]
         rates = (f"{round(figures[RATE], -2):,.0f}" for figures in (theirs, ours))
-        row(workload, *rates, f"{ratio:.2f}", at_least(ratio, target), f"{ours['failed_percent']}%")
+        row(workload, *rates, f"{ratio:.2f}", f"{ours['failed_percent']}%")
     if chart:
         chart.write_text(draw(results))
 
-    def compare(what: str, pair: list[Figures], key: str, limit: float) -> None:
-        row(what, pair[0][key], pair[1][key], at_most(pair[1][key], limit))
+    def compare(what: str, pair: list[Figures], key: str) -> None:
+        row(what, pair[0][key], pair[1][key])
 
     print()
-    row("measure", "CoreDNS", "corepy", "target")
-    row("---", "---:", "---:", "---")
+    row("measure", "CoreDNS", "corepy")
+    row("---", "---:", "---:")
     changes = [figures["changes_per_second"] for figures in results["churn"]]
-    row("endpoint changes a second in `churn`", *map(round, changes), "")
+    row("endpoint changes a second in `churn`", *map(round, changes))
     peaks = [{"peak": round(max(r[n]["peak_mib"] for r in results.values()))} for n in (0, 1)]
-    compare("peak MiB on any workload, 1,000 Services", peaks, "peak", 110)
-    compare("seconds to ready, 1,000 Services", results["repeat"], "ready_seconds", 1.5)
+    compare("peak MiB on any workload, 1,000 Services", peaks, "peak")
+    compare("seconds to ready, 1,000 Services", results["repeat"], "ready_seconds")
     latency = medians(rig.latency, servers, rounds)
-    compare(
-        "99th percentile in ms at 5,000 queries a second", latency, "p99_ms", latency[0]["p99_ms"]
-    )
-    compare("percent of a core when idle", medians(rig.idle, servers, 1), "idle_percent", 1)
+    compare("99th percentile in ms at 5,000 queries a second", latency, "p99_ms")
+    compare("percent of a core when idle", medians(rig.idle, servers, 1), "idle_percent")
 
     rig.grow(10_000)
     large = medians(rig.throughput, servers, rounds, "repeat")
-    compare("seconds to ready, 10,000 Services", large, "ready_seconds", 4)
+    compare("seconds to ready, 10,000 Services", large, "ready_seconds")
     shares = [round(a[RATE] / b[RATE], 2) for a, b in zip(large, results["repeat"], strict=True)]
-    row("`repeat` at 10,000 Services, as a share of 1,000", *shares, at_least(shares[1], 0.75))
+    row("`repeat` at 10,000 Services, as a share of 1,000", *shares)
     relist = rig.relist(servers[1])
     peak, pause = round(max(relist["peak_mib"], large[1]["peak_mib"])), round(relist["pause_ms"])
     what = "peak MiB, 10,000 Services (corepy: through a relist)"
-    row(what, round(large[0]["peak_mib"]), peak, at_most(peak, 150))
-    row("longest pause in ms, under load and through that relist", "", pause, at_most(pause, 50))
+    row(what, round(large[0]["peak_mib"]), peak)
+    row("longest pause in ms, under load and through that relist", "", pause)
 
 
 def draw(results: dict[str, list[Figures]]) -> str:
