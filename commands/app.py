@@ -251,7 +251,10 @@ class _Registered(click.Command):
         return []
 
     def invoke(self, ctx: click.Context) -> int:
-        return self._main(ctx.args)
+        try:
+            return self._main(ctx.args)
+        except ConfigError as error:
+            raise CommandError(printable(str(error))) from None
 
 
 _corepy = _Application(

@@ -54,3 +54,7 @@ def listed(words: Iterable[str]) -> str:
 
 def label_text(labels: Labels) -> str:
     return ",".join(f"{key}={value}" for key, value in labels.items())
+
+
+def not_read(message: str, object: str) -> Cause:
+    return Cause("not-checked", message, "ask for the right to list them", object)

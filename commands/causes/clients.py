@@ -1,62 +1,40 @@
 """A pod as a DNS client: the resolv.conf and the hosts file that the kubelet gives it."""
-# ruff: noqa: RUF012 - msgspec copies an empty default for each instance
 
 import ipaddress
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-
-import msgspec
 
 from corepy.kube.hosts import canonical
 from corepy.kube.manifests.derive import is_helm_test
-from corepy.kube.model import FieldPath, Labels, Object, Pod, Workload
-from corepy.kube.model.base import Part
+from corepy.kube.model import FieldPath, Labels, Pod, PodSpec, Workload
 from corepy_plugins.kubernetes import names
 
 from ..sources.facts import Facts
 from .cause import Cause, blame, listed
 
 
-class _Option(Part):
-    name: str = ""
-    value: str | int = ""
-
-
-class _DnsConfig(Part):
-    nameservers: list[str] = []
-    searches: list[str] = []
-    options: list[_Option] = []
-
-
-class _HostAlias(Part):
-    ip: str = ""
-    hostnames: list[str] = []
-
-
-class _Spec(Part):
-    hostname: str = ""
-    host_network: bool = False
-    dns_policy: str = ""
-    dns_config: _DnsConfig = msgspec.field(default_factory=_DnsConfig)
-    host_aliases: list[_HostAlias] = []
-
-
 @dataclass(eq=False)
-class ClientPod:
+class DnsClient:
     """Without an `item`, it is a pod with no labels and the usual settings."""
 
     facts: Facts
     namespace: str
     item: Pod | Workload | None = None
-    spec: _Spec = field(default_factory=_Spec)
 
     def __str__(self) -> str:
         return str(self.item or f"namespace {self.namespace}")
 
     @property
     def spec_path(self) -> FieldPath:
-        return _spec_path(self.item)
+        item = self.item
+        return (*item.spec_path, "template", "spec") if isinstance(item, Workload) else ("spec",)
+
+    @cached_property
+    def spec(self) -> PodSpec:
+        if isinstance(self.item, Workload):
+            return self.item.spec.template.spec
+        return self.item.spec if self.item else PodSpec()
 
     @cached_property
     def pod(self) -> Pod | None:
@@ -79,7 +57,7 @@ class ClientPod:
     @property
     def other_resolver(self) -> str:
         """What it asks in place of the cluster's DNS, if it surely does."""
-        servers = self.spec.dns_config.nameservers
+        servers = self.spec.nameservers
         if self.uses_node_resolver:
             return "the node's resolver"
         public = all(canonical(x) and ipaddress.ip_address(x).is_global for x in servers)
@@ -88,7 +66,7 @@ class ClientPod:
     @property
     def unknown_resolvers(self) -> list[str]:
         """Name servers of its own, which may or may not know the cluster's names."""
-        servers = self.spec.dns_config.nameservers
+        servers = self.spec.nameservers
         service = self.facts.inventory.services.get(self.facts.dns_service)
         if self.uses_node_resolver:
             return servers
@@ -97,7 +75,7 @@ class ClientPod:
         return [] if service and servers[0] in service.spec.cluster_ips else servers
 
     def option(self, name: str) -> str | None:
-        options = reversed(self.spec.dns_config.options)
+        options = reversed(self.spec.dns_config.options if self.spec.dns_config else ())
         return next((str(x.value) for x in options if x.name == name), None)
 
     @property
@@ -116,7 +94,7 @@ class ClientPod:
         if name.endswith("."):
             return [name]
         usual = [names.under(f"{self.namespace}.svc", domain), names.under("svc", domain), domain]
-        own = [x.lower().removesuffix(".") + "." for x in self.spec.dns_config.searches]
+        own = [x.lower().removesuffix(".") + "." for x in self.spec.searches]
         searched = [names.under(name, x) for x in (usual if self._has_cluster_search else []) + own]
         first = name.count(".") >= self.ndots
         tried = [f"{name}.", *searched] if first else [*searched, f"{name}."]
@@ -154,17 +132,7 @@ class ClientPod:
         return blame("not-in-search-path", self.item, (*self.spec_path, "dnsConfig"), message, fix)
 
 
-def _spec_path(item: Object | None) -> FieldPath:
-    return (*item.spec_path, "template", "spec") if isinstance(item, Workload) else ("spec",)
-
-
-def client_of(facts: Facts, item: Pod | Workload) -> ClientPod | None:
-    """None if its settings cannot be read."""
-    spec = facts.read(item, _spec_path(item), _Spec)
-    return ClientPod(facts, item.namespace, item, spec) if spec else None
-
-
-def all_clients(facts: Facts) -> Iterator[ClientPod]:
+def all_clients(facts: Facts) -> Iterator[DnsClient]:
     """Each workload, and each pod that none of them made."""
     workloads = [x for group in facts.inventory.workloads.values() for x in group]
     cron_jobs = {x.key for x in workloads if x.kind == "CronJob"}
@@ -175,4 +143,4 @@ def all_clients(facts: Facts) -> Iterator[ClientPod]:
     ]
     pods = facts.inventory.pods.values()
     items += [x for x in pods if not (facts.made_up(x) or x.finished or facts.owner_of(x))]
-    return filter(None, (client_of(facts, item) for item in items if not is_helm_test(item)))
+    return (DnsClient(facts, x.namespace, x) for x in items if not is_helm_test(x))

@@ -3,15 +3,7 @@
 from collections.abc import Iterator
 
 from corepy import nearest
-from corepy.kube.model import (
-    Metadata,
-    Pod,
-    PodAddress,
-    PodSpec,
-    PodStatus,
-    Service,
-    key,
-)
+from corepy.kube.model import Metadata, Pod, PodAddress, PodSpec, PodStatus, Service, key
 from corepy_plugins.kubernetes import addresses
 from corepy_plugins.kubernetes.catalog import ignore
 

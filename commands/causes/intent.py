@@ -42,8 +42,7 @@ def most_likely(server: Server, name: str, steps: list[Step]) -> Step:
 def cluster_reading(server: Server, name: str, steps: list[Step]) -> Step | None:
     """Of a name that is taken for a public one: the cluster name that it might be instead."""
     for step in steps:
-        query = step.cluster.query_for(step.seen_as[0]) if step.cluster else None
-        support = _support(server, name, step, steps)
+        query, support = step.query, _support(server, name, step, steps)
         if query and query.service in server.facts.homes and support > _Support.FORM_OF_PORT:
             return step
     return None
@@ -70,8 +69,7 @@ def _support(server: Server, name: str, step: Step, steps: list[Step]) -> _Suppo
         return _Support.OWN_ZONE if step.plugin in step.notes else _Support.TAKEN_BY_COREFILE
     if cluster.is_imported(step.seen_as[0]):
         return _Support.TAKEN_BY_COREFILE
-    query = cluster.query_for(step.seen_as[0])
-    if query is None or not query.service:
+    if (query := step.query) is None or not query.service:
         return _Support.NONE
     if step.name == names.under(name, domain):  # It ends with .svc or .pod.
         return _Support.SPELLED_OUT

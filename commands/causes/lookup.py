@@ -10,8 +10,8 @@ from corepy_plugins.shared.public_names import has_public_ending
 from ..sources.facts import Facts
 from ..sources.inputs import Inputs
 from . import aliases, hostnames, readiness, selectors
-from .cause import Cause, listed
-from .clients import ClientPod
+from .cause import Cause, listed, not_read
+from .clients import DnsClient
 from .intent import cluster_reading, most_likely
 from .names import causes_for
 from .policies import Policies
@@ -32,7 +32,7 @@ class Explanation:
         return not self.causes
 
 
-async def explain_for(server: Server, name: str, type: str, client: ClientPod) -> Explanation:
+async def explain_for(server: Server, name: str, type: str, client: DnsClient) -> Explanation:
     """As `explain`, but the query must first get from the client to the server."""
     if local := _from_hosts_file(client, name, type):
         return local
@@ -54,7 +54,7 @@ async def explain_for(server: Server, name: str, type: str, client: ClientPod) -
     return result
 
 
-async def _walk(server: Server, name: str, type: str, client: ClientPod) -> list[Step]:
+async def walk(server: Server, name: str, type: str, client: DnsClient) -> list[Step]:
     """The steps up to the first that has an answer."""
     steps = []
     for candidate in client.search_path(name, server.domain):
@@ -64,9 +64,9 @@ async def _walk(server: Server, name: str, type: str, client: ClientPod) -> list
     return steps
 
 
-async def explain(server: Server, name: str, type: str, client: ClientPod) -> Explanation:
+async def explain(server: Server, name: str, type: str, client: DnsClient) -> Explanation:
     """`name` is in lower case, and ends with a dot only if the search path is not to be used."""
-    steps = await _walk(server, name, type, client)
+    steps = await walk(server, name, type, client)
     if steps[-1].answers:
         result = await _answered(server, steps, client)
     else:
@@ -77,7 +77,7 @@ async def explain(server: Server, name: str, type: str, client: ClientPod) -> Ex
     return result
 
 
-def _from_hosts_file(client: ClientPod, name: str, type: str) -> Explanation | None:
+def _from_hosts_file(client: DnsClient, name: str, type: str) -> Explanation | None:
     found = [x for x in client.in_hosts_file(name) if type == ("AAAA" if ":" in x else "A")]
     if not found:
         return None
@@ -88,11 +88,11 @@ def _from_hosts_file(client: ClientPod, name: str, type: str) -> Explanation | N
 
 
 async def _from_other_resolver(
-    server: Server, name: str, type: str, client: ClientPod
+    server: Server, name: str, type: str, client: DnsClient
 ) -> Explanation:
     upstream = client.other_resolver
     steps = [Step(x, type, upstream=upstream) for x in client.search_path(name, server.domain)]
-    usual = await explain(server, name, type, ClientPod(server.facts, client.namespace))
+    usual = await explain(server, name, type, DnsClient(server.facts, client.namespace))
     in_cluster = server.cluster_of(usual.name) and not usual.name.endswith(".arpa.")
     if client.unknown_resolvers or not (in_cluster or usual.resolves):
         asked = " and ".join([upstream, *client.unknown_resolvers])
@@ -106,7 +106,7 @@ async def _from_other_resolver(
     return Explanation(name.removesuffix(".") + ".", steps, causes=[cause])
 
 
-def _unanswered(server: Server, name: str, steps: list[Step], client: ClientPod) -> Explanation:
+def _unanswered(server: Server, name: str, steps: list[Step], client: DnsClient) -> Explanation:
     meant = most_likely(server, name, steps)
     result = Explanation(meant.name, steps, causes=causes_of(server, meant))
     left = next((step for step in steps if step.forwarded), None)
@@ -121,7 +121,7 @@ def _unanswered(server: Server, name: str, steps: list[Step], client: ClientPod)
             result.notes.append(
                 f"If {name} is meant as a cluster name, {cause.message}: {cause.fix}"
             )
-    usual = ClientPod(server.facts, client.namespace).search_path(name, server.domain)
+    usual = DnsClient(server.facts, client.namespace).search_path(name, server.domain)
     tried = {step.name for step in steps}
     for candidate in (x for x in usual if x not in tried):
         cluster = server.cluster_of(candidate)
@@ -131,12 +131,10 @@ def _unanswered(server: Server, name: str, steps: list[Step], client: ClientPod)
     return result
 
 
-async def _answered(server: Server, steps: list[Step], client: ClientPod) -> Explanation:
+async def _answered(server: Server, steps: list[Step], client: DnsClient) -> Explanation:
     step = steps[-1]
     result = Explanation(step.name, steps, answers=step.answers)
-    last, cluster = step.answers[-1], step.cluster
-    query = cluster.query_for(step.seen_as[0]) if cluster else None
-    service = cluster.service_of(query) if cluster else None
+    last, cluster, query, service = step.answers[-1], step.cluster, step.query, step.service
     if last.type != "CNAME" or step.type in ("CNAME", "ANY"):
         if query and service:
             result.notes += _warnings(server.facts, service, query.endpoint)
@@ -179,7 +177,7 @@ def causes_of(server: Server, step: Step) -> list[Cause]:
     not_run = list(dict.fromkeys(step.not_run))
     if (kinds := server.facts.unwatched) and not server.cluster_of(step.name):
         message = f"the answer may rest on {listed(kinds)}, which were not read"
-        not_run.append(Cause("not-checked", message, "ask for the right to list them", "Corefile"))
+        not_run.append(not_read(message, "Corefile"))
     overruled = step.plugin in step.notes and not step.forwarded
     if step.cluster and not overruled and (causes := causes_for(step.cluster, *step.seen_as)):
         return not_run + causes
@@ -223,7 +221,7 @@ async def explain_names(
             except (KeyError, ValueError):
                 found.append([])
                 continue
-            client = ClientPod(server.facts, home or server.facts.namespace)
+            client = DnsClient(server.facts, home or server.facts.namespace)
             asked = whole if name.endswith(".") or whole == "." else whole[:-1]
             found.append((await explain(server, asked, type, client)).causes)
     return found

@@ -10,10 +10,10 @@ from corepy_plugins.kubernetes.names import Query
 
 from ..sources.facts import Facts
 from . import aliases, hostnames, readiness
-from .cause import Cause, blame, listed
+from .cause import Cause, blame, listed, not_read
 from .endpoints import find_pod
 from .services import service_causes
-from .zone import ClusterZone, hidden_namespace, hidden_service
+from .zone import ClusterZone, hidden, hidden_endpoints, hidden_namespace
 
 IN_EVERY_CLUSTER = ("kubernetes.default", "kube-dns.kube-system")
 _TYPES = ("A", "AAAA", "SRV", "PTR", "TXT")
@@ -47,25 +47,23 @@ def _in_namespace(cluster: ClusterZone, query: Query, type: str) -> Iterator[Cau
         )
     elif not cluster.facts.knows("Service", namespace):
         message = f"the Services of namespace {namespace} could not be read"
-        yield Cause(
-            "not-checked", message, "ask for the right to list them", f"Namespace {namespace}"
-        )
+        yield not_read(message, f"Namespace {namespace}")
     elif not (service or cluster.facts.live) and key(namespace, query.service) in IN_EVERY_CLUSTER:
         message = "a cluster has this Service of its own, but the manifests do not hold it"
         missing = f"Service {namespace}/{query.service}"
         yield Cause("not-checked", message, "ask the live cluster", missing)
     elif namespace not in inventory.namespaces:
         yield _no_such_namespace(cluster, query)
-    elif hidden := hidden_namespace(cluster, namespace):
-        yield hidden
+    elif cause := hidden_namespace(cluster, namespace):
+        yield cause
     elif not query.service:
         return
     elif query.kind == "pod":
         yield from _pod_record_causes(cluster, query, type)
     elif service is None:
         yield _no_such_service(cluster, query)
-    elif hidden := hidden_service(cluster, service):
-        yield hidden
+    elif cause := hidden(cluster, service):
+        yield cause
     elif service.is_alias:
         yield from _alias(cluster, service, query, type)
     else:
@@ -179,18 +177,15 @@ def _pod_record_causes(cluster: ClusterZone, query: Query, type: str) -> Iterato
         return
     pods = [x for x in cluster.inventory.pods_with(namespace, {}) if address in x.addresses]
     running = next((pod for pod in pods if not pod.finished), None)
-    if cluster.options.pods == "verified" and not cluster.facts.knows("Pod", namespace):
+    verified = cluster.options.pods == "verified"
+    if verified and not cluster.facts.knows("Pod", namespace):
         message = f"pods is verified, and the pods of namespace {namespace} could not be read"
-        yield Cause("not-checked", message, "ask for the right to list them", missing)
-    elif cluster.options.pods == "verified" and not running:
+        yield not_read(message, missing)
+    elif verified and not running:
         message = f"pods is verified, and no running pod in {namespace} has the address {address}"
         yield Cause("no-such-pod", message, "ask under the pod's own namespace", missing)
-    elif (
-        cluster.options.pods == "verified"
-        and running
-        and (hidden := hidden_service(cluster, running))
-    ):
-        yield hidden
+    elif verified and running and (cause := hidden(cluster, running)):
+        yield cause
     elif type in ("A", "AAAA"):
         fix = f"ask for {'A' if type == 'AAAA' else 'AAAA'}"
         yield Cause("wrong-address-family", f"this name is the address {address}", fix, missing)
@@ -201,15 +196,10 @@ def _reverse_cause(cluster: ClusterZone, address: str) -> Cause:
     pod = next((x for x in inventory.pods.values() if address in x.addresses), None)
     holders = [x for x in inventory.services.values() if address in x.spec.cluster_ips]
     for service in holders or (inventory.selecting(pod) if pod else ()):
-        if hidden := hidden_namespace(cluster, service.namespace) or hidden_service(
-            cluster, service
-        ):
-            return hidden
+        if cause := hidden(cluster, service):
+            return cause
         if not cluster.options.endpoints:
-            message = "noendpoints is set, so the addresses of pods have no names"
-            return cluster.blame_option(
-                "hidden-by-noendpoints", "noendpoints", message, "remove it"
-            )
+            return hidden_endpoints(cluster)
         if pod and not pod.ready:
             return readiness.not_ready(service, pod)
     if pod:

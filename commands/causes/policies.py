@@ -14,7 +14,7 @@ from corepy.kube.model.base import Part
 
 from ..sources.facts import Facts
 from .cause import Cause, blame, listed
-from .clients import ClientPod
+from .clients import DnsClient
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
 _USUAL_LABELS = {"k8s-app": "kube-dns"}
@@ -61,7 +61,7 @@ class Blocked:
     direction: str
     protocols: tuple[str, ...]
 
-    def cause(self, clients: list[ClientPod]) -> Cause:
+    def cause(self, clients: list[DnsClient]) -> Cause:
         who = listed(str(x.item or f"a pod without labels in {x}") for x in clients)
         message = f"no {self.direction.lower()} rule lets {who} reach the DNS pods on port 53 over "
         message += " or ".join(self.protocols)
@@ -102,7 +102,7 @@ class Policies:
                         self._ports[port.protocol] |= {own.name, own.container_port}
                 self._ports[port.protocol].add(port.target_port or 53)
 
-    def blocking(self, client: ClientPod) -> Blocked | None:
+    def blocking(self, client: DnsClient) -> Blocked | None:
         if client.spec.host_network or client.other_resolver or client.unknown_resolvers:
             return None
         if not self._facts.knows("NetworkPolicy", client.namespace):
@@ -117,7 +117,7 @@ class Policies:
                 return None
         return max(found, key=lambda blocked: "UDP" in blocked.protocols)
 
-    def _blocks(self, client: ClientPod, direction: str) -> Blocked | None:
+    def _blocks(self, client: DnsClient, direction: str) -> Blocked | None:
         egress = direction == "Egress"
         labels = client.labels if egress else self._dns_labels or _USUAL_LABELS
         selecting: list[tuple[Other, _Spec]] = []
@@ -149,10 +149,10 @@ class Policies:
             if x.protocol == protocol
         )
 
-    def _lets_out(self, rule: _Rule, client: ClientPod) -> bool:
+    def _lets_out(self, rule: _Rule, client: DnsClient) -> bool:
         return not rule.to or any(self._may_be_dns(peer, rule, client) for peer in rule.to)
 
-    def _may_be_dns(self, peer: _Peer, rule: _Rule, client: ClientPod) -> bool:
+    def _may_be_dns(self, peer: _Peer, rule: _Rule, client: DnsClient) -> bool:
         if peer.ip_block:
             return _may_hold_pods(peer.ip_block.cidr, tuple(peer.ip_block.excepted))
         if peer.pod_selector and not self._may_select_dns(peer.pod_selector):
@@ -170,7 +170,7 @@ class Policies:
             return selector.matches(self._dns_labels) or _mentions(selector, "local-dns")
         return selector.matches(_USUAL_LABELS) or _mentions(selector, "dns", "cluster-service")
 
-    def _lets_in(self, rule: _Rule, client: ClientPod) -> bool:
+    def _lets_in(self, rule: _Rule, client: DnsClient) -> bool:
         labels, complete = self._namespace_labels(client.namespace)
         for peer in rule.sources:
             pods, namespaces = peer.pod_selector, peer.namespace_selector

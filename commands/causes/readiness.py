@@ -10,7 +10,8 @@ from .selectors import pods_to_come, selector_fault
 
 _PUBLISH = ("spec", "publishNotReadyAddresses")
 _WAITS = re.compile(r"\b(?:until|while|peer-finder)\b")
-_VARIABLE = re.compile(r"\$[({]?(\w+)[)}]?")
+_VARIABLE = re.compile(r"\$\((\w+)\)|\$\{(\w+)\}|\$([A-Za-z_]\w*)")
+_MAX_EXPANSION = 300
 _LOOKS_UP = r"\b(?:nslookup|dig|drill|getent|host|peer-finder)\b[^\n;|&]*?"
 
 
@@ -108,15 +109,23 @@ def start_deadlock(facts: Facts, service: Service) -> Cause | None:
 
 def _waits_for(container: Container, service: Service) -> bool:
     """Only the Service's own name and its SRV names count: an earlier pod's name does come."""
-    script = _script(container)
+    words = " ".join(map(str, [*(container.command or [container.image]), *container.args]))
+    script = expanded(words, {x.name: str(x.value) for x in container.env if x.value})
     name = rf"(?<![\w./-])(?:_[\w-]+\._\w+\.)?{service.name}(?![\w-])"
     in_other_namespace = rf"\.(?!{service.namespace}\b|\$)\w"
     wanted = re.compile(f"{_LOOKS_UP}{name}(?!{in_other_namespace})")
     return bool(_WAITS.search(script) and wanted.search(script))
 
 
-def _script(container: Container) -> str:
-    """Its command line, with the variables that the manifest sets filled in."""
-    words = [*(container.command or [container.image]), *container.args]
-    values = {x.name: str(x.value) for x in container.env if x.value}
-    return _VARIABLE.sub(lambda use: values.get(use[1], use[0]), " ".join(map(str, words)))
+def expanded(text: str, values: dict[str, str]) -> str:
+    """With the variables filled in that the kubelet, or a shell, would fill in."""
+
+    def value(use: re.Match[str]) -> str:
+        name = use[1] or use[2] or use[3]
+        found = values.get(name, use[0])
+        private = re.search("PASS|SECRET|TOKEN", name, re.IGNORECASE)
+        reassigned = not use[1] and f"{name}=" in text
+        usable = len(found) <= _MAX_EXPANSION and "\n" not in found
+        return found if usable and not (private or reassigned) else use[0]
+
+    return _VARIABLE.sub(value, text) if "$" in text else text

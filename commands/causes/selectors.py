@@ -106,21 +106,13 @@ def _likely_maker(facts: Facts, service: Service) -> Object | None:
     others = facts.inventory.others
     if closest and (shared := selector.keys() & closest.labels.keys()):
         lacks_only = all(selector[key] == closest.labels[key] for key in shared)
-        roles = filter(_may_label_pods, facts.roles)
-        if lacks_only and (role := next(roles, None)):
+        if lacks_only and (role := facts.role_that_may("pods", "patch", "update")):
             return role
     if closest and is_typo(selector, closest.labels):
         return None
     if service.namespace == "kube-system" and not closest:  # Charts that monitor its parts.
         return facts.inventory.namespaces[service.namespace]
     return next(filter(may_make_pods, others.get(service.namespace, ())), None)
-
-
-def _may_label_pods(item: Other) -> bool:
-    return any(
-        {"pods", "*"} & {*rule.resources} and {"patch", "update", "*"} & {*rule.verbs}
-        for rule in item.rules
-    )
 
 
 def may_make_pods(item: Other) -> bool:

@@ -13,13 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from corepy import Block, Handler, Offline, Plugin, Record, Request, Response, Zones
-from corepy.kube.model import Metadata, Pod, PodStatus
+from corepy.kube.model import Metadata, Pod, PodStatus, Service
+from corepy_plugins.kubernetes.names import Query
 
 from ..sources.chain import Chain, NotRun
 from ..sources.facts import Facts
 from ..sources.inputs import Inputs
 from .cause import Cause
-from .clients import ClientPod
+from .clients import DnsClient
 from .zone import ClusterZone
 
 _USUAL_DOMAIN = "cluster.local."
@@ -55,6 +56,14 @@ class Step:
         return bool(self.upstream) and not self.answers
 
     @property
+    def query(self) -> Query | None:
+        return self.cluster.query_for(self.seen_as[0]) if self.cluster else None
+
+    @property
+    def service(self) -> Service | None:
+        return self.cluster.service_of(self.query) if self.cluster else None
+
+    @property
     def result(self) -> str:
         if self.forwarded:
             return "FORWARDED"
@@ -83,6 +92,7 @@ class Server:
         self._clusters: dict[Plugin, ClusterZone] = {}
         self._unlabelled = _unlabelled_pods(facts)
         self._step = Step("", "")
+        self._asked: dict[tuple[str, str, str], Step] = {}
         self._gaps = {block: self._gaps_in(block) for block in self.configuration.blocks}
         """Reported when a query first comes to the block."""
         facts.unchecked += map(self.setup.shown, self.setup.corefile.warnings)
@@ -121,11 +131,13 @@ class Server:
                 self._clusters[x] = ClusterZone(self.facts, x.records, x.directive, self.setup)
             yield
 
-    async def ask(self, name: str, type: str, client: ClientPod) -> Step:
+    async def ask(self, name: str, type: str, client: DnsClient) -> Step:
         """One query at a time."""
         pods = filter(None, (client.pod, self._unlabelled.get(client.namespace)))
         address = next((x for pod in pods for x in pod.addresses), _SOME_ADDRESS)
-        step = self._step = Step(name, type)
+        if step := self._asked.get((name, type, address)):
+            return step
+        step = self._step = self._asked[name, type, address] = Step(name, type)
         request, response = await self._offline.ask(name, type, client=address)
         step.rcode = "DROPPED" if response.dropped else response.rcode
         step.answers, step.plugin = list(response.records()[0]), request.answerer

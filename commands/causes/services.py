@@ -11,7 +11,7 @@ from corepy_plugins.kubernetes.names import Query
 from . import readiness
 from .cause import Cause, blame, listed
 from .endpoints import endpoint_causes
-from .zone import ClusterZone
+from .zone import ClusterZone, hidden_endpoints
 
 _PORTS = ("spec", "ports")
 
@@ -47,8 +47,7 @@ def service_causes(
 
 def _endpoints_unseen(cluster: ClusterZone, service: Service) -> Cause | None:
     if not cluster.options.endpoints:
-        message = "noendpoints is set, so headless Services and endpoints have no records"
-        return cluster.blame_option("hidden-by-noendpoints", "noendpoints", message, "remove it")
+        return hidden_endpoints(cluster)
     if not cluster.facts.knows("EndpointSlice", service.namespace):
         message = f"the answer rests on the EndpointSlices of {service.name}, which were not read"
         return blame("not-checked", service, (), message, "ask for the right to list them")

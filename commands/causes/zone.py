@@ -68,7 +68,9 @@ def hidden_namespace(cluster: ClusterZone, namespace: str) -> Cause | None:
     return None
 
 
-def hidden_service(cluster: ClusterZone, item: Object) -> Cause | None:
+def hidden(cluster: ClusterZone, item: Object) -> Cause | None:
+    if cause := hidden_namespace(cluster, item.namespace):
+        return cause
     labels = cluster.options.labels
     if labels.matches(item.metadata.labels):
         return None
@@ -76,3 +78,8 @@ def hidden_service(cluster: ClusterZone, item: Object) -> Cause | None:
     message += f"which {item.name} lacks"
     fix = f"label the {item.kind}, or change the labels option"
     return blame("hidden-by-labels", item, ("metadata", "labels"), message, fix)
+
+
+def hidden_endpoints(cluster: ClusterZone) -> Cause:
+    message = "noendpoints is set, so headless Services and the addresses of pods have no records"
+    return cluster.blame_option("hidden-by-noendpoints", "noendpoints", message, "remove it")

@@ -8,7 +8,7 @@ from corepy_plugins.kubernetes import addresses
 
 from .. import app, terminal
 from ..causes.cause import listed
-from ..causes.clients import ClientPod, client_of
+from ..causes.clients import DnsClient
 from ..causes.lookup import explain_for
 from ..causes.server import open_server
 from ..errors import FAILED, OK
@@ -93,7 +93,7 @@ async def explain(
     type = type or usual_type
     async with open_server(inputs, name.split(".")[1:4]) as server:
         facts = server.facts
-        client = _find_client(facts, *workload) if workload else ClientPod(facts, facts.namespace)
+        client = _find_client(facts, *workload) if workload else DnsClient(facts, facts.namespace)
         result = await explain_for(server, name, type, client)
     if output == "json":
         terminal.print_json(text.as_json(server, client, result, asked, type))
@@ -102,19 +102,17 @@ async def explain(
     return OK if result.resolves else FAILED
 
 
-def _find_client(facts: Facts, kind: str, name: str) -> ClientPod:
+def _find_client(facts: Facts, kind: str, name: str) -> DnsClient:
     """In the namespace of the facts, or else the only one elsewhere. Raises ConfigError."""
     workloads = (x for group in facts.inventory.workloads.values() for x in group)
     items: list[Pod | Workload] = [*facts.inventory.pods.values(), *workloads]
     named = [x for x in items if (x.kind, x.name) == (kind, name)]
     here = [x for x in named if x.namespace == facts.namespace]
     found = here if here or facts.namespace_given else named
-    if len(found) == 1 and (client := client_of(facts, found[0])):
-        return client
-    cause, fix = f"there is no {kind} {name} in namespace {facts.namespace}", ""
     if len(found) == 1:
-        cause = facts.unchecked[-1]
-    elif not facts.knows(kind, facts.namespace):
+        return DnsClient(facts, found[0].namespace, found[0])
+    cause, fix = f"there is no {kind} {name} in namespace {facts.namespace}", ""
+    if not facts.knows(kind, facts.namespace):
         cause = f"you may not list the {kind}s of namespace {facts.namespace}"
     elif named:
         fix = f"it is in {listed(x.namespace for x in named)}: choose with -n"

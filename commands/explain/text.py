@@ -1,14 +1,14 @@
 """An explanation as text and as JSON."""
 
 from ..causes.cause import Cause
-from ..causes.clients import ClientPod
+from ..causes.clients import DnsClient
 from ..causes.lookup import Explanation
 from ..causes.server import Server, Step
 from ..terminal import paragraph, say, table
 
 
 def as_json(
-    server: Server, client: ClientPod, result: Explanation, asked: str, type: str
+    server: Server, client: DnsClient, result: Explanation, asked: str, type: str
 ) -> dict[str, object]:
     return {
         "resolves": result.resolves,
@@ -37,7 +37,7 @@ def as_json(
     }
 
 
-def show(server: Server, client: ClientPod, result: Explanation, asked: str, type: str) -> None:
+def show(server: Server, client: DnsClient, result: Explanation, asked: str, type: str) -> None:
     facts = server.facts
     verdict = "resolves" if result.resolves else "does not resolve"
     if result.causes and result.causes[0].code in ("leaves-cluster", "not-checked"):

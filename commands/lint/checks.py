@@ -9,7 +9,7 @@ from ..causes.cause import Cause
 from ..causes.names import IN_EVERY_CLUSTER
 from ..causes.server import Server
 from ..causes.services import target_port_fault
-from ..causes.zone import ClusterZone, hidden_namespace, hidden_service
+from ..causes.zone import ClusterZone, hidden
 from ..sources.facts import Facts
 from .references import client_findings
 
@@ -35,9 +35,8 @@ def _position(cause: Cause) -> tuple[str, int, str]:
 def _service(cluster: ClusterZone, service: Service) -> Iterator[Cause]:
     facts = cluster.facts
     # In a cluster, what the Corefile hides is hidden on purpose. In a chart it is not.
-    hidden = hidden_namespace(cluster, service.namespace) or hidden_service(cluster, service)
-    if hidden and not facts.live:
-        yield hidden
+    if not facts.live and (cause := hidden(cluster, service)):
+        yield cause
     if service.is_alias:
         if fault := aliases.form_fault(cluster, service) or _dangling(cluster, service):
             yield fault

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import filterfalse
 
-from corepy.kube.model import Other, Pod, Service, key
+from corepy.kube.model import Other, Service, key
 from corepy_plugins.shared.public_names import has_public_ending
 
-from ..causes.clients import ClientPod
+from ..causes.clients import DnsClient
 from ..causes.selectors import may_make_pods
 from ..sources.facts import Facts
 from ..sources.similar import Spellings
@@ -34,6 +34,10 @@ class Reading:
     """It has `svc` or the cluster's domain, so it can be nothing else."""
     public: bool = False
     """It can as well be a public name."""
+
+    @property
+    def key(self) -> str:
+        return key(self.namespace, self.service)
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,7 @@ class EvidenceFinder:
         self._operated: defaultdict[str, list[Other]] = defaultdict(list)
         for item in filter(may_make_pods, others):
             self._operated[item.namespace].append(item)
-        self._services_may_come = any(map(_may_create_services, facts.roles))
+        self._services_may_come = facts.role_that_may("services", "create")
         self._by_port: defaultdict[tuple[str, int | None], list[Service]] = defaultdict(list)
         self._by_words: defaultdict[tuple[str, str], list[Service]] = defaultdict(list)
         for service in self._services.values():
@@ -91,11 +95,11 @@ class EvidenceFinder:
                 self._by_words[service.namespace, tail].append(service)
 
     def find(
-        self, reading: Reading, mention: Mention, client: ClientPod, in_use: set[str]
+        self, reading: Reading, mention: Mention, client: DnsClient, in_use: set[str]
     ) -> Evidence | None:
         """For a Service that does not exist. `in_use` are those that the client names."""
         operated = self._left_to_operator(reading)
-        if not reading.endpoint and (pod := self._pod_named(reading)):
+        if not reading.endpoint and (pod := self._facts.inventory.pods.get(reading.key)):
             # Scripts complete a bare pod's name, and a pod knows its own.
             own = client.item in (pod, self._facts.owner_of(pod))
             sure = reading.qualified or (mention.port and not own)
@@ -118,9 +122,6 @@ class EvidenceFinder:
         missing = self._is_complete(reading) and not mention.may_be_code
         return Evidence(None, self._facts.live) if missing else None
 
-    def _pod_named(self, reading: Reading) -> Pod | None:
-        return self._facts.inventory.pods.get(key(reading.namespace, reading.service))
-
     def _left_to_operator(self, reading: Reading) -> bool:
         """Operators name Services after their resources: prometheus-operated, pg-rw."""
         operated = () if self._facts.live else self._operated.get(reading.namespace, ())
@@ -136,7 +137,7 @@ class EvidenceFinder:
         return (self._services[x] for x in keys if x in self._services)
 
     def _in_other_namespace(
-        self, reading: Reading, mention: Mention, client: ClientPod
+        self, reading: Reading, mention: Mention, client: DnsClient
     ) -> Service | None:
         """The client's namespace is known, and so is the Service's, and they do not fit."""
         facts = self._facts
@@ -153,7 +154,7 @@ class EvidenceFinder:
         fitting = (x for x in found if _has_port(x, mention.port))
         return next(fitting, None) if mention.port or reading.qualified else None
 
-    def _replaced(self, reading: Reading, mention: Mention, client: ClientPod) -> Iterator[Service]:
+    def _replaced(self, reading: Reading, mention: Mention, client: DnsClient) -> Iterator[Service]:
         """Services that the name, the setting's key or the port points to."""
         namespace, word = reading.namespace, reading.service
         release = (client.item.name if client.item else "").partition("-")[0] + "-"
@@ -198,10 +199,3 @@ def _has_port(service: Service, port: int | None) -> bool:
 def _bare(words: str) -> str:
     """CART_SERVICE_ADDR and cartservice are both cart."""
     return _KEY_NOISE.sub("", re.sub(r"[^a-z0-9]", "", words.lower()))
-
-
-def _may_create_services(item: Other) -> bool:
-    return any(
-        {"services", "*"} & {*rule.resources} and {"create", "*"} & {*rule.verbs}
-        for rule in item.rules
-    )

@@ -4,11 +4,10 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 
 from corepy.kube.hosts import fits
-from corepy.kube.model import Service, key
 
 from ..causes.cause import Cause, blame
-from ..causes.clients import ClientPod, all_clients
-from ..causes.lookup import causes_of
+from ..causes.clients import DnsClient, all_clients
+from ..causes.lookup import causes_of, walk
 from ..causes.names import IN_EVERY_CLUSTER
 from ..causes.policies import Blocked, Policies
 from ..causes.server import Server, Step
@@ -30,13 +29,13 @@ async def client_findings(server: Server) -> list[Cause]:
     for reference in settings.of_unused_maps():
         unused.setdefault(reference.item.namespace, []).append(reference)
     for namespace, references in unused.items():
-        found += [x async for x in checker.check(ClientPod(facts, namespace), references)]
+        found += [x async for x in checker.check(DnsClient(facts, namespace), references)]
     return found
 
 
-def _blocked(server: Server, clients: list[ClientPod]) -> Iterator[Cause]:
+def _blocked(server: Server, clients: list[DnsClient]) -> Iterator[Cause]:
     policies = Policies(server.facts)
-    groups: dict[tuple[int, tuple[str, ...]], tuple[Blocked, list[ClientPod]]] = {}
+    groups: dict[tuple[int, tuple[str, ...]], tuple[Blocked, list[DnsClient]]] = {}
     for client in clients:
         blocked = policies.blocking(client)
         if blocked and "dns-egress-blocked" not in ignored_on(server.facts, client.item):
@@ -51,15 +50,14 @@ class _Checker:
         self._server, self._facts = server, server.facts
         self._finder = EvidenceFinder(server.facts)
         self._domain = server.domain.removesuffix(".")
-        self._steps: dict[tuple[str, str], Step] = {}
 
-    async def check(self, client: ClientPod, references: list[Reference]) -> AsyncIterator[Cause]:
+    async def check(self, client: DnsClient, references: list[Reference]) -> AsyncIterator[Cause]:
         if client.unknown_resolvers:
             self._facts.unchecked.append(
                 f"the names that {client} uses: it has its own name servers"
             )
             return
-        as_usual = ClientPod(self._facts, client.namespace) if client.other_resolver else client
+        as_usual = DnsClient(self._facts, client.namespace) if client.other_resolver else client
         in_use: dict[str, str] = {}
         failed: list[tuple[Reference, list[Reading]]] = []
         for reference in references:
@@ -69,10 +67,10 @@ class _Checker:
             )
             if not possible or client.in_hosts_file(host):
                 continue
-            keys = [key(x.namespace, x.service) for x in possible]
+            keys = [x.key for x in possible]
             known = any(x in self._facts.inventory.services for x in keys)
             if known and _exists(steps := await self._walk(host, as_usual)):
-                in_use |= {x.key: host for x in map(_service_of, steps) if x}
+                in_use |= {x.service.key: host for x in steps if x.service}
             elif not any(x in IN_EVERY_CLUSTER for x in keys):
                 failed.append((reference, possible))
         used = list(in_use.values())
@@ -89,30 +87,20 @@ class _Checker:
             return True
         inventory = self._facts.inventory
         if reading.endpoint:
-            return key(reading.namespace, reading.service) in inventory.services
+            return reading.key in inventory.services
         return reading.namespace in inventory.namespaces
 
-    async def _walk(self, host: str, client: ClientPod) -> list[Step]:
-        """Only the outcome matters, so a whole name is tried first."""
-        names, steps = client.search_path(host, self._server.domain), []
-        if host.endswith(self._domain):
-            names.sort(key=len)
-        for name in names:
-            if (step := self._steps.get((name, client.namespace))) is None:
-                step = self._steps[name, client.namespace] = await self._server.ask(
-                    name, "A", client
-                )
-            steps.append(step)
-            if step.answers:
-                break
-        return steps
+    async def _walk(self, host: str, client: DnsClient) -> list[Step]:
+        """Only the outcome matters, so a whole name is spared the search path."""
+        whole = host.endswith(f".{self._domain}")
+        return await walk(self._server, f"{host}." if whole else host, "A", client)
 
     async def _unknown(
-        self, reference: Reference, possible: list[Reading], client: ClientPod, in_use: set[str]
+        self, reference: Reference, possible: list[Reading], client: DnsClient, in_use: set[str]
     ) -> Cause | None:
         mention, facts = reference.mention, self._facts
         for reading in possible:
-            if service := facts.inventory.services.get(key(reading.namespace, reading.service)):
+            if service := facts.inventory.services.get(reading.key):
                 evidence: Evidence | None = Evidence(service, sure=True)
             else:
                 evidence = self._finder.find(reading, mention, client, in_use)
@@ -131,7 +119,7 @@ class _Checker:
         return None
 
     async def _cause(
-        self, host: str, reading: Reading, evidence: Evidence, client: ClientPod
+        self, host: str, reading: Reading, evidence: Evidence, client: DnsClient
     ) -> Cause | None:
         """`explain`'s cause, if it is one that lasts."""
         labels = (reading.endpoint, reading.service, reading.namespace, "svc", self._server.domain)
@@ -151,7 +139,7 @@ class _Checker:
             self._facts.unchecked.append(f"{host}: {cause.message}")
         if cause.code not in _LASTING and not self._is_past_replicas(cause):
             return None
-        if meant and meant.key != key(reading.namespace, reading.service):
+        if meant and meant.key != reading.key:
             head, _, tail = host.rpartition(reading.service)
             near = head + meant.name + tail
             if meant.namespace != reading.namespace or host.count(reading.service) > 1:
@@ -177,9 +165,3 @@ def _exists(steps: list[Step]) -> bool:
 def _is_served(steps: list[Step]) -> bool:
     """It exists, or the Corefile has an upstream for just such names."""
     return _exists(steps) or any(x.forwarded and (x.has_own_zone or x.rewritten_to) for x in steps)
-
-
-def _service_of(step: Step) -> Service | None:
-    return (
-        step.cluster.service_of(step.cluster.query_for(step.seen_as[0])) if step.cluster else None
-    )

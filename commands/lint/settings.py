@@ -11,14 +11,13 @@ from corepy.kube.model import FieldPath, Object, Other
 from corepy.kube.model.base import Part
 from corepy.kube.model.pods import Scalar
 
-from ..causes.clients import ClientPod
+from ..causes.clients import DnsClient
+from ..causes.readiness import expanded
 from ..sources.facts import Facts
 from .mentions import Mention, mentions
 
-_VARIABLE = re.compile(r"\$\((\w+)\)|\$\{(\w+)\}|\$([A-Za-z_]\w*)")
 _COREFILE = re.compile(r"Corefile|^core(?:dns|py)\b")
 """In a ConfigMap's name or key. A DNS server serves those names, and does not look them up."""
-_MAX_EXPANSION = 300
 
 
 class _Key(Part):
@@ -86,7 +85,7 @@ class Settings:
         self._references: dict[tuple[str, str], list[Reference]] = {}
         self._used: set[str] = set()
 
-    def of(self, client: ClientPod) -> Iterator[Reference]:
+    def of(self, client: DnsClient) -> Iterator[Reference]:
         assert client.item
         spec = self._facts.read(client.item, client.spec_path, _Spec) or _Spec()
         for name, group in (
@@ -114,7 +113,7 @@ class Settings:
                     yield from self._in_map(item, key)
 
     def _of_container(
-        self, client: ClientPod, container: _Container, path: FieldPath
+        self, client: DnsClient, container: _Container, path: FieldPath
     ) -> Iterator[Reference]:
         assert client.item
         values: dict[str, str] = {}
@@ -127,7 +126,7 @@ class Settings:
             name, source = variable.name, variable.value_from
             shared.pop(name, None)
             if isinstance(variable.value, str):
-                values[name] = _expanded(variable.value, values)
+                values[name] = expanded(variable.value, values)
                 where = (*path, "env", index, "value")
                 for mention in mentions(values[name], name):
                     yield Reference(mention, client.item, where, mention.host not in variable.value)
@@ -144,12 +143,12 @@ class Settings:
             for index, word in enumerate(words):
                 flag = str(words[index - 1]) if index else ""
                 key = flag.lstrip("-") if re.fullmatch(r"--?[\w.-]+", flag) else ""
-                for mention in mentions(_expanded(str(word), values), key):
+                for mention in mentions(expanded(str(word), values), key):
                     where = (*path, name, index)
                     yield Reference(mention, client.item, where, mention.host not in str(word))
 
     def _open(
-        self, client: ClientPod, use: _ConfigMapUse | None
+        self, client: DnsClient, use: _ConfigMapUse | None
     ) -> tuple[Other | None, dict[str, str]]:
         if use is None or (item := self._maps.get((client.namespace, use.name))) is None:
             return None, {}
@@ -169,17 +168,3 @@ class Settings:
             found = mentions(self._data_of(item).get(key, ""), key)
             self._references[item.key, key] = [Reference(x, item, ("data", key)) for x in found]
         return self._references[item.key, key]
-
-
-def _expanded(text: str, values: dict[str, str]) -> str:
-    """With the variables filled in that the kubelet, or a shell, would fill in."""
-
-    def value(use: re.Match[str]) -> str:
-        name = use[1] or use[2] or use[3]
-        found = values.get(name, use[0])
-        private = re.search("PASS|SECRET|TOKEN", name, re.IGNORECASE)
-        reassigned = not use[1] and f"{name}=" in text
-        usable = len(found) <= _MAX_EXPANSION and "\n" not in found
-        return found if usable and not (private or reassigned) else use[0]
-
-    return _VARIABLE.sub(value, text) if "$" in text else text

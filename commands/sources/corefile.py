@@ -2,14 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from corepy import Corefile, Directive, ServerBlock, parse_corefile
 from corepy.kube.model import Place
-from corepy.plugin.overlay import lay_over
-
-if TYPE_CHECKING:
-    from corepy.kube.discovery import PodFiles
 
 KUBEADM = """.:53 {
     kubernetes cluster.local in-addr.arpa ip6.arpa {
@@ -48,11 +43,3 @@ def assumed() -> Setup:
 
 def from_file(path: Path) -> Setup:
     return Setup(parse_corefile(path, checking=True), path, str(path))
-
-
-def from_pod(pod: "PodFiles") -> Setup:
-    """Call it inside the pod's files."""
-    corefile = parse_corefile(pod.corefile, checking=True)
-    if pod.overlay:
-        lay_over(corefile, parse_corefile(pod.overlay, checking=True))
-    return Setup(corefile, Path(pod.corefile), "the cluster's Corefile", scratch=Path(pod.root))

@@ -89,8 +89,15 @@ class Facts:
         return pods
 
     @cached_property
-    def roles(self) -> list[Other]:
+    def _roles(self) -> list[Other]:
         return [x for group in self.inventory.others.values() for x in group if x.rules]
+
+    def role_that_may(self, resource: str, *verbs: str) -> Other | None:
+        for role in self._roles:
+            for rule in role.rules:
+                if {resource, "*"} & {*rule.resources} and {*verbs, "*"} & {*rule.verbs}:
+                    return role
+        return None
 
     @cached_property
     def pods_called(self) -> dict[tuple[str, str], Pod]:

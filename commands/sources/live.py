@@ -9,38 +9,27 @@ from pathlib import Path
 
 import msgspec
 
-from corepy import ConfigError
-from corepy.kube import DiscoveryError, discovery
+from corepy import ConfigError, parse_corefile
+from corepy.kube import DiscoveryError, discovery, model
 from corepy.kube.client import ApiError, KubeClient
+from corepy.kube.kinds import plural_of, root_of
 from corepy.kube.manifests.inventory import Inventory
-from corepy.kube.model import (
-    EndpointSlice,
-    Metadata,
-    Namespace,
-    Object,
-    Other,
-    Pod,
-    Service,
-    Workload,
-    key,
-)
+from corepy.kube.model import Metadata, Namespace, Object, Other, key
+from corepy.plugin.overlay import lay_over
 
 from . import corefile
 from .chain import Chain
 from .facts import Facts
 
 _KINDS: dict[str, tuple[str, type[Object]]] = {
-    "Namespace": ("/api/v1", Namespace),
-    "Service": ("/api/v1", Service),
-    "EndpointSlice": ("/apis/discovery.k8s.io/v1", EndpointSlice),
-    "Pod": ("/api/v1", Pod),
-    "StatefulSet": ("/apis/apps/v1", Workload),
-    "Deployment": ("/apis/apps/v1", Workload),
-    "DaemonSet": ("/apis/apps/v1", Workload),
-    "Job": ("/apis/batch/v1", Workload),
-    "CronJob": ("/apis/batch/v1", Workload),
-    "NetworkPolicy": ("/apis/networking.k8s.io/v1", Other),
-    "ConfigMap": ("/api/v1", Other),
+    "Namespace": ("v1", Namespace),
+    "Service": ("v1", model.Service),
+    "EndpointSlice": ("discovery.k8s.io/v1", model.EndpointSlice),
+    "Pod": ("v1", model.Pod),
+    **dict.fromkeys(("StatefulSet", "Deployment", "DaemonSet"), ("apps/v1", model.Workload)),
+    **dict.fromkeys(("Job", "CronJob"), ("batch/v1", model.Workload)),
+    "NetworkPolicy": ("networking.k8s.io/v1", Other),
+    "ConfigMap": ("v1", Other),
 }
 # These may allow what NetworkPolicies do not.
 _OTHER_POLICIES = (
@@ -61,7 +50,8 @@ async def read_facts(
     namespace = given or client.namespace or "default"
     facts = Facts(Inventory(), namespace, given is not None, live=True)
     kinds = [kind for kind in _KINDS if config_maps or kind != "ConfigMap"]
-    listings = [_read_kind(client, facts, kind, _nearby(client, facts, hints)) for kind in kinds]
+    nearby = sorted(filter(_NAMESPACE.fullmatch, {namespace, client.namespace, *hints}))
+    listings = [_read_kind(client, facts, kind, nearby) for kind in kinds]
     for found in await asyncio.gather(*listings, return_exceptions=True):
         if isinstance(found, BaseException):
             raise found
@@ -109,7 +99,11 @@ async def _own_chain(
         mounts = await discovery.read_mounts(client, server)
         mounts.corefile_origin(server)
         with discovery.PodFiles(server, mounts, scratch).inside() as pod:
-            return Chain(corefile.from_pod(pod))
+            parsed = parse_corefile(pod.corefile, checking=True)
+            if pod.overlay:
+                lay_over(parsed, parse_corefile(pod.overlay, checking=True))
+            title = "the cluster's Corefile"
+            return Chain(corefile.Setup(parsed, Path(pod.corefile), title, scratch=Path(pod.root)))
     except (ApiError, ConfigError, DiscoveryError) as error:
         if isinstance(error, ApiError) and error.status != HTTPStatus.FORBIDDEN:
             raise
@@ -120,14 +114,8 @@ async def _own_chain(
         return Chain(corefile.assumed())
 
 
-def _nearby(client: KubeClient, facts: Facts, hints: Iterable[str]) -> list[str]:
-    return sorted(
-        {x for x in (facts.namespace, client.namespace, *hints) if _NAMESPACE.fullmatch(x)}
-    )
-
-
 def _plural(kind: str) -> str:
-    return re.sub(r"(?<=[^aeiou])y$", "ie", kind) + ("es" if kind.endswith("s") else "s")
+    return kind[:-1] + plural_of(kind)[len(kind) - 1 :]
 
 
 def _forbidden(kind: str, readable: set[str]) -> str:
@@ -138,7 +126,7 @@ def _forbidden(kind: str, readable: set[str]) -> str:
 async def _read_kind(
     client: KubeClient, facts: Facts, kind: str, nearby: list[str]
 ) -> list[Object]:
-    root, resource = _KINDS[kind][0], _plural(kind).lower()
+    root, resource = root_of(_KINDS[kind][0]), plural_of(kind)
     if (everywhere := await _list(client, facts, kind, f"{root}/{resource}")) is not None:
         return everywhere
     items: list[Object] = []
@@ -173,5 +161,5 @@ def _decode(raw: msgspec.Raw, kind: str) -> Object:
     item = msgspec.json.decode(raw, type=_KINDS[kind][1])
     item.kind = kind
     if isinstance(item, Other):
-        item.api_version = _KINDS[kind][0].split("/", 2)[2]
+        item.api_version = _KINDS[kind][0]
     return item

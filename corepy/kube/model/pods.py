@@ -30,8 +30,20 @@ class Container(Part):
     env: list[Variable] = []
 
 
+class DnsOption(Part):
+    name: str = ""
+    value: str | int | None = ""
+
+
 class DnsConfig(Part):
+    nameservers: list[str] = []
     searches: list[str] = []
+    options: list[DnsOption] = []
+
+
+class HostAlias(Part):
+    ip: str = ""
+    hostnames: list[str] = []
 
 
 class PodSpec(Part):
@@ -42,6 +54,11 @@ class PodSpec(Part):
     init_containers: list[Container] = []
     dns_policy: str = ""
     dns_config: DnsConfig | None = None
+    host_aliases: list[HostAlias] = []
+
+    @property
+    def nameservers(self) -> list[str]:
+        return self.dns_config.nameservers if self.dns_config else []
 
     @property
     def searches(self) -> list[str]:
