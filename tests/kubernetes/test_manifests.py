@@ -129,13 +129,15 @@ def test_a_fault_is_named_with_its_line(tmp_path, old, new, line, words):
     (path := tmp_path / "db.yaml").write_text(TEXT.replace(old, new, 1))
     ran = corepy("lint", "-f", path)
     assert (ran.status, ran.out) == (2, "")
-    assert ran.err.startswith(f"{path}:{line}: ") and words in ran.err
+    assert ran.err.startswith(f"error: {path}:{line}: ") and words in ran.err
 
 
 def test_a_file_past_the_limit_is_refused(tmp_path):
     with (path := tmp_path / "huge.yaml").open("wb") as file:
         file.truncate(65 << 20)
-    assert corepy("lint", "-f", path).err.startswith(f"{path}: the file is larger than 64 MiB")
+    assert corepy("lint", "-f", path).err.startswith(
+        f"error: {path}: the file is larger than 64 MiB"
+    )
 
 
 @given(st.integers(0, len(ANCHORS)), st.integers(0, 12), st.text("-:[]{}&*<!|\"' \n0a", max_size=6))
