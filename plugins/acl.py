@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from corepy import TYPES, Counter, Directive, Handler, Plugin, Request, Response, suggest
+from corepy import TYPES, Counter, Directive, Handler, Plugin, Request, Response, provides, suggest
 
+from .shared.interfaces import AccessList
 from .shared.networks import Networks
 
 _ACTIONS = ("allow", "block", "filter", "drop")
@@ -34,6 +35,7 @@ class Policy(NamedTuple):
         )
 
 
+@provides(AccessList)
 class Acl(Plugin):
     """acl [ZONES...] { ACTION [type TYPE...] [net CIDR...] }"""
 

@@ -3,12 +3,22 @@
 import json
 from typing import Any
 
-from .fields import EFFECTS
-from .schemas import FAULT, RECORD, Schema, field, struct
+from corepy.control.fault import EFFECTS, FIELDS, SPANS
+from corepy.control.fields import Schema
 
 GROUP = "corepy.test"
 API_VERSION = f"{GROUP}/v1"
 MAX_OBJECT_RECORDS = 1000
+
+
+def field(type: str, description: str, **more: Any) -> Schema:
+    return {"type": type, "description": description, **more}
+
+
+def struct(properties: dict[str, Schema], *required: str) -> Schema:
+    needed = {"required": list(required)} if required else {}
+    return {"type": "object", "properties": properties} | needed
+
 
 _TEXT = {"type": "string"}
 _TEXTS = {"type": "array", "items": _TEXT}
@@ -43,11 +53,12 @@ def definitions() -> list[dict[str, Any]]:
     records = field(
         "array",
         "What these names resolve to.",
-        items=RECORD,
+        items=field("string", "A zone-file line, such as: api.example.com A 192.0.2.9"),
         minItems=1,
         maxItems=MAX_OBJECT_RECORDS,
     )
-    record = struct({"records": records, "podSelector": _POD_SELECTOR}, "records")
+    scope = {"namespace": FIELDS["namespace"].schema, "podSelector": _POD_SELECTOR}
+    record = struct({"records": records, **scope}, "records")
     fault_columns = [
         _column("Query", ".spec.name"),
         *(_column(word.capitalize(), f".spec.{word}") for word in (*EFFECTS, "outside")),
@@ -67,11 +78,12 @@ def definitions() -> list[dict[str, Any]]:
 
 
 def _fault() -> Schema:
-    properties = {word: _structural(schema) for word, schema in FAULT.items()}
-    for word, pattern in (("delay", _DURATION), ("duration", _DURATION), ("rcode", _RCODE)):
+    properties = {word: _structural(declared.schema) for word, declared in FIELDS.items()}
+    for word, pattern in (dict.fromkeys(SPANS, _DURATION) | {"rcode": _RCODE}).items():
         properties[word]["pattern"] = pattern
-    effects = "[has(self.rcode), has(self.delay), has(self.drop) && self.drop, "
-    effects += "has(self.truncate) && self.truncate].filter(given, given).size() == 1"
+    properties["name"]["minLength"] = 1
+    given = (f"has(self.{x})" + f" && self.{x}" * FIELDS[x].is_switch for x in EFFECTS)
+    effects = f"[{', '.join(given)}].filter(given, given).size() == 1"
     rules = {
         effects: f"a fault has exactly one of {', '.join(EFFECTS)}",
         "has(self.name) || has(self.outside) && self.outside": "the name is missing",

@@ -1,139 +1,25 @@
 """What `control` was told and what it saw. There is one for the process, across reloads."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Annotated
+
+from msgspec import Meta, Struct
 
 from corepy import Version
 
-from .fault import Fault, FaultSet
-from .held import HeldQueries
-from .journal import Journal
-from .records import Override, RecordIndex
+from .journal.entries import Journal
+from .rules.tables import FaultTable, RecordTable
+from .rules.waiting import HeldQueries
 
 if TYPE_CHECKING:
-    from .objects import Objects
-
-MAX_RECORDS = 10_000
-MAX_FAULTS = 1000
-
-T = TypeVar("T")
+    from .objects.tracker import Objects
 
 
-class Table(Generic[T]):
-    """Items by id, and those of objects. Each change voids the answers that were kept."""
+class Server(Struct):
+    """What `GET /server` tells."""
 
-    def __init__(self, version: Version, limit: int) -> None:
-        self.items: dict[int, T] = {}
-        self.of_objects: dict[T, str] = {}
-        """Each with its object's NAMESPACE/NAME. HTTP cannot change these."""
-        self.last_id = 0
-        self._version, self._limit = version, limit
-
-    def __iter__(self) -> Iterator[T]:
-        return iter([*self.items.values(), *self.of_objects])
-
-    def add(self, item: T) -> int:
-        self._admit(item, len(self.items))
-        self.last_id += 1
-        self.items[self.last_id] = item
-        return self.last_id
-
-    def remove(self, id: int) -> None:
-        if id in self.items:
-            self._dismiss(self.items.pop(id))
-
-    def clear(self) -> None:
-        for id in list(self.items):
-            self.remove(id)
-
-    def add_for_object(self, item: T, object: str) -> None:
-        self._admit(item, len(self.of_objects))
-        self.of_objects[item] = object
-
-    def remove_for_object(self, item: T) -> None:
-        if self.of_objects.pop(item, None) is not None:
-            self._dismiss(item)
-
-    def get(self, id: int) -> dict[str, Any] | None:
-        item = self.items.get(id)
-        return {"id": id, **self.describe(item)} if item and self._in_force(item) else None
-
-    def listing(self) -> list[dict[str, Any]]:
-        return [found for id in self.items if (found := self.get(id))] + [
-            {"id": None, **self.describe(item), "object": object}
-            for item, object in self.of_objects.items()
-            if self._in_force(item)
-        ]
-
-    def _admit(self, item: T, present: int) -> None:
-        if present >= self._limit:
-            raise ValueError(f"there are {self._limit} already, which is the limit; delete some")
-        self._added(item)
-        self._version.bump()
-
-    def _dismiss(self, item: T) -> None:
-        self._removed(item)
-        self._version.bump()
-
-    def _in_force(self, item: T) -> bool:
-        return True
-
-    def _added(self, item: T) -> None:
-        raise NotImplementedError
-
-    def _removed(self, item: T) -> None:
-        raise NotImplementedError
-
-    def describe(self, item: T) -> dict[str, Any]:
-        raise NotImplementedError
-
-
-class FaultTable(Table[Fault]):
-    def __init__(self, version: Version, held: HeldQueries) -> None:
-        super().__init__(version, MAX_FAULTS)
-        self._held = held
-        self.indexed: FaultSet | None = None
-        """None after a change, until a query needs it."""
-
-    def index(self) -> FaultSet:
-        if self.indexed is None:
-            self.indexed = FaultSet(self)
-        return self.indexed
-
-    def add(self, item: Fault) -> int:
-        # One that has run out stays while it holds queries, so that deleting it releases them.
-        for id in [id for id, f in self.items.items() if f.over and f not in self._held]:
-            del self.items[id]
-        return super().add(item)
-
-    def _in_force(self, item: Fault) -> bool:
-        return not item.over
-
-    def _added(self, item: Fault) -> None:
-        self.indexed = None
-
-    def _removed(self, item: Fault) -> None:
-        self.indexed, item.removed = None, True
-        self._held.release(item)
-
-    def describe(self, item: Fault) -> dict[str, Any]:
-        return {**item.body(), "hits": item.hits}
-
-
-class RecordTable(Table[Override]):
-    def __init__(self, version: Version) -> None:
-        super().__init__(version, MAX_RECORDS)
-        self.index = RecordIndex()
-
-    def _added(self, item: Override) -> None:
-        self.index.add(item)
-
-    def _removed(self, item: Override) -> None:
-        self.index.remove(item)
-
-    def describe(self, item: Override) -> dict[str, Any]:
-        namespace = item.scope.namespace
-        return {"record": str(item.record)} | ({"namespace": namespace} if namespace else {})
+    dns: Annotated[list[str], Meta(description="The addresses that serve DNS.")]
+    cluster_domain: Annotated[str | None, Meta(description="The kubernetes plugin's first zone.")]
+    objects: Annotated[bool, Meta(description="DNSRecord and DNSFault objects are in use.")]
 
 
 class State:

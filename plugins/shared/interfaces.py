@@ -44,6 +44,12 @@ class ZoneNotifier(Protocol):
     def notify(self, zone: str) -> None: ...
 
 
+class AccessList(Protocol):
+    """`acl`, for a plugin in front of it whose answers it must guard too."""
+
+    def serve(self, request: Request, next: Handler) -> Awaitable[Response]: ...
+
+
 class ClusterZones(Protocol):
     """`kubernetes`, for a plugin that needs only its zones, and so need not load `corepy.kube`."""
 

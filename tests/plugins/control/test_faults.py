@@ -102,7 +102,7 @@ def test_a_seed_repeats_the_same_luck(server):
 def test_a_count_runs_out(server):
     id = post(server, "/faults", name=NAME, rcode="SERVFAIL", count=3)
     server.ask(NAME)
-    expected = {"id": id, "name": NAME + ".", "rcode": "SERVFAIL", "count": 3, "hits": 1}
+    expected = {"id": id, "name": NAME, "rcode": "SERVFAIL", "count": 3, "hits": 1}
     assert listed(server, "/faults") == [expected]
     assert [server.rcode(NAME) for _ in range(4)] == ["SERVFAIL"] * 2 + ["NOERROR"] * 2
     assert listed(server, "/faults") == []

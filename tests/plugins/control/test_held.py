@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from corepy.testing import ControlClient, Harness
-from corepy_plugins.control.held import MAX_HELD
+from corepy_plugins.control.rules.waiting import MAX_HELD
 
 COREFILE = ". {\n FIRST\n hosts {\n 192.0.2.1 slow.test rare.test other.test\n }\n}"
 REAL = ["192.0.2.1"]

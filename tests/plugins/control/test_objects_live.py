@@ -111,13 +111,13 @@ async def test_the_fault_command_takes_fractions_of_a_second(cluster, namespace,
     done = await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     faults = [f for f in server.plugin("control").faults if f.scope.namespace == namespace]
-    assert [(fault.delay, fault.duration) for fault in faults] == [(0.3, 90.5)]
+    assert [(fault.spec.delay, fault.spec.duration) for fault in faults] == [(0.3, 90.5)]
 
 
 async def test_a_silent_replica_is_waited_for_until_it_counts_as_gone(
     api, namespace, replica, monkeypatch
 ):
-    monkeypatch.setattr("corepy_plugins.control.writer.RENEW_SECONDS", 0.1)
+    monkeypatch.setattr("corepy_plugins.control.objects.status.RENEW_SECONDS", 0.1)
     silent = {"apiVersion": "corepy.test/v1", "kind": "DNSReplica", "metadata": {"name": "silent"}}
     api.create(silent | {"spec": {"renewTime": "2020-01-01T00:00:00Z", "pod": f"{namespace}/dns"}})
     api.create(objects.pod(f"{namespace}/dns", "10.244.9.1"))
@@ -128,7 +128,7 @@ async def test_a_silent_replica_is_waited_for_until_it_counts_as_gone(
     pending = await condition(api, fault, "Pending")
     assert (pending["status"], pending["message"]) == ("False", "waiting for the replicas silent")
     for limit in ("ALIVE_SECONDS", "_DELETE_SECONDS"):
-        monkeypatch.setattr(f"corepy_plugins.control.replicas.{limit}", 0.5)
+        monkeypatch.setattr(f"corepy_plugins.control.objects.replicas.{limit}", 0.5)
     await asyncio.sleep(1)
     await condition(api, fault, "Pending")  # it is silent, but it still gets queries
     api.delete(serving)
@@ -211,7 +211,7 @@ async def test_kubectl_waits_and_lists(cluster, api, namespace, replica):
 async def test_a_new_pods_first_query_waits_for_its_address(
     api, namespace, replica, monkeypatch, rule, rcode, values
 ):
-    monkeypatch.setattr("corepy_plugins.control.arrivals.MAX_WAIT", 60)
+    monkeypatch.setattr("corepy_plugins.control.rules.waiting.MAX_POD_WAIT", 60)
     server, address = await replica(), f"10.244.4.{len(values) + 1}"
     api.create(item := rule(f"{namespace}/x"))
     await condition(api, item, "Applied")
@@ -230,6 +230,6 @@ async def test_a_client_that_is_no_pod_waits_only_once(api, namespace, replica, 
     api.create(item := dns_fault(f"{namespace}/x", name="api.test", drop=True))
     await condition(api, item, "Applied")
     for seconds in (0.1, 600):
-        monkeypatch.setattr("corepy_plugins.control.arrivals.MAX_WAIT", seconds)
+        monkeypatch.setattr("corepy_plugins.control.rules.waiting.MAX_POD_WAIT", seconds)
         reply = await asyncio.wait_for(server.ask("api.test", client="172.18.0.2"), 30)
         assert reply.values == REAL

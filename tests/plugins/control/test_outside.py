@@ -2,9 +2,8 @@
 
 import pytest
 
-from corepy import parse_corefile
+from corepy.control.fault import read_words
 from corepy.testing import Harness
-from corepy_plugins.control.faults import fault_bodies
 from tests.support.control import call, listed, post
 
 SERVICES = """
@@ -64,10 +63,10 @@ def test_one_fault_makes_a_run_hermetic(serve, corefile):
     assert not corefile.upstream.asked("new.test.")
     assert listed(server, f"/faults/{id}") == {
         "id": id,
-        "name": "*.",
+        "name": "*",
         "rcode": "REFUSED",
         "outside": True,
-        "except": ["pypi.test."],
+        "except": ["pypi.test"],
         "hits": 9,
     }
     seen = {(q["name"], q["outside"], q["faulted"]) for q in listed(server, "/queries")}
@@ -110,11 +109,10 @@ async def test_a_name_that_no_plugin_knows_is_outside():
     "words", ["except a.test,*.b.test", "except a.test *.b.test", "except a.test except *.b.test"]
 )
 def test_exceptions_in_words(words):
-    text = f". {{\n faults {{\n {words} outside drop\n name c.test delay 1s\n }}\n}}"
-    [directive] = parse_corefile("Corefile", text).blocks[0].directives
-    assert fault_bodies(directive) == [
-        {"name": "*.", "drop": True, "outside": True, "except": ["a.test.", "*.b.test."]},
-        {"name": "c.test.", "delay": 1},
+    lines = f"{words} outside drop".split(), ["name", "c.test", "delay", "1s"]
+    assert [spec.body() for _, spec in read_words(lines)] == [
+        {"name": "*", "drop": True, "outside": True, "except": ["a.test", "*.b.test"]},
+        {"name": "c.test", "delay": 1},
     ]
 
 

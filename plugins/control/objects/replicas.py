@@ -9,10 +9,9 @@ from datetime import UTC, datetime
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
-from corepy.kube import ApiError, Watch
-from corepy.kube.model import key
+from corepy.kube import ApiError, PodFinder, Watch
 
-from .crds import API_VERSION
+from ..crds import API_VERSION
 
 if TYPE_CHECKING:
     from corepy.kube.client import KubeClient
@@ -35,11 +34,10 @@ def _own_name() -> str:
     return re.sub(r"[^a-z0-9]+", "-", name.lower())[-200:].strip("-")
 
 
-def _gets_queries(replica: dict[str, Any], store: Any) -> bool:
+def _gets_queries(replica: dict[str, Any], pods: PodFinder) -> bool:
     """Whether its pod is a ready endpoint of a Service."""
     namespace, _, name = replica["spec"].get("pod", "").partition("/")
-    pod = store.pods.entries.get(key(namespace, name))
-    return pod is not None and any(address in store.endpoints_at for address in pod.ips)
+    return pods.is_endpoint(namespace, name)
 
 
 class Replicas:
@@ -48,13 +46,12 @@ class Replicas:
         self._seen: dict[str, tuple[Any, float]] = {}
         """Each one's last renewal, and when that was seen here: clocks need not agree."""
 
-    def read(self, watch: Watch, store: Any) -> None:
-        """`store` is the kubernetes plugin's."""
+    def read(self, watch: Watch, pods: PodFinder) -> None:
         before, self._seen = self._seen, {}
         for replica in watch.all():
             name, renewal = replica["metadata"]["name"], replica.get("spec")
             same = name in before and before[name][0] == renewal
-            if name != self.own_name and _gets_queries(replica, store):
+            if name != self.own_name and _gets_queries(replica, pods):
                 same = False  # cut off from the API server, it goes on answering from old objects
             self._seen[name] = before[name] if same else (renewal, monotonic())
 

@@ -1,15 +1,19 @@
 """The latest queries. Replies are kept as they were sent, and decoded only when someone asks."""
 
+import asyncio
 from collections import deque
+from collections.abc import Callable
 from itertools import islice
 from operator import attrgetter
-from time import time
+from time import monotonic, time
+from typing import TYPE_CHECKING
 
 import msgspec
 
-from corepy import Peer
+from corepy import Peer, peer_address
 
-from .clients import Client, Clients
+if TYPE_CHECKING:
+    from corepy.kube import ClientPod
 
 DEFAULT_ENTRIES = 10_000
 MAX_ENTRIES = 1_000_000
@@ -22,10 +26,60 @@ _EXCHANGE_BYTES = 220
 """An exchange without the text of its name and its reply."""
 _USUAL_BYTES = 500
 """Every entry is charged for an exchange of this size, so only larger ones need counting."""
+_FRESH_SECONDS = 0.2
+_LATE_SECONDS = 5
+"""How long after its first query a pod may become known."""
+_MAX_UNKNOWN = 4096
 
 
 def excess_bytes(name: str, sent: bytes) -> int:
     return max(0, _EXCHANGE_BYTES + len(name) + len(sent) - _USUAL_BYTES)
+
+
+class Sender(msgspec.Struct, gc=False):
+    """Who sent a query. Finding out costs a repeat one look in a dict."""
+
+    address: str
+    pod: str | None = None
+    namespace: str | None = None
+    workload: str | None = None
+
+
+class Senders(dict[str, Sender]):
+    """By the host of a socket address. It forgets them all a moment later, for pods change."""
+
+    pod_at: "Callable[[str], ClientPod | None] | None" = None
+
+    def __init__(self) -> None:
+        self._unknown: dict[str, tuple[Sender, float]] = {}
+
+    def __missing__(self, host: str) -> Sender:
+        if not self and not self._unknown:
+            asyncio.get_running_loop().call_later(_FRESH_SECONDS, self._forget)
+        address = peer_address((host,))
+        client = self._unknown[address][0] if address in self._unknown else Sender(address)
+        if self.pod_at and not self._name(client) and len(self._unknown) < _MAX_UNKNOWN:
+            self._unknown.setdefault(address, (client, monotonic() + _LATE_SECONDS))
+        self[host] = client
+        return client
+
+    def name_new_pods(self) -> None:
+        """Fill in the pods that asked before their address was known."""
+        for address, (client, deadline) in list(self._unknown.items()):
+            if self._name(client) or monotonic() > deadline:
+                del self._unknown[address]
+
+    def _name(self, client: Sender) -> bool:
+        pod = self.pod_at(client.address) if self.pod_at else None
+        if pod:
+            client.pod, client.namespace, client.workload = pod.name, pod.namespace, pod.workload
+        return bool(pod)
+
+    def _forget(self) -> None:
+        self.clear()
+        self.name_new_pods()
+        if self._unknown:
+            asyncio.get_running_loop().call_later(_FRESH_SECONDS, self._forget)
 
 
 class Exchange(msgspec.Struct, gc=False):
@@ -50,7 +104,7 @@ class Exchange(msgspec.Struct, gc=False):
 class Entry(msgspec.Struct, gc=False):
     id: int
     time: float
-    client: Client
+    client: Sender
     exchange: Exchange
     duration: float | None
     """None for a replay."""
@@ -58,7 +112,7 @@ class Entry(msgspec.Struct, gc=False):
 
 class Journal:
     def __init__(self) -> None:
-        self.clients = Clients()
+        self.senders = Senders()
         self._entries: deque[Entry] = deque()
         # No process answers a million queries a second, so ids still grow after a restart.
         self._last_id = int(time() * 1e6)
@@ -77,7 +131,7 @@ class Journal:
         """With the exchange bound, this is the replay hook, so it must stay short."""
         self._last_id = id = self._last_id + 1
         came = time() - duration if duration else time()
-        entry = Entry(id, came, self.clients[peer[0]], exchange, duration)
+        entry = Entry(id, came, self.senders[peer[0]], exchange, duration)
         if self._bytes or exchange.excess:
             self._add_and_count(entry)
         else:
@@ -111,7 +165,7 @@ class Journal:
 
     def entries(self, after: int = 0) -> list[Entry]:
         """In the order in which the queries came, not that in which they were answered."""
-        self.clients.name_new_pods()
+        self.senders.name_new_pods()
         newest = list(islice(reversed(self._entries), max(0, self._last_id - after)))
         newest.reverse()
         return sorted(newest, key=attrgetter("time"))

@@ -4,14 +4,16 @@ import asyncio
 from collections.abc import Awaitable
 from contextlib import nullcontext
 from functools import partial
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from corepy import Handler, Plugin, Read, Request, Response, Version
 
 from ..shared.outside import LEFT, keep_inside
-from .arrivals import Arrivals, PodFinder
-from .fault import Fault, FaultSet, concerning, silence
-from .held import HeldQueries
+from .rules.fault import Fault, FaultSet, concerning, silence
+from .rules.waiting import HeldQueries, UnknownClients
+
+if TYPE_CHECKING:
+    from corepy.kube import ClientPod, Cluster
 
 NO_PODS = "a client's namespace is known only with the kubernetes plugin; add it, or use client"
 FAULTED = Version(), 0
@@ -30,9 +32,8 @@ class FaultInjector(Plugin):
     judged: ClassVar[Read]
     """Among a request's reads if it left under another name, which this plugin has met."""
 
-    kubernetes: Any = None
-    pod_at: PodFinder | None = None
-    _arrivals: Arrivals | None = None
+    cluster: "Cluster | None" = None
+    _unknown: UnknownClients | None = None
     _reload_watch: asyncio.Task[None] | None = None
 
     @property
@@ -41,29 +42,33 @@ class FaultInjector(Plugin):
 
     def find_pods(self) -> None:
         """Turn on the Pod informer of this block's kubernetes plugin, or else of another's."""
-        for block in (self.block, *self.block.configuration.blocks):
-            if kubernetes := block.plugin("kubernetes"):
-                kubernetes.need_pods()
-                self.kubernetes, self.pod_at = kubernetes, kubernetes.pod_at
-                return
+        if not any(plugin.name == "kubernetes" for plugin in self.block.configuration.plugins):
+            return  # and leave corepy.kube unloaded
+        from corepy.kube import Cluster
+
+        clusters = self.block.find_all(Cluster) or self.block.configuration.find_all(Cluster)
+        self.cluster = clusters[0]
+        self.cluster.need_pods()
 
     async def start(self) -> None:
         self.held = await self.block.share(HeldQueries, lambda: nullcontext(HeldQueries(self.log)))
-        if self.pod_at and self.kubernetes.live and not self.block.checking:
-            not_pods = await self.block.share(Arrivals, lambda: nullcontext(dict[str, float]()))
-            self._arrivals = Arrivals(self.pod_at, self.held, not_pods)
+        if self.cluster and self.cluster.live and not self.block.checking:
+            not_pods = await self.block.share(
+                UnknownClients, lambda: nullcontext(dict[str, float]())
+            )
+            self._unknown = UnknownClients(self.cluster.pod_at, self.held, not_pods)
 
     # The client
 
-    def pod_of(self, request: Request) -> Any:
-        return self.pod_at and self.pod_at(request.client)
+    def pod_of(self, request: Request) -> "ClientPod | None":
+        return self.cluster.client_pod(request) if self.cluster else None
 
     def may_be_new(self, request: Request) -> bool:
-        return self._arrivals is not None and self._arrivals.may_be_new(request)
+        return self._unknown is not None and self._unknown.may_be_new(request)
 
     async def once_known(self, request: Request, then: Handler) -> Response:
         """Wait for the client's pod. `then` must not wait again if there is none."""
-        if self._arrivals and not await self._arrivals.wait(request):
+        if self._unknown and not await self._unknown.wait(request):
             return silence(request)
         return await then(request)
 
@@ -77,7 +82,11 @@ class FaultInjector(Plugin):
                 elif wait and pod is None and self.may_be_new(request):
                     return None
         if self.block.checking:
-            return [f for f in found if (f.rcode or f.drop) and f.probability in (None, 1)]
+            return [
+                f
+                for f in found
+                if (f.spec.rcode or f.spec.drop) and f.spec.probability in (None, 1)
+            ]
         return found
 
     # Faults
@@ -94,8 +103,10 @@ class FaultInjector(Plugin):
 
     async def _strike(self, faults: list[Fault], request: Request, onward: Handler) -> Response:
         """Wait out every delay that hits. Then the oldest other fault that hits decides."""
-        delays = [(fault, fault.delay) for fault in faults if fault.delay and fault.strikes()]
-        hit = next((fault for fault in faults if not fault.delay and fault.strikes()), None)
+        delays = [
+            (fault, fault.spec.delay) for fault in faults if fault.spec.delay and fault.strikes()
+        ]
+        hit = next((fault for fault in faults if not fault.spec.delay and fault.strikes()), None)
         if delays or hit:
             request.reads.append(FAULTED)
         for fault, seconds in delays:
@@ -116,7 +127,7 @@ class FaultInjector(Plugin):
         def stop() -> bool:
             nonlocal stopped
             covering = self._covering(faults, request, True) if faults else []
-            stopped = covering is None or any(not fault.delay for fault in covering)
+            stopped = covering is None or any(not fault.spec.delay for fault in covering)
             return stopped
 
         async def unharmed(request: Request) -> Response:
@@ -143,9 +154,9 @@ class FaultInjector(Plugin):
             running = self.block.host.configuration
             if running is not None and running is not self.block.configuration:
                 plugins = [p for p in running.plugins if isinstance(p, FaultInjector)]
-                kept = [fault.body() for plugin in plugins for fault in plugin.faults]
+                kept = [fault.spec for plugin in plugins for fault in plugin.faults]
                 for fault in holding:
-                    if fault.body() not in kept:
+                    if fault.spec not in kept:
                         self.held.release(fault)
 
     def diagnosis_note(self, request: Request) -> str | None:

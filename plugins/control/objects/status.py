@@ -1,20 +1,24 @@
-"""What a replica writes to the API server: its DNSReplica, and the objects' status."""
+"""An object's status. Each replica signs it, and the last one to do so sets Active.
+
+Every write names the resourceVersion that it was made from, so none undoes another. A replica that
+starts later need not sign what is Active: it is not ready until it has read every object.
+"""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
-from corepy.kube import ApiError, Watch
+from corepy.kube import ApiError, ObjectWatcher, PodFinder, Watch
 
-from .crds import API_VERSION, GROUP
-from .objects import Json, Loaded, Objects
-from .replicas import MERGE_PATCH, RENEW_SECONDS, Replicas
-from .status import next_status
+from ..crds import API_VERSION, GROUP
+from ..rules.fault import Fault
+from .replicas import MERGE_PATCH, RENEW_SECONDS, Replicas, timestamp
+from .tracker import Json, Loaded, Objects
 
 if TYPE_CHECKING:
     from corepy.kube.client import KubeClient
@@ -25,6 +29,43 @@ _OBJECTS_AT_ONCE = 200
 _EAGER_WRITES = 20
 """Then an object's writes are spaced out, in case replicas of two versions disagree about it."""
 _NO_DEFINITIONS = "its CustomResourceDefinitions are not installed; `corepy up` installs them"
+
+
+def next_status(loaded: Loaded, own_name: str, alive: set[str]) -> Json | None:
+    """What this replica should write, if anything."""
+    status = loaded.status
+    old: Json = next((c for c in status.get("conditions") or () if c.get("type") == "Active"), {})
+    signed, started = set(status.get("replicas") or ()), status.get("startedAt")
+    if loaded.problem:
+        (reason, message), signed, started = loaded.problem, set(), None
+    elif isinstance(fault := loaded.rules[0], Fault) and fault.expired:
+        reason, message = "Expired", "its duration is over"
+    elif old.get("reason") in ("Applied", "Expired"):
+        return None
+    elif waiting := alive - signed - {own_name}:
+        reason, message = "Pending", f"waiting for the replicas {', '.join(sorted(waiting))}"
+    else:
+        reason, message = "Applied", "every replica acts on it"
+    if old.get("reason") == reason and (reason != "Pending" or own_name in signed):
+        return None
+    if not loaded.problem:
+        signed, started = signed & alive | {own_name}, started or timestamp()
+    truth = str(reason == "Applied")
+    condition = {
+        "type": "Active",
+        "status": truth,
+        "reason": reason,
+        "message": message,
+        "observedGeneration": loaded.generation,
+        "lastTransitionTime": (old.get("status") == truth and old.get("lastTransitionTime"))
+        or timestamp()[:19] + "Z",
+    }
+    return {
+        "observedGeneration": loaded.generation,
+        "startedAt": started,
+        "replicas": sorted(signed),
+        "conditions": [condition],
+    }
 
 
 @dataclass
@@ -39,8 +80,8 @@ class StatusWriter:
     """It lasts across reloads, for as long as the cluster stays the same."""
 
     watch: Watch | None = None
-    store: Any = None
-    """The running configuration's DNSReplica objects, and its kubernetes plugin's store."""
+    pods: PodFinder | None = None
+    """The running configuration's DNSReplica objects, and its pods."""
 
     def __init__(self, client: "KubeClient", objects: Objects, log: logging.Logger) -> None:
         self._client, self._objects, self._log = client, objects, log
@@ -50,14 +91,11 @@ class StatusWriter:
         self._tried_to_join = asyncio.Event()
 
     @staticmethod
-    def prepare(kubernetes: Any, on_change: Any) -> Watch:
+    def prepare(kubernetes: ObjectWatcher, on_change: Callable[..., None]) -> Watch:
         """In `link`."""
         kubernetes.need_rights(GROUP, ["dnsrecords/status", "dnsfaults/status"], ["patch"])
         kubernetes.need_rights(GROUP, ["dnsreplicas"], ["create", "patch", "delete"])
-        watch: Watch = kubernetes.watch(
-            API_VERSION, "DNSReplica", fields=["spec"], on_change=on_change
-        )
-        return watch
+        return kubernetes.watch(API_VERSION, "DNSReplica", fields=["spec"], on_change=on_change)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator["StatusWriter"]:
@@ -107,9 +145,9 @@ class StatusWriter:
                     await asyncio.sleep(0)
 
     def _alive(self) -> set[str]:
-        if not (self.watch and self.watch.synced):
+        if not (self.watch and self.pods and self.watch.synced):
             return set()
-        self._replicas.read(self.watch, self.store)
+        self._replicas.read(self.watch, self.pods)
         return self._replicas.alive()
 
     async def _write(self, loaded: Loaded, status: Json) -> None:

@@ -9,13 +9,13 @@ from time import time
 from typing import Any
 
 from corepy import now
-from corepy.kube import Watch
+from corepy.kube import ObjectWatcher, Watch
 
-from .crds import API_VERSION
-from .fault import Fault
-from .records import Override
+from ..crds import API_VERSION
+from ..rules.fault import Fault
+from ..rules.records import Override
+from ..rules.tables import Table
 from .specs import read_fault, read_records
-from .state import Table
 
 Json = dict[str, Any]
 KINDS = ("DNSRecord", "DNSFault")
@@ -153,7 +153,7 @@ class ObjectSource:
 
     objects: Objects | None = None
 
-    def __init__(self, kubernetes: Any) -> None:
+    def __init__(self, kubernetes: ObjectWatcher) -> None:
         self.watches: list[Watch] = [
             kubernetes.watch(API_VERSION, kind, fields=_FIELDS, on_change=self._changed)
             for kind in KINDS

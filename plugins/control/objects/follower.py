@@ -1,12 +1,11 @@
 """`control { objects }`: the objects and their status, through starts and reloads."""
 
-from typing import Any
-
 from corepy import Plugin
+from corepy.kube import Cluster
 
-from .objects import Objects, ObjectSource
-from .state import State
-from .writer import StatusWriter
+from ..state import State
+from .status import StatusWriter
+from .tracker import Objects, ObjectSource
 
 
 class ObjectFollower:
@@ -15,7 +14,7 @@ class ObjectFollower:
     _objects: Objects | None = None
     _writer: StatusWriter | None = None
 
-    def __init__(self, plugin: Plugin, kubernetes: Any) -> None:
+    def __init__(self, plugin: Plugin, kubernetes: Cluster) -> None:
         self._plugin, self._kubernetes = plugin, kubernetes
         self._source = ObjectSource(kubernetes)
         self._replicas = StatusWriter.prepare(kubernetes, self._wake) if kubernetes.live else None
@@ -36,4 +35,4 @@ class ObjectFollower:
         assert self._objects
         self._objects.follow(self._source)
         if self._writer:
-            self._writer.watch, self._writer.store = self._replicas, self._kubernetes.store
+            self._writer.watch, self._writer.pods = self._replicas, self._kubernetes

@@ -1,20 +1,26 @@
 """From the spec of a DNSRecord or a DNSFault to records or a fault."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
 
 import msgspec
 
+from corepy import suggest
+from corepy.control import fields
+from corepy.control.fault import FIELDS
+from corepy.control.fault import read_fault as read_fault_spec
 from corepy.kube import Selector
 
-from . import fields
-from .crds import MAX_OBJECT_RECORDS
-from .fault import Fault
-from .records import Override, read_record
-from .scope import Scope
+from ..crds import MAX_OBJECT_RECORDS
+from ..rules.fault import Fault
+from ..rules.records import Override, read_record
+from ..rules.scope import Scope
+
+T = TypeVar("T")
 
 EVERY_NAMESPACE = "kube-system"
-"""An object here acts on every client."""
+"""An object here acts on every client, unless its spec names a namespace."""
 _SELECTOR_SYNTAX = re.compile(r"[\s,()=!]")
 _FORMS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
 
@@ -31,22 +37,19 @@ class _LabelSelector(msgspec.Struct, rename="camel", forbid_unknown_fields=True)
 
 
 def read_records(spec: object, namespace: str, name: str) -> list[Override]:
-    values = fields.read(_mapping(spec), {"records": _lines, "podSelector": _selector})
-    if not values.get("records"):
+    given = dict(_mapping(spec))
+    scope = _take_scope(given, namespace, ["records"])
+    lines = _field("records", _lines, given.get("records"))
+    if not lines:
         raise ValueError('it has no records; add a line such as "a.example. 5 IN A 192.0.2.9"')
-    scope = _scope(namespace, values.get("podSelector"))
-    return [Override(read_record(line), scope, f"{namespace}/{name}") for line in values["records"]]
+    return [Override(read_record(line), scope, f"{namespace}/{name}") for line in lines]
 
 
 def read_fault(spec: object, namespace: str, name: str) -> Fault:
-    values = fields.read(_mapping(spec), fields.FIELDS | {"podSelector": _selector})
-    scope = _scope(namespace, values.pop("podSelector", None))
-    fault = Fault.of(values)
-    if scope.namespace and fault.scope.namespace not in (None, namespace):
-        cause = f"it can act only on the pods of {namespace}"
-        raise ValueError(f"namespace: {cause}; remove the field, or move it to {EVERY_NAMESPACE}")
-    fault.scope = Scope(scope.namespace or fault.scope.namespace, scope.selector)
-    fault.source, fault.spares_server = f"the DNSFault {namespace}/{name}", True
+    given = dict(_mapping(spec))
+    scope = _take_scope(given, namespace, FIELDS)
+    fault = Fault(read_fault_spec(given | {"namespace": scope.namespace}))
+    fault.scope, fault.source, fault.spares_server = scope, f"the DNSFault {namespace}/{name}", True
     return fault
 
 
@@ -56,8 +59,27 @@ def _mapping(spec: object) -> Mapping[str, object]:
     return spec
 
 
-def _scope(namespace: str, selector: Selector | None) -> Scope:
-    return Scope(None if namespace == EVERY_NAMESPACE else namespace, selector or None)
+def _take_scope(given: dict[str, object], home: str, others: Iterable[str]) -> Scope:
+    """Take the fields that both kinds have out of `given`, which may also hold `others`."""
+    known = dict.fromkeys([*others, "namespace", "podSelector"])
+    for word in given:
+        if word not in known:
+            raise ValueError(f"unknown field {word!r:.100}; {suggest(str(word), known)}")
+    selector = _field("podSelector", _selector, given.pop("podSelector", None))
+    namespace = _field("namespace", fields.read_namespace, given.pop("namespace", None))
+    if home == EVERY_NAMESPACE:
+        return Scope(namespace, selector or None)
+    if namespace not in (None, home):
+        cause = f"it can act only on the pods of {home}"
+        raise ValueError(f"namespace: {cause}; remove the field, or move it to {EVERY_NAMESPACE}")
+    return Scope(home, selector or None)
+
+
+def _field(word: str, read: Callable[[object], T], value: object) -> T | None:
+    try:
+        return None if value is None else read(value)
+    except ValueError as error:
+        raise ValueError(f"{word}: {error}") from None
 
 
 def _lines(value: object) -> list[str]:
@@ -65,7 +87,7 @@ def _lines(value: object) -> list[str]:
         raise ValueError("it is not a list; put each line behind a dash")
     if len(value) > MAX_OBJECT_RECORDS:
         raise ValueError(f"there are {len(value)}, and the limit is {MAX_OBJECT_RECORDS}")
-    return [fields.text(line) for line in value]
+    return [fields.read_text(line) for line in value]
 
 
 def _selector(value: object) -> Selector:

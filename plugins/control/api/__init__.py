@@ -1,0 +1,1 @@
+"""The JSON API: who may call it, its routes, and its description."""

@@ -1,0 +1,1 @@
+"""The latest queries, and their listing."""

@@ -1,0 +1,1 @@
+"""Records and faults: which queries they meet, and what they do to them."""
