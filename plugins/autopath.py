@@ -58,7 +58,8 @@ class Autopath(Plugin):
             cause = f"this block has no plugin {self._provider!r}, so this does nothing"
             self.block.warn(self.directive, cause)
             return
-        if not isinstance(provider, SearchPathProvider):
+        able = self.block.find_all(SearchPathProvider)
+        if not (isinstance(provider, SearchPathProvider) and provider in able):
             fix = "write @kubernetes, or the path of a resolv.conf"
             raise self.directive.error(f"{self._provider} does not know search paths", fix)
         if isinstance(provider, _WatchesPods):

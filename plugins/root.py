@@ -1,7 +1,5 @@
 """root: the folder that a block's data files are relative to."""
 
-from pathlib import Path
-
 from corepy import Directive, Plugin
 
 from .shared.repeats import last_use
@@ -14,7 +12,7 @@ class Root(Plugin):
 
     def __init__(self, directive: Directive) -> None:
         directive = last_use(self)
-        self.block.root = root = Path(directive.expect(1, usage="PATH")[0])
+        self.block.root = root = self.block.host.folder / directive.expect(1, usage="PATH")[0]
         try:
             root.stat()
         except FileNotFoundError:

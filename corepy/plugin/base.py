@@ -4,6 +4,7 @@ The four refer to each other, so they share a file.
 """
 
 import asyncio
+import inspect
 import logging
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
@@ -127,7 +128,42 @@ def _offering(interface: Interface[T], plugins: Iterable[Plugin]) -> list[T]:
             return interface in plugin._interfaces or isinstance(plugin, cast(type, interface))
         return False
 
-    return cast(list[T], list(filter(offers, plugins)))
+    found = list(filter(offers, plugins))
+    for name, member in vars(interface).items():
+        if inspect.isfunction(member) and not name.startswith("_"):
+            for plugin in found:
+                if interface not in plugin._interfaces:
+                    check_method(type(plugin), plugin.directive, name, member)
+    return cast(list[T], found)
+
+
+def check_method(
+    cls: type[Plugin], directive: Directive, name: str, model: Callable[..., Any]
+) -> None:
+    """Refuse a method that would fail, or never run, when it is called as `model` would be."""
+    method = inspect.getattr_static(cls, name, None)
+    if not inspect.isfunction(method) or method is model:
+        return
+    arguments = list(inspect.signature(model).parameters)
+    is_async, must_be = inspect.iscoroutinefunction(method), inspect.iscoroutinefunction(model)
+    gives_nothing = name == "serve" or model.__annotations__.get("return") in (None, bool)
+    try:
+        inspect.signature(method, follow_wrapped=False).bind(*arguments)
+    except TypeError:
+        fault = "takes other arguments"
+    else:
+        if inspect.isasyncgenfunction(method) or (
+            gives_nothing and inspect.isgeneratorfunction(method)
+        ):
+            fault = "has a yield, so it would never run"
+        elif is_async != must_be and name != "serve":
+            fault = "is not async" if must_be else "is async, and nothing would await it"
+        else:
+            return
+    code = inspect.unwrap(method).__code__
+    cause = f"{cls.__name__}.{name} {fault} (at {code.co_filename}:{code.co_firstlineno})"
+    keyword = "async def" if must_be or name == "serve" else "def"
+    raise directive.error(cause, f"write {keyword} {name}({', '.join(arguments)})")
 
 
 def overrides(plugin: Plugin, method: str) -> bool:
@@ -154,7 +190,7 @@ class Block(BackgroundTasks):
         """Where each plugin comes from: a package, a file, or "built in"."""
 
         # A plugin's __init__ may change these.
-        self.root = Path()
+        self.root = configuration.host.folder
         """The folder that data files are relative to."""
         self.addresses: list[str] = []
         """IP addresses to listen on. None means all."""
@@ -272,6 +308,10 @@ class Host(SharedResources):
         """The files of the latest attempt to load one, whether it succeeded or not."""
         self.listening: dict[tuple[str, int], int] = {}
         """For each host and port of the Corefile that serves plain DNS, the port that it got."""
+        self.folder = Path()
+        """What data files are relative to, unless `root` says otherwise."""
+        self.upstream: Callable[[Request], Response] | None = None
+        """In a test, what answers in place of other servers and at the end of each chain."""
         self.draining = False
         self.exit_code = 0
         self.reload_wanted = False

@@ -14,7 +14,7 @@ from ..corefile.slips import argument_slips
 from ..corefile.zones import Zones
 from ..report.logs import plugin_logger
 from .addresses import check_addresses
-from .base import Block, Configuration, Host, Plugin, overrides
+from .base import Block, Configuration, Host, Plugin, check_method
 from .order import COREDNS_ORDER, RETIRED, OrderError, in_running_order
 from .registry import BUILT_IN, installed_plugins, load_installed, origin_of
 from .tracebacks import raised_at, summary
@@ -127,6 +127,9 @@ def _make(cls: type[Plugin], directives: list[Directive], block: Block) -> Plugi
     if block.origins[cls.name] == BUILT_IN:
         for place, warning in [slip for use in directives for slip in argument_slips(use)]:
             block.warn(place, warning)
+    if block.origins[cls.name] != BUILT_IN:
+        for name in _HOOKS:
+            check_method(cls, first, name, getattr(Plugin, name))
     with blaming(first, cls):
         plugin = cls.__new__(cls)
         plugin.block, plugin.directive, plugin.log = block, first, plugin_logger(cls.name)
@@ -147,10 +150,6 @@ def _check_shape(plugin: Plugin, directive: Directive, block: Block) -> None:
     if lost:
         cause = f"{cls.__name__} replaces self.{lost[0]}, which corepy needs"
         raise directive.error(cause, "give your attribute another name")
-    for method in ("start", "warm_up", "drain", "stop"):
-        if overrides(plugin, method) and not inspect.iscoroutinefunction(getattr(plugin, method)):
-            cause = f"{cls.__name__}.{method} is not async"
-            raise directive.error(cause, f"write async def {method}")
 
 
 def _unknown(directive: Directive, block: Block) -> ConfigError:

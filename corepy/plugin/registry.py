@@ -19,6 +19,10 @@ def installed_plugins() -> dict[str, EntryPoint]:
     return registered("corepy.plugins")
 
 
+def is_built_in(plugin: Plugin) -> bool:
+    return plugin.block.origins[plugin.name] == BUILT_IN
+
+
 def origin_of(point: EntryPoint) -> str:
     if point.dist is None:
         return point.value

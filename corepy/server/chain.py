@@ -1,11 +1,12 @@
 """A block's plugins, linked into one handler."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 from ..corefile.zones import Zones
 from ..plugin.base import Block, Handler, Plugin, overrides
 from ..plugin.order import COREDNS_ORDER
-from ..plugin.registry import BUILT_IN
+from ..plugin.registry import is_built_in
 from ..plugin.request import Request
 from ..wire.response import Response
 from .guard import Serve, guarded, report_exception
@@ -17,6 +18,8 @@ class Chain:
         self.block = block
         self.observers = tuple(p for p in block.plugins if overrides(p, "observe"))
         self.enter: Handler = _no_answer if block.plugins else _refuse
+        if block.plugins and block.host.upstream:
+            self.enter = partial(_ask_stand_in, block.host.upstream)
         serving = [plugin for plugin in block.plugins if overrides(plugin, "serve")]
         last_change = max((at for at, p in enumerate(serving) if p.changes_question), default=0)
         again = [plugin for plugin in serving[:last_change] if plugin.sees_changed_question]
@@ -28,11 +31,11 @@ class Chain:
             # Between the two places, the outcome also depends on the question first asked.
             is_between = bool(again) and serving.index(again[0]) <= at <= last_change
             rest = self.enter
-            if not (plugin.replayable or _is_built_in(plugin) or is_between or observed_behind):
+            if not (plugin.replayable or is_built_in(plugin) or is_between or observed_behind):
                 rest = replaying(rest)
             self.enter = _link(plugin, self.enter, rest)
             # A recording works on a copy of the request, and such a plugin may look for its own.
-            observed_behind |= plugin in self.observers and not _is_built_in(plugin)
+            observed_behind |= plugin in self.observers and not is_built_in(plugin)
             if plugin is first_backend and not (is_between or observed_behind):
                 self.enter = replaying(self.enter)
             if again and plugin is again[0]:
@@ -45,10 +48,6 @@ def _link_all(plugins: list[Plugin], following: Handler) -> Handler:
     for plugin in reversed(plugins):
         following = _link(plugin, following, following)
     return following
-
-
-def _is_built_in(plugin: Plugin) -> bool:
-    return plugin.block.origins[plugin.name] == BUILT_IN
 
 
 def _is_backend(plugin: Plugin) -> bool:
@@ -77,13 +76,18 @@ async def _no_answer(request: Request) -> Response:
     return request.fail(error=f"plugin/{last}: no next plugin found" if last else None)
 
 
+async def _ask_stand_in(upstream: Callable[[Request], Response], request: Request) -> Response:
+    request.trace.answerer = "forward"
+    return upstream(request)
+
+
 async def _refuse(request: Request) -> Response:
     return request.fail("REFUSED")
 
 
 def _link(plugin: Plugin, following: Handler, next: Handler) -> Handler:
     """A plain function, not a coroutine: a query pays only for the plugins' own frames."""
-    serve: Serve = plugin.serve if _is_built_in(plugin) else guarded(plugin)
+    serve: Serve = plugin.serve if is_built_in(plugin) else guarded(plugin)
     name = plugin.name
 
     def enter(request: Request) -> Awaitable[Response]:

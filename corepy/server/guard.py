@@ -44,10 +44,12 @@ def forget_rate_limits() -> None:
 def guarded(plugin: Plugin) -> Serve:
     """A plugin's `serve`, checked so that the plugins in front of it get a sound response."""
     serve, name = plugin.serve, plugin.name
+    is_async = inspect.iscoroutinefunction(serve)
 
     async def serve_guarded(request: Request, next: Handler) -> Response:
         try:
-            response = await serve(request, next)
+            result = serve(request, next)  # a plain def may give the response itself
+            response = await result if is_async or inspect.isawaitable(result) else result
         except asyncio.CancelledError as error:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise

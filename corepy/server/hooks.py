@@ -8,7 +8,7 @@ from typing import Any
 
 from ..plugin.base import Configuration, Plugin, overrides
 from ..plugin.loader import blaming
-from ..plugin.registry import BUILT_IN
+from ..plugin.registry import is_built_in
 from ..plugin.tasks import cancel_all, contained
 from ..plugin.tracebacks import trimmed_traceback, waiting_at
 from ..report.logs import log, plugin_logger
@@ -41,7 +41,7 @@ async def start_plugins(configuration: Configuration, started: list[Plugin]) -> 
 
 def _limit(plugin: Plugin, seconds: float) -> float:
     """Built-in plugins wait as long as the Corefile says, as with `lameduck`."""
-    return inf if plugin.block.origins[plugin.name] == BUILT_IN else seconds
+    return inf if is_built_in(plugin) else seconds
 
 
 async def _prepare(plugin: Plugin, method: str, seconds: float) -> None:

@@ -9,13 +9,14 @@ from .. import clock
 from ..plugin.base import Configuration, Host, Plugin
 from ..plugin.loader import load_configuration
 from ..plugin.trace import Peer
+from ..report.metrics import Cell, Distribution, collect_metrics
 from ..server.binding import LocalAddress
 from ..server.lifecycle import Server
 from ..wire.codes import CLASSES, RD, TYPES
 from ..wire.edns import Option, make_edns
 from ..wire.query import make_query
 from .reply import Reply
-from .upstream import upstream_of
+from .upstream import Resolver
 
 
 class _Collector:
@@ -31,14 +32,58 @@ class _Collector:
         self.packets += packets
 
 
+class _MetricsUndo:
+    """Metrics belong to the process, so each harness first undoes what the last one did to them."""
+
+    def __init__(self) -> None:
+        self._running = 0
+        self._before: dict[Cell | Distribution, float | tuple[list[int], float]] = {}
+        self._to_undo: list[Cell | Distribution] = []
+
+    def enter(self) -> None:
+        self._running += 1
+        if self._running > 1:
+            return
+        for series in self._to_undo:
+            before: Any = self._before.get(series)
+            if isinstance(series, Cell):
+                series.value = before or 0
+            else:
+                series.counts[:], series.sum = before or ([0] * len(series.counts), 0)
+        self._before = {series: _state_of(series) for series in _all_series()}
+
+    def leave(self) -> None:
+        self._running -= 1
+        self._to_undo = [s for s in _all_series() if _state_of(s) != self._before.get(s)]
+
+
+def _all_series() -> list[Cell | Distribution]:
+    return [series for metric in collect_metrics() for series in metric.series.values()]
+
+
+def _state_of(series: Cell | Distribution) -> float | tuple[list[int], float]:
+    return series.value if isinstance(series, Cell) else (series.counts[:], series.sum)
+
+
+_METRICS = _MetricsUndo()
+
+
 class Harness:
     """`async with Harness(". {\\n hello 192.0.2.1\\n}", Hello) as server: await server.ask(...)`
 
-    Files that the Corefile names relative to itself are looked for in `folder`.
+    `folder` stands for both the Corefile's folder and the current one. With `upstream`, those
+    records answer whatever is forwarded or reaches the end of a chain, and nothing is sent.
     """
 
-    def __init__(self, corefile: str, *plugins: type[Plugin], folder: str | Path = ".") -> None:
+    def __init__(
+        self,
+        corefile: str,
+        *plugins: type[Plugin],
+        folder: str | Path = ".",
+        upstream: Iterable[str] | None = None,
+    ) -> None:
         self.corefile, self._plugins, self._path = corefile, plugins, Path(folder) / "Corefile"
+        self._upstream = None if upstream is None else Resolver(upstream).answer
 
     @classmethod
     def for_plugin(
@@ -50,17 +95,25 @@ class Harness:
         folder: str | Path = ".",
     ) -> Self:
         """One plugin alone. What it passes on gets the `upstream` records, or else NXDOMAIN."""
-        behind = upstream_of(upstream)
-        corefile = f". {{\n{directive or plugin.name}\n{behind.name}\n}}\n"
-        return cls(corefile, plugin, behind, folder=folder)
+        corefile = f". {{\n{directive or plugin.name}\n}}\n"
+        return cls(corefile, plugin, folder=folder, upstream=upstream)
 
     async def __aenter__(self) -> Self:
         self._server = Server(self._load, listen=False)
-        await self._server.start()
+        self._server.host.folder, self._server.host.upstream = self._path.parent, self._upstream
+        _METRICS.enter()
+        try:
+            await self._server.start()
+        except BaseException:
+            _METRICS.leave()
+            raise
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        await self._server.stop()
+        try:
+            await self._server.stop()
+        finally:
+            _METRICS.leave()
 
     def _load(self, host: Host) -> Configuration:
         return load_configuration(self._path, self.corefile, plugins=self._plugins, host=host)
@@ -77,6 +130,17 @@ class Harness:
             if plugin.name == name:
                 return plugin
         raise KeyError(f"the Corefile does not use {name!r}")
+
+    def metric(self, name: str, **labels: str) -> float:
+        """The sum of the series with these labels. Of a histogram, the number of observations."""
+        metric = next((metric for metric in collect_metrics() if metric.name == name), None)
+        if metric is None or not labels.keys() <= set(metric.label_names):
+            raise KeyError(f"there is no metric {name!r} with the labels {list(labels)}")
+        return sum(
+            series.value if isinstance(series, Cell) else sum(series.counts)
+            for values, series in metric.series.items()
+            if labels.items() <= dict(zip(metric.label_names, values, strict=True)).items()
+        )
 
     async def reload(self, corefile: str | None = None) -> bool:
         """Whether the reload succeeded."""

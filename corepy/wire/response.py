@@ -99,7 +99,7 @@ class Response(msgspec.Struct, eq=False):
 
     @property
     def answer(self) -> list[Any]:
-        """dnslib RRs, decoded at the first look. Change them in place, or assign a list."""
+        """`EditableRecord`s, decoded at the first look. Change the list, or assign another."""
         return self._decoded()[0]
 
     @answer.setter

@@ -19,12 +19,15 @@ Key = tuple[str, int, int, bool, int]
 class Entry(msgspec.Struct, eq=False, gc=False):
     rcode: str
     flags: int
-    qname: bytes
     body: Body
     options: tuple[tuple[int, bytes], ...] | None
     reads: Sequence[Read]
     stored: float
     ttl: int
+    firm_ttl: bool
+    error: str | None
+    udp_size: int
+    relayed: bool
     weight: int = 0
     hits: Cell | None = None
     last_hit: float = 0

@@ -1,6 +1,7 @@
 """One `forward` directive at work: it bounds queries, joins them, and fails over."""
 
 import asyncio
+from collections.abc import Callable
 from copy import copy
 from itertools import count
 from random import choice
@@ -193,6 +194,19 @@ class Forwarder:
             if stream or not (outcome.flags & TC and self.settings.prefer_udp):
                 return outcome
             stream, start = True, now
+
+
+class StandIn(Forwarder):
+    """For a test that has given the upstream's records, and must send nothing."""
+
+    def __init__(
+        self, settings: Settings, shared: UpstreamList, answer: Callable[[Request], Response]
+    ) -> None:
+        super().__init__(settings, shared, False, None)
+        self._answer = answer
+
+    async def _ask_in_turn(self, request: Request, stream: bool) -> Result:
+        return self._answer(request), ""
 
 
 def _is_unfinished_transfer(request: Request, response: Response) -> bool:

@@ -88,7 +88,8 @@ class Grpc(Plugin):
             return request.overloaded(f"concurrent queries exceeded maximum {MAX_CONCURRENT}")
         self._waiting += 1
         try:
-            outcome = await self._ask_in_turn(request)
+            stand_in = self.block.host.upstream
+            outcome = stand_in(request) if stand_in else await self._ask_in_turn(request)
         finally:
             self._waiting -= 1
         failed = isinstance(outcome, str) or outcome.rcode == "NXDOMAIN"

@@ -104,7 +104,7 @@ async def test_do_and_cd_are_kept_apart_and_ad_goes_only_to_those_who_ask():
 
     async with cached("cache", validating) as (server, backend):
         assert (await server.ask("a.test")).flags == {"rd", "ra"}
-        assert (await server.ask("a.test", flags=AD)).flags == {"aa", "ra", "ad"}
+        assert (await server.ask("a.test", flags=AD)).flags == {"ra", "ad"}
         assert (await server.ask("a.test", flags=CD)).flags == {"ra", "cd"}
         await server.ask("a.test", dnssec_ok=True)
         assert len(backend.asked) == 3

@@ -27,7 +27,7 @@ def corefile(example, *more):
 
 def test_each_is_under_60_lines():
     sizes = [len(path.read_text().splitlines()) for path in EXAMPLES.glob("*.py")]
-    assert len(sizes) == 4
+    assert len(sizes) >= 5
     assert max(sizes) < 60
 
 
@@ -85,3 +85,15 @@ def test_by_namespace(serve, cluster):
     for _ in range(3):
         assert addresses["shop"] in server.values("db.internal", source="127.0.54.2")
         assert addresses["staging"] in server.values("db.internal", source="127.0.54.1")
+
+
+async def test_no_rebinding():
+    outside = ["a.test. 60 A 10.0.0.1", "a.test. 60 A 192.0.2.1", "a.test. 60 AAAA ::ffff:10.0.0.1"]
+    own = "hosts {\n 10.0.0.2 own.test\n fallthrough\n}"
+    text = corefile("no_rebinding.py", "cache", own, "forward . 127.0.0.1:9")
+    async with Harness(text, upstream=outside) as server:
+        for _ in range(3):
+            assert (await server.ask("a.test")).values == ["192.0.2.1"]
+            assert (await server.ask("a.test", "AAAA")).values == []
+            assert (await server.ask("own.test")).values == ["10.0.0.2"]
+        assert server.metric("coredns_cache_hits_total") == 6
