@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from corepy import Counter, Directive, Histogram, Plugin, format_duration
 
-from .shared.http import serve_http, text_response
+from ..shared.http import serve_http, text_response
 
 if TYPE_CHECKING:
     from aiohttp import web

@@ -4,7 +4,7 @@ import logging
 
 from corepy import Counter, Directive, Handler, Plugin, Record, Request, Response, Zones
 
-from .shared.repeats import merged_uses
+from ..shared.repeats import merged_uses
 
 _TTL = 604800
 _ZONES = Zones(["localhost.", "0.in-addr.arpa.", "127.in-addr.arpa.", "255.in-addr.arpa."])

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from corepy import Directive, Plugin, Request
 
-from .shared.interfaces import MetadataProvider
+from ..shared.interfaces import MetadataProvider
 
 
 class Metadata(Plugin):

@@ -2,7 +2,7 @@
 
 from corepy import Directive, Plugin, RateLimit, Request, now
 
-from .shared.expression import EvaluationError, Scope, read_condition
+from ..shared.expression import EvaluationError, Scope, read_condition
 
 
 class View(Plugin):

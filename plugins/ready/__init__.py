@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from corepy import Directive, Plugin
 
-from .shared.http import serve_http, text_response
-from .shared.selftest import SelfTest
+from ..shared.http import serve_http, text_response
+from ..shared.selftest import SelfTest
 
 if TYPE_CHECKING:
     from aiohttp import web

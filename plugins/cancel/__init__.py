@@ -4,7 +4,7 @@ import asyncio
 
 from corepy import Directive, Handler, Plugin, Request, Response
 
-from .shared.repeats import last_use
+from ..shared.repeats import last_use
 
 
 class Cancel(Plugin):

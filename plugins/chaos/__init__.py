@@ -4,7 +4,7 @@ import socket
 
 from corepy import CLASSES, VERSION, Directive, Handler, Plugin, Record, Request, Response
 
-from .shared.repeats import first_use
+from ..shared.repeats import first_use
 
 _CH = CLASSES["CH"]
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from corepy import TYPES, Counter, Directive, Handler, Plugin, Request, Response, provides, suggest
 
-from .shared.interfaces import AccessList
-from .shared.networks import Networks
+from ..shared.interfaces import AccessList
+from ..shared.networks import Networks
 
 _ACTIONS = ("allow", "block", "filter", "drop")
 _USAGE = "write: ACTION [type TYPE...] [net CIDR...]"

@@ -4,7 +4,7 @@ from ipaddress import IPv6Network
 
 from corepy import CD, RA, TC, TYPES, Counter, Directive, Handler, Plugin, Record, Request, Response
 
-from .shared.repeats import merged_uses
+from ..shared.repeats import merged_uses
 
 WELL_KNOWN_PREFIX = "64:ff9b::/96"
 TTL_WITHOUT_SOA = 600

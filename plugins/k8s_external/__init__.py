@@ -14,8 +14,8 @@ from corepy import (
     provides,
 )
 
-from .shared.interfaces import ExternalPublisher, ZoneProvider
-from .shared.repeats import merged_uses
+from ..shared.interfaces import ExternalPublisher, ZoneProvider
+from ..shared.repeats import merged_uses
 
 _DEFAULT_TTL, _MAX_TTL = 5, 3600
 

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 from corepy import Directive, Plugin
 
-from .shared.repeats import first_use
+from ..shared.repeats import first_use
 
 
 class Debug(Plugin):

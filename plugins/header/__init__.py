@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from corepy import AA, RA, RD, ConfigError, Directive, Handler, Plugin, Request, Response, suggest
 
-from .shared.repeats import first_use
+from ..shared.repeats import first_use
 
 _FLAGS = {"aa": AA, "ra": RA, "rd": RD}
 _USAGE = "set|clear FLAGS..."

@@ -2,7 +2,7 @@
 
 from corepy import Directive, Plugin
 
-from .shared.repeats import last_use
+from ..shared.repeats import last_use
 
 
 class Root(Plugin):

@@ -2,7 +2,7 @@
 
 from corepy import Directive, Handler, Plugin, Record, Request, Response
 
-from .shared.repeats import first_use
+from ..shared.repeats import first_use
 
 
 class Whoami(Plugin):

@@ -4,7 +4,7 @@ import asyncio
 
 from corepy import Directive, Handler, Plugin, Record, Request, Response
 
-from .shared.repeats import merged_uses
+from ..shared.repeats import merged_uses
 
 _ADDRESSES = {"A": "192.0.2.53", "AAAA": "2001:db8::53"}
 _LARGE_COUNT = 30

@@ -2,7 +2,7 @@
 
 from corepy import Directive, Handler, Plugin, Request, Response
 
-from .shared.repeats import first_use
+from ..shared.repeats import first_use
 
 
 class Bufsize(Plugin):

@@ -6,9 +6,9 @@ from typing import Protocol, runtime_checkable
 
 from corepy import Counter, Directive, Handler, Plugin, Record, Request, Response, Zones
 
-from .shared.interfaces import SearchPathProvider
-from .shared.repeats import last_use
-from .shared.search_domains import search_domains
+from ..shared.interfaces import SearchPathProvider
+from ..shared.repeats import last_use
+from ..shared.search_domains import search_domains
 
 _SUCCESSES = Counter(
     "coredns_autopath_success_total", "Queries answered from a later search domain.", ["server"]
