@@ -9,8 +9,8 @@ from pathlib import Path
 from ..corefile.directive import Directive
 from ..corefile.errors import ConfigError, nearest, suggest
 from ..corefile.files import Sources
+from ..corefile.leniency import argument_warnings
 from ..corefile.parser import Corefile, parse_corefile
-from ..corefile.slips import argument_slips
 from ..corefile.zones import Zones
 from ..report.logs import plugin_logger
 from .addresses import check_addresses
@@ -125,7 +125,7 @@ def _make(cls: type[Plugin], directives: list[Directive], block: Block) -> Plugi
         raise directives[1].error(cause, "merge the two")
     first.occurrences = directives
     if block.origins[cls.name] == BUILT_IN:
-        for place, warning in [slip for use in directives for slip in argument_slips(use)]:
+        for place, warning in [x for use in directives for x in argument_warnings(use)]:
             block.warn(place, warning)
     if block.origins[cls.name] != BUILT_IN:
         for name in _HOOKS:

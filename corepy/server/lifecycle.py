@@ -143,7 +143,7 @@ class Server:
                 self.pipeline.close()
             await asyncio.gather(*self._retiring)
 
-    def _watch(self, suspects: list[Plugin]) -> None:
+    def _watch(self, plugins: list[Plugin]) -> None:
         if self._watchdog:
             self._watchdog.stop()
-        self._watchdog = Watchdog(suspects)
+        self._watchdog = Watchdog(plugins)

@@ -31,7 +31,7 @@ class Query(msgspec.Struct, frozen=True, gc=False):
     name: str
     """Lower case, with the final dot."""
     qname: bytes
-    """The name in wire form, in the asker's letter case."""
+    """The name in wire form, in the client's letter case."""
     qtype: int
     qclass: int
     edns: Edns | None

@@ -48,11 +48,13 @@ class Dnstap(Plugin):
     def serve(self, request: Request, next: Handler) -> Awaitable[Response]:
         if not request.depth:
             request.set_metadata(_QUERY_SEEN, "")
-            self._encoder.client_query(request, request.peer, request.transport, _arrival(request))
+            self._encoder.client_query(
+                request, request.peer, request.transport, _received_at(request)
+            )
         return next(request)
 
     def observe(self, request: Request, response: Response, sent: bytes) -> None:
-        event = request, request.peer, request.transport, _arrival(request)
+        event = request, request.peer, request.transport, _received_at(request)
         if request.metadata(_QUERY_SEEN) is None:  # a plugin in front has answered
             self._encoder.client_query(*event)
         if sent:
@@ -83,5 +85,5 @@ class Dnstap(Plugin):
         self._encoder.forwarded(request, local, upstream, protocol, started, reply)
 
 
-def _arrival(request: Request) -> int:
+def _received_at(request: Request) -> int:
     return time_ns() - int(request.elapsed * 1e9)

@@ -89,7 +89,7 @@ class Store:
         self.synced = False
         """Whether the first full listing is in. Until then, absence proves nothing."""
         self._sync = asyncio.Event()
-        self._arrivals: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
+        self._pod_added: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
         self.opened = int(time.time())
         self._serial = self.opened
         self._changed_at = 0
@@ -104,8 +104,8 @@ class Store:
 
     async def wait_for_pod(self, address: str) -> None:
         while address not in self.pods_at:
-            arrival = self._arrivals.setdefault(address, asyncio.Event())
-            await arrival.wait()
+            added = self._pod_added.setdefault(address, asyncio.Event())
+            await added.wait()
 
     @property
     def serial(self) -> int:
@@ -158,8 +158,8 @@ class Store:
                 for address in pod.ips:
                     update(self.pods_at, address, pod)
                     self._bump(pod_key(address))
-                    if arrival := self._arrivals.pop(address, None):
-                        arrival.set()
+                    if added := self._pod_added.pop(address, None):
+                        added.set()
         self._bump(ANY_KEY)
 
 

@@ -63,7 +63,7 @@ class QueryQueue:
                 return
             exchange, query = next(iter(self._waiting.items()))
             self.cancel(exchange)
-            client, connection.active = _Client(connection, exchange), monotonic()
+            client, connection.active = _ExchangeReplier(connection, exchange), monotonic()
             receive = connection.group.pipeline.receive
             reply = receive(query, connection.peer, connection.local, client)
             size = (
@@ -84,7 +84,7 @@ class QueryQueue:
         self._connection.go_on()
 
 
-class _Client:
+class _ExchangeReplier:
     def __init__(self, connection: Connection, exchange: Exchange) -> None:
         self._connection, self._exchange = connection, exchange
         self._wants_more = True

@@ -1,4 +1,4 @@
-"""Slips in the arguments of CoreDNS's own directives that CoreDNS starts with.
+"""Mistakes in the arguments of CoreDNS's own directives that CoreDNS starts with.
 
 Its plugins each read their words in their own way, so what passes differs from option to option.
 """
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from .directive import Directive
 
-Slip = tuple[Directive, str]
+PlacedWarning = tuple[Directive, str]
 """A place, and its warning."""
 
 # For each directive, its options and how many arguments they take.
@@ -48,8 +48,8 @@ def find_placeholder(text: str) -> str | None:
     return match[0] if (match := _PLACEHOLDER.search(text)) else None
 
 
-def argument_slips(directive: Directive) -> Iterator[Slip]:
-    """Change the directive to what CoreDNS reads, with a warning for each slip."""
+def argument_warnings(directive: Directive) -> Iterator[PlacedWarning]:
+    """Change the directive to what CoreDNS reads, with a warning for each mistake."""
     options = directive._options  # reading `options` would count as knowing them
     ignoring = _REST_IS_IGNORED.get(directive.name, {})
     splitting = _REST_IS_AN_OPTION.get(directive.name, {})
@@ -68,7 +68,7 @@ def argument_slips(directive: Directive) -> Iterator[Slip]:
             yield from _unexpanded(directive.name, place)
 
 
-def _unexpanded(name: str, place: Directive) -> Iterator[Slip]:
+def _unexpanded(name: str, place: Directive) -> Iterator[PlacedWarning]:
     if place.args[-1:] == ["{}"]:
         yield place, "{} is read as an argument, not as an empty block; remove it"
     elif found := find_placeholder(" ".join([place.name, *place.args])):
