@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from corepy.kube.hosts import host
 
-from .documents import Json, mapping, place, text, texts, values
+from .documents import Json, mapping, place, service_host, text, texts, values
 
 NAME, INSTANCE = "app.kubernetes.io/name", "app.kubernetes.io/instance"
 Label = tuple[str, str]
+_PORT = "port name"
+"""The names of a Service's ports count as labels with this key, which no real label can have."""
 
 
 class Product(NamedTuple):
@@ -19,6 +21,8 @@ class Product(NamedTuple):
     """Beginnings of the controller names in its classes."""
     labels: tuple[Label, ...]
     """Its one Service has one of these, or selects pods by it."""
+    stands_in_for: str = ""
+    """The usual class of another product, which this one can serve where that is not installed."""
 
 
 def _named(*names: str) -> tuple[Label, ...]:
@@ -28,7 +32,7 @@ def _named(*names: str) -> tuple[Label, ...]:
 PRODUCTS = (
     Product("nginx", ("k8s.io/ingress-nginx",), _named("ingress-nginx", "rke2-ingress-nginx")),
     Product("nginx", ("nginx.org/ingress-controller",), _named("nginx-ingress")),
-    Product("traefik", ("traefik.io/",), _named("traefik", "rke2-traefik")),
+    Product("traefik", ("traefik.io/",), _named("traefik", "rke2-traefik"), "nginx"),
     Product("contour", ("projectcontour.io/",), (*_named("contour"), ("app", "envoy"))),
     Product(
         "istio",
@@ -38,7 +42,7 @@ PRODUCTS = (
     Product(
         "kong",
         ("ingress-controllers.konghq.com/", "konghq.com/kic-"),
-        _named("kong", "ingress-kong", "proxy-kong"),
+        (*_named("kong", "ingress-kong", "proxy-kong"), (_PORT, "kong-proxy")),
     ),
     Product(
         "haproxy",
@@ -56,7 +60,8 @@ _GATEWAY_LABELS = (
     "io.cilium.gateway/owning-gateway",
 )
 _ENVOY = "gateway.envoyproxy.io/owning-gateway"
-_PRODUCT_KEYS = {key for product in PRODUCTS for key, _ in product.labels}
+INDEXED_LABELS = {key for product in PRODUCTS for key, _ in product.labels} - {_PORT}
+_PORT_LABELS = {label for product in PRODUCTS for label in product.labels if label[0] == _PORT}
 _WEB_PORTS = {80, 443}
 _WEB_PORT_NAMES = {"http", "https", "http2", "web", "websecure"}
 _SIDE_SERVICE = re.compile(r"admission|webhook|metrics|default-?backend|dashboard|-admin$")
@@ -65,14 +70,18 @@ _SIDE_SERVICE = re.compile(r"admission|webhook|metrics|default-?backend|dashboar
 def service_keys(service: Json) -> Iterator[Hashable]:
     """The keys by which a controller's Service is looked for."""
     namespace, name = place(service)
-    yield "address", f"{name}.{namespace}.svc."
+    yield "address", service_host(namespace, name)
     for address in external_addresses(service) + cluster_ips(service):
         yield "address", address
     labels = labels_of(service)
     if owners := set(_owners(labels, namespace)):
         yield from owners
     elif labels.get("app") != "envoy" or "contour" in f"{namespace} {labels.get(NAME)}":
-        yield from (("label", key, labels[key]) for key in _PRODUCT_KEYS & labels.keys())
+        yield from (("label", key, labels[key]) for key in INDEXED_LABELS & labels.keys())
+        ports = {(_PORT, port) for port in texts(service, "spec.ports.name")}
+        yield from (("label", *label) for label in ports & _PORT_LABELS)
+        if INSTANCE in labels and text(service, "spec.type") == "LoadBalancer":
+            yield "balancer of", labels[INSTANCE]
 
 
 def _owners(labels: dict[str, str], namespace: str) -> Iterator[Hashable]:
@@ -95,7 +104,7 @@ def is_of_other_controller(service: Json, own: list[Label]) -> bool:
     return bool(known) and not any(label in labels for label in own)
 
 
-def hosts(item: Json, *paths: str) -> list[str]:
+def hosts(item: object, *paths: str) -> list[str]:
     """IP addresses, and names with their final dot."""
     return list(dict.fromkeys(filter(None, map(host, texts(item, *paths)))))
 

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 Json = dict[str, Any]
+Place = tuple[str, str]
+"""A namespace and a name."""
 
 
 def values(item: object, path: str) -> Iterator[Any]:
@@ -36,8 +38,18 @@ def annotation(item: Json, name: str) -> str:
     return mapping(item, "metadata.annotations").get(name, "")
 
 
-def place(item: Json) -> tuple[str, str]:
+def place(item: Json) -> Place:
     return item["metadata"].get("namespace") or "", item["metadata"]["name"]
+
+
+def referred(reference: object, item: Json) -> Place:
+    """A reference without a namespace means that of the object that holds it."""
+    return text(reference, "namespace") or place(item)[0], text(reference, "name")
+
+
+def service_host(namespace: str, name: str) -> str:
+    """The name of a Service in any cluster domain."""
+    return f"{name}.{namespace}.svc."
 
 
 def title(item: Json) -> str:

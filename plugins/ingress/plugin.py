@@ -1,31 +1,28 @@
 """The directive, and the answers."""
 
 import re
-from collections.abc import Awaitable, Iterator
-from typing import NamedTuple
+from collections.abc import Awaitable, Iterator, Sequence
 
 from corepy import Directive, Handler, Plugin, Record, Request, Response, Zones
+from corepy.kube.hosts import canonical
 
-from .claims import ROUTES, Claims
-from .controllers import cluster_ips, external_addresses
-from .documents import Json, place, title
-from .finder import Finder, NotFoundError
+from .claims import NotFoundError
+from .directory import Directory, Target, Verdict
+from .documents import Place
+from .finder import Settings
 
+HOST_NAME = "host.docker.internal."
 _DEFAULT_TTL, _MAX_TTL = 5, 3600
 _SERVICE = re.compile(r"([a-z0-9-]{1,63})/([a-z0-9-]{1,63})")
 _OWN_TYPES = frozenset({"A", "AAAA", "ANY", "CNAME", "HTTPS", "SVCB"})
 """Those that could lead a client elsewhere. All others are the real zone's."""
 _MAX_LOGGED = 1024
-
-
-class Target(NamedTuple):
-    hosts: list[str]
-    """IP addresses, or names. With none, the query is passed on."""
-    reason: str
+_NEW_POD_SECONDS = 2
+"""A new pod can ask before the API server knows its address. Resolvers give up after 5 s."""
 
 
 class Ingress(Plugin):
-    """ingress [ZONES...] { service NAMESPACE/NAME [CLASS]; external; ttl SECONDS }"""
+    """ingress [ZONES...] { service NAMESPACE/NAME [CLASS]; host ADDRESS...; external; ttl N }"""
 
     name = "ingress"
     before = "kubernetes"
@@ -36,28 +33,40 @@ class Ingress(Plugin):
     def __init__(self, directive: Directive) -> None:
         self.zones = directive.zones(default=self.block.zones)
         self._ttl, self._external = _DEFAULT_TTL, False
-        self._told: dict[str, tuple[str, str]] = {}
-        for option in directive.known_options("external", "service", "ttl"):
+        self._services: dict[str, Place] = {}
+        self._host: list[str] = []
+        for option in directive.known_options("external", "host", "service", "ttl"):
             if option.name == "ttl":
                 option.expect(1, usage="SECONDS")
                 self._ttl = option.integer(high=_MAX_TTL)
             elif option.name == "external":
                 option.expect(0)
                 self._external = True
+            elif option.name == "host":
+                self._read_host(option)
             else:
                 self._read_service(option)
-        self._claims = Claims()
         self._logged: set[str] = set()
+
+    def _read_host(self, option: Directive) -> None:
+        for word in option.expect(1, None, "ADDRESS..."):
+            if not (address := canonical(word)):
+                fix = "give the address at which pods reach the machine, such as 172.18.0.1"
+                raise option.error(f"{word!r} is not an IP address", fix)
+            self._host.append(address)
+        if not self.zones.covers(HOST_NAME):
+            fix = "add it to them, or remove this line"
+            raise option.error(f"{HOST_NAME[:-1]} is not in the directive's zones", fix)
 
     def _read_service(self, option: Directive) -> None:
         service, class_name = (*option.expect(1, 2, "NAMESPACE/NAME [CLASS]"), "")[:2]
         if not (found := _SERVICE.fullmatch(service)):
             fix = "write it as ingress-nginx/ingress-nginx-controller"
             raise option.error(f"{service!r} is not NAMESPACE/NAME", fix)
-        if class_name in self._told:
+        if class_name in self._services:
             which = f"for the class {class_name}" if class_name else "without a class"
             raise option.error(f"there is already a Service {which}", "keep one of them")
-        self._told[class_name] = found[1], found[2]
+        self._services[class_name] = found[1], found[2]
 
     def link(self) -> None:
         blocks = self.block, *self.block.configuration.blocks
@@ -66,60 +75,52 @@ class Ingress(Plugin):
             fix = "add it to a block, with manifests if there is no cluster"
             raise self.directive.error("it needs the kubernetes plugin", fix)
         self._kubernetes = clusters[0]
-        zones = [zone for cluster in clusters for zone in cluster.zones]
-        self._domain = next(zone for zone in zones if not zone.endswith(".arpa.")).lstrip(".")
-        self._cluster_zones = Zones(z for zone in zones for z in _cluster_zones(zone))
-        self._finder = Finder(self._kubernetes, self._told, self._claims.update)
+        if not self._external:
+            self._kubernetes.need_pods()
+        settings = Settings(self._services, self._external)
+        self.directory = Directory(self.block, self._kubernetes, settings)
 
     def serve(self, request: Request, next: Handler) -> Awaitable[Response]:
-        if request.type in _OWN_TYPES and (target := self._target_of(request)):
-            if target.hosts:
-                return self._answer(request, target.hosts)
-            self._log_once(target.reason)
+        if request.type not in _OWN_TYPES:
+            return next(request)
+        if verdict := self.directory.verdict(request, request.name):
+            if verdict.targets:
+                return self._answer_claim(request, verdict)
+            self._log_once(verdict)
+        if request.name == HOST_NAME and self._host:
+            return self._answer_host(request, next)
         return next(request)
 
-    def _target_of(self, request: Request) -> Target | None:
-        if self._cluster_zones.covers(request.name):
-            return None
-        claimants = self._claims.covering(request)
-        return self._target(request, request.name, claimants) if claimants else None
+    async def _answer_claim(self, request: Request, verdict: Verdict) -> Response:
+        kubernetes = self._kubernetes
+        if verdict.depends_on_asker and kubernetes.live and not self._external:
+            await kubernetes.wait_for_pod(request.client, _NEW_POD_SECONDS)
+        return await self._answer(request, self._target(request, verdict).destination.hosts)
 
-    def _target(self, request: Request | None, name: str, claimants: list[Json]) -> Target:
-        """The first claim that leads somewhere, or else why the first of all does not."""
-        reasons = []
-        for claimant in claimants:
-            is_route = claimant["kind"] in ROUTES
-            gateways = self._finder.gateways_of(request, claimant, name) if is_route else []
-            for item in gateways or [claimant]:
-                who = f"{title(claimant)} has this host"
-                who += f" through {title(item)}" * (item is not claimant)
-                try:
-                    hosts, where = self._hosts_of(request, item)
-                    return Target(hosts, f"{who}, so it resolves to {where}")
-                except NotFoundError as error:
-                    reasons.append(f"{who}, but the query is passed on: {error}")
-        return Target([], reasons[0])
+    def _target(self, request: Request, verdict: Verdict) -> Target:
+        if self._external or not verdict.depends_on_asker:
+            return verdict.targets[0]
+        request.forbid_caching()
+        pod = self._kubernetes.client_pod(request)
+        return verdict.target_for(pod and pod.namespace)
 
-    def _hosts_of(self, request: Request | None, item: Json) -> tuple[list[str], str]:
-        if self._external and (addresses := external_addresses(item)):
-            return addresses, "the addresses in its status"
-        service = self._finder.service_of(request, item)
-        if not self._external:
-            namespace, name = place(service)
-            # A headless or ExternalName Service has only its name.
-            own_name = f"{name}.{namespace}.svc.{self._domain}"
-            return cluster_ips(service) or [own_name], title(service)
-        if addresses := external_addresses(service):
-            return addresses, f"the external addresses of {title(service)}"
-        raise NotFoundError(f"{title(service)} has no external address yet")
+    async def _answer_host(self, request: Request, next: Handler) -> Response:
+        """Docker Desktop and Podman answer this name themselves, and know better."""
+        for type in ("A", "AAAA"):
+            response = await next(request.replace(type=type))
+            if response.rcode == "NOERROR" and response.records()[0]:
+                return response if type == request.type else await next(request)
+            if response.rcode != "NOERROR":
+                break
+        return await self._answer(request, self._host)
 
-    def _records(self, name: str, hosts: list[str]) -> list[Record]:
+    def _records(self, name: str, hosts: Sequence[str]) -> list[Record]:
         hosts = ["127.0.0.1" if host == "localhost." else host for host in hosts]
         addresses = dict.fromkeys(host for host in hosts if not host.endswith("."))
         records = [Record.of_address(name, self._ttl, address) for address in addresses]
         return records or [Record.of_target(name, "CNAME", self._ttl, hosts[0])]
 
-    async def _answer(self, request: Request, hosts: list[str]) -> Response:
+    async def _answer(self, request: Request, hosts: Sequence[str]) -> Response:
         records, type = self._records(request.name, hosts), request.type
         if (alias := records[0].target) and type in ("A", "AAAA"):
             found = await request.lookup(alias, type)
@@ -131,30 +132,30 @@ class Ingress(Plugin):
         response.firm_ttl = True
         return response
 
-    def _log_once(self, reason: str) -> None:
-        if reason not in self._logged and self._kubernetes.ready() and not self.block.checking:
+    def _log_once(self, verdict: Verdict) -> None:
+        first = verdict.refusals[0]
+        if not isinstance(first.error, NotFoundError) or self.block.checking:
+            return
+        if (line := str(first)) not in self._logged and self._kubernetes.ready():
             if len(self._logged) >= _MAX_LOGGED:
                 self._logged.clear()
-            self._logged.add(reason)
-            self.log.warning("%s", reason)
+            self._logged.add(line)
+            self.log.warning("%s", line)
 
     # For `corepy explain` and `corepy records`
 
     def diagnosis_note(self, request: Request) -> str | None:
-        if (target := self._target_of(request)) is None:
-            return None
-        if target.hosts and request.type not in _OWN_TYPES:
-            return f"{target.reason}, but {request.type} queries are passed on"
-        return target.reason
+        verdict = self.directory.verdict(request, request.name)
+        if not (verdict and verdict.targets):
+            if request.name == HOST_NAME and self._host and request.type in _OWN_TYPES:
+                return "this is the machine that runs the cluster, unless the upstream answers too"
+            return str(verdict.refusals[0]) if verdict else None
+        target = self._target(request, verdict)
+        if request.type not in _OWN_TYPES:
+            return f"{target}, but {request.type} queries are passed on"
+        return "; ".join([str(target), *verdict.remarks(target)])
 
     def diagnosis_records(self) -> Iterator[Record]:
-        for key in self._claims.claimed():
-            name = key.replace("**", "*")
-            served = self.zones.covers(name) and not self._cluster_zones.covers(name)
-            if served and (hosts := self._target(None, name, self._claims.of(key)).hosts):
-                yield from self._records(name, hosts)
-
-
-def _cluster_zones(zone: str) -> list[str]:
-    """With the root as its zone, the kubernetes plugin's names are those under these two."""
-    return ["svc.", "pod."] if zone == "." else [zone]
+        for name in filter(self.zones.covers, self.directory.names()):
+            if (verdict := self.directory.verdict(None, name)) and verdict.targets:
+                yield from self._records(name, verdict.targets[0].destination.hosts)

@@ -46,6 +46,7 @@ def gateway_class(name, controller):
 
 def gateway(key, class_name, hostname=None, at=None, port=80):
     listener = {"name": "web", "port": port, "protocol": "HTTP"}
+    listener |= {"allowedRoutes": {"namespaces": {"from": "All"}}}
     listener |= {"hostname": hostname} if hostname else {}
     spec = {"gatewayClassName": class_name, "listeners": [listener]}
     status = at and {"addresses": [{"value": at}]}
@@ -55,6 +56,28 @@ def gateway(key, class_name, hostname=None, at=None, port=80):
 def route(key, hostname, *parents, kind="HTTPRoute", version="v1"):
     spec = {"hostnames": [hostname], "parentRefs": [meta(parent) for parent in parents]}
     return _object(f"{GATEWAY_API}/{version}", kind, key, spec)
+
+
+def ingress_route(key, rule, kind="IngressRoute", group="traefik.io", to="web", **spec):
+    routes = [{"match": rule, "services": [{"name": to, "port": 80}]}]
+    return _object(f"{group}/v1alpha1", kind, key, {"routes": routes, **spec})
+
+
+def http_proxy(key, fqdn, to="web"):
+    spec = {"virtualhost": {"fqdn": fqdn}, "routes": [{"services": [{"name": to, "port": 80}]}]}
+    return _object("projectcontour.io/v1", "HTTPProxy", key, spec)
+
+
+def istio_gateway(key, *hosts, **selector):
+    server = {"port": {"number": 80, "name": "http", "protocol": "HTTP"}, "hosts": list(hosts)}
+    spec = {"selector": selector, "servers": [server]}
+    return _object("networking.istio.io/v1", "Gateway", key, spec)
+
+
+def virtual_service(key, host, *gateways, to="web", **spec):
+    spec |= {"hosts": [host], "http": [{"route": [{"destination": {"host": to}}]}]}
+    spec |= {"gateways": list(gateways)} if gateways else {}
+    return _object("networking.istio.io/v1", "VirtualService", key, spec)
 
 
 def write_manifests(folder, *objects):

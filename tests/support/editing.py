@@ -19,9 +19,9 @@ def refusal_of(corefile):
     return str(refusal.value)
 
 
-async def until_answered(server, name, values, type="A"):
+async def until_answered(server, name, values, type="A", **how):
     async with asyncio.timeout(30):
-        while (await server.ask(name, type)).values != values:
+        while (await server.ask(name, type, **how)).values != values:
             await asyncio.sleep(0.01)
 
 

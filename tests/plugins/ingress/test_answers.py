@@ -1,12 +1,21 @@
 """Which names `ingress` answers, with what, and how fresh."""
 
-from contextlib import asynccontextmanager
-
 import pytest
 
 from corepy.testing import Harness
 from tests.lab.objects import endpoint, endpoint_slice, service
 from tests.lab.sandbox import wait_for
+from tests.plugins.ingress.objects import (
+    BY_NGINX,
+    BY_PROXY,
+    NGINX,
+    OUTSIDE,
+    OUTSIDE_RECORDS,
+    PROXY,
+    answers,
+    listening,
+    named,
+)
 from tests.support.cluster import start_cluster
 from tests.support.dns_objects import (
     GATEWAY_API,
@@ -14,57 +23,9 @@ from tests.support.dns_objects import (
     gateway,
     ingress,
     route,
-    write_manifests,
 )
 from tests.support.editing import refusal_of, until_answered
 from tests.support.watching import definition
-
-NGINX = service("edge/nginx", "10.96.0.80", "http:80", {"app.kubernetes.io/name": "ingress-nginx"})
-PROXY = service("edge/main", "10.96.0.81", "http:80", {f"{GATEWAY_API}/gateway-name": "main"})
-BY_NGINX, BY_PROXY, OUTSIDE = ["10.96.0.80"], ["10.96.0.81"], ["127.0.0.1"]
-OUTSIDE_RECORDS = {
-    "A": "127.0.0.1",
-    "AAAA": "::1",
-    "HTTPS": "1 . ipv4hint=127.0.0.1",
-    "CNAME": "elsewhere.test.",
-    "TXT": '"token"',
-    "NS": "ns.test.",
-    "SOA": "ns.test. admin.test. 1 2 3 4 5",
-}
-COREFILE = """. {
-    cache 300
-    DIRECTIVE
-    kubernetes cluster.local {
-        manifests cluster.yaml
-    }
-    forward . UPSTREAM
-}"""
-
-
-def named(item, hostnames):
-    marks = {"annotations": {"external-dns.alpha.kubernetes.io/hostname": hostnames}}
-    return item | {"metadata": item["metadata"] | marks}
-
-
-@pytest.fixture
-def corefile(upstream):
-    outside = upstream(lambda asked: asked.reply(OUTSIDE_RECORDS[asked.type]))
-    return COREFILE.replace("UPSTREAM", str(outside))
-
-
-@pytest.fixture
-def running(tmp_path, corefile):
-    @asynccontextmanager
-    async def start(*objects, directive="ingress"):
-        write_manifests(tmp_path, NGINX, PROXY, *objects)
-        async with Harness(corefile.replace("DIRECTIVE", directive), folder=tmp_path) as server:
-            yield server
-
-    return start
-
-
-async def answers(server, names):
-    return {name: (await server.ask(name)).values for name in names}
 
 
 async def test_each_kind_of_object_with_its_own_wildcards(running):
@@ -92,7 +53,7 @@ async def test_each_kind_of_object_with_its_own_wildcards(running):
     async with running(
         ingress("shop/web", "web.test", "*.one.test", "exact.deep.test"),
         secure,
-        gateway("edge/main", "any", "*.deep.test"),
+        listening("edge/main", {"hostname": "*.deep.test"}, {}, {"protocol": "TLS"}),
         route("shop/a", "http.test", "edge/absent", "edge/main"),
         route("edge/b", "*.grpc.test", "main", kind="GRPCRoute"),
         route("edge/c", "tls.test", "main", kind="TLSRoute", version="v1alpha2"),

@@ -8,9 +8,13 @@ from tests.support.dns_objects import (
     balancer,
     gateway,
     gateway_class,
+    http_proxy,
     ingress,
     ingress_class,
+    ingress_route,
+    istio_gateway,
     route,
+    virtual_service,
     write_manifests,
 )
 
@@ -29,6 +33,10 @@ def front(key, last, ports, labels=None, selector=None, at=None):
     """A Service whose cluster IP ends in `last`."""
     made = service(key, f"10.96.1.{last}", ports, labels, selector=selector or labels or {})
     return made | ({"status": balancer(at)} if at else {})
+
+
+def balanced(item):
+    return item | {"spec": item["spec"] | {"type": "LoadBalancer"}}
 
 
 def nginx(class_name="nginx", release="ingress-nginx", base=0, at=None):
@@ -168,6 +176,49 @@ FOUND = {
         *routed("cilium"),
     ),
     "Kong": (60, *KONG, *nginx(), site("kong")),
+    "Kong's chart of two charts, pending": (
+        63,
+        ingress_class("kong", "ingress-controllers.konghq.com/kong", chart("controller", "kong")),
+        front("kong/kong-gateway-proxy", 63, "kong-proxy:80", chart("gateway", "kong")),
+        site("kong"),
+    ),
+    "the load balancer of the class's release, pending": (
+        64,
+        ingress_class("acme", "acme.example/controller", chart("controller", "acme")),
+        balanced(front("acme/proxy", 64, WEB, chart("proxy", "acme"))),
+        front("acme/console", 65, WEB, chart("console", "acme")),
+        site("acme"),
+    ),
+    "Traefik in place of ingress-nginx": (20, *traefik(), nginx()[0], site("nginx")),
+    "Traefik beside ingress-nginx": (1, *traefik(), *nginx(), site("nginx")),
+    "an IngressRoute": (20, *traefik(), *nginx(), ingress_route("shop/web", f"Host(`{HOST}`)")),
+    "an IngressRoute of one of two Traefiks": (
+        21,
+        *traefik(),
+        ingress_class("inner", "traefik.io/ingress-controller", chart("traefik", "inner")),
+        front("inner/traefik", 21, WEB, chart("traefik", "inner")),
+        ingress_route("shop/web", f"Host(`{HOST}`)", ingressClassName="inner"),
+    ),
+    "an IngressRoute of the default Traefik": (
+        20,
+        *traefik(),
+        ingress_class("inner", "traefik.io/ingress-controller", chart("traefik", "inner")),
+        front("inner/traefik", 21, WEB, chart("traefik", "inner")),
+        ingress_route("shop/web", f"Host(`{HOST}`)"),
+    ),
+    "an HTTPProxy": (31, *CONTOUR, *traefik(), http_proxy("shop/web", HOST)),
+    "a VirtualService": (
+        41,
+        *ISTIO,
+        istio_gateway("shop/edge", "*", istio="ingressgateway"),
+        virtual_service("shop/web", HOST, "edge"),
+    ),
+    "Istio's Gateway with a label of its own": (
+        45,
+        *ISTIO,
+        front("tenant/proxy", 45, "tls:31400", {"tenant": "a"}),
+        istio_gateway("shop/edge", HOST, tenant="a"),
+    ),
     "an unlisted chart": (70, *UNLISTED, *nginx(), site("acme")),
     "only an address": (
         71,
@@ -184,9 +235,19 @@ NOT_FOUND = {
     "of the class acme; add `service NAMESPACE/NAME acme`": [*nginx(), site("acme")],
     "may be behind Service ingress-nginx/": [*nginx(), *KONG, site()],
     "of the class inner": [*nginx(), nginx("inner", "inner")[0], site("inner")],
-    "of the class nginx": [DATABASE, site("nginx", at="172.18.0.2")],
+    "of the class nginx": [DATABASE, site("nginx", at="localhost")],
     "through Gateway infra/edge, but": [*ISTIO, *routed("istio")],
     "no Gateway in its parentRefs exists": [*traefik(), routed("traefik")[1]],
+}
+IN_STATUS = {
+    "a proxy beside the nodes": [
+        ingress_class("kind", "kind.sigs.k8s.io/ingress-controller", default=True),
+        site(at="172.18.0.5"),
+    ],
+    "its Gateway": [*routed("cloud-provider-kind", at="172.18.0.5"), *traefik()],
+    "a host port, beside Traefik": [*traefik(), DATABASE, site("nginx", at="172.18.0.5")],
+    "no class, and not the known controller": [*nginx()[1:], site(at="172.18.0.5")],
+    "an HTTPProxy": [http_proxy("shop/web", HOST) | {"status": balancer("172.18.0.5")}],
 }
 
 
@@ -213,3 +274,9 @@ async def test_the_service_is_found(tmp_path, case):
 async def test_a_doubt_passes_the_query_on_and_is_logged(tmp_path, caplog, reason):
     assert (await ask(tmp_path, NOT_FOUND[reason])).rcode == "SERVFAIL"
     assert reason in caplog.text
+
+
+@pytest.mark.parametrize("case", IN_STATUS)
+@pytest.mark.replay("either")
+async def test_without_a_service_the_address_in_the_status_counts(tmp_path, case):
+    assert (await ask(tmp_path, IN_STATUS[case])).values == ["172.18.0.5"]
