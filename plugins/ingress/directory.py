@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from corepy import Block, Request
-from corepy.kube import Watch
+from corepy.kube import Cluster, Watch
 
 from ..shared.lookups import SearchPaths, wildcard_is_too_wide, written_names
 from .claims import Claim, Claims, NotFoundError, UnansweredError, covers, narrowness
@@ -81,7 +81,7 @@ class _LoopError(UnansweredError):
 class Directory:
     """Make it before the kubernetes plugin starts."""
 
-    def __init__(self, block: Block, kubernetes: Any, settings: Settings) -> None:
+    def __init__(self, block: Block, kubernetes: Cluster, settings: Settings) -> None:
         self._claims, self._settings = Claims(), settings
         self._paths = SearchPaths(block, kubernetes)
         self._watches: dict[tuple[str, str], Watch] = {

@@ -4,6 +4,7 @@ import re
 from collections.abc import Awaitable, Iterator, Sequence
 
 from corepy import Directive, Handler, Plugin, Record, Request, Response, Zones
+from corepy.kube import Cluster
 from corepy.kube.hosts import canonical
 
 from .claims import NotFoundError
@@ -69,8 +70,7 @@ class Ingress(Plugin):
         self._services[class_name] = found[1], found[2]
 
     def link(self) -> None:
-        blocks = self.block, *self.block.configuration.blocks
-        clusters = [found for block in blocks if (found := block.plugin("kubernetes"))]
+        clusters = self.block.find_all(Cluster) or self.block.configuration.find_all(Cluster)
         if not clusters:
             fix = "add it to a block, with manifests if there is no cluster"
             raise self.directive.error("it needs the kubernetes plugin", fix)
@@ -102,7 +102,7 @@ class Ingress(Plugin):
             return verdict.targets[0]
         request.forbid_caching()
         pod = self._kubernetes.client_pod(request)
-        return verdict.target_for(pod and pod.namespace)
+        return verdict.target_for(pod.namespace if pod else None)
 
     async def _answer_host(self, request: Request, next: Handler) -> Response:
         """Docker Desktop and Podman answer this name themselves, and know better."""

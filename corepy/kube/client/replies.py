@@ -37,12 +37,17 @@ class _ServedResource(msgspec.Struct):
     kind: str
 
 
-class Discovery(msgspec.Struct, rename="camel"):
-    """What the server says of an API group, or of one version of it."""
-
-    kind: str
+class _ServedGroup(msgspec.Struct, rename="camel"):
+    name: str
     preferred_version: _ServedVersion | None = None
     versions: list[_ServedVersion] | None = None
+
+
+class Discovery(msgspec.Struct, rename="camel"):
+    """What the server says of its API groups, or of one version of a group."""
+
+    kind: str
+    groups: list[_ServedGroup] | None = None
     resources: list[_ServedResource] | None = None
 
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -41,6 +42,8 @@ class KubeClient:
         """A `lean` one makes its requests without kubernetes-asyncio."""
         self._transport, self._connect_timeout, self._lean = transport, connect_timeout, lean
         self._api: ApiClient | None = None
+        self._discovered: dict[str, Discovery] = {}
+        self._discovering: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self.context = transport.credentials.profile.context
         self.namespace = transport.credentials.profile.namespace
         """The context's default namespace."""
@@ -115,8 +118,8 @@ class KubeClient:
         group, _, version = api_version.rpartition("/")
         versions = [api_version]
         if version == ANY_VERSION:
-            found = await self._discover(f"/apis/{group}")
-            served = [found.preferred_version, *(found.versions or ())]
+            groups = [x for x in (await self._discover("/apis")).groups or () if x.name == group]
+            served = [each for x in groups for each in (x.preferred_version, *(x.versions or ()))]
             versions = list(dict.fromkeys(each.group_version for each in served if each))
         for each in versions:
             for resource in (await self._discover(root_of(each))).resources or ():
@@ -140,12 +143,18 @@ class KubeClient:
         return PortForward(await self._transport.upgrade(path, PROTOCOL), self.server)
 
     async def _discover(self, path: str) -> Discovery:
-        try:
-            return self._decode((await self._fetch("GET", path))[0], Discovery)
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            return Discovery("")
+        """Those who ask at the same time share one request."""
+        before = self._discovered.get(path)
+        async with self._discovering[path]:
+            if self._discovered.get(path) is before:
+                try:
+                    found = self._decode((await self._fetch("GET", path))[0], Discovery)
+                except ApiError as error:
+                    if error.status != 404:
+                        raise
+                    found = Discovery("")
+                self._discovered[path] = found
+        return self._discovered[path]
 
     @contextlib.asynccontextmanager
     async def open(

@@ -4,7 +4,7 @@ import pytest
 
 from corepy.testing import Harness
 from tests.lab.objects import endpoint, endpoint_slice, service
-from tests.lab.sandbox import wait_for
+from tests.lab.sandbox import COREDNS_READS, wait_for
 from tests.plugins.ingress.objects import (
     BY_NGINX,
     BY_PROXY,
@@ -22,9 +22,11 @@ from tests.support.dns_objects import (
     balancer,
     gateway,
     ingress,
+    istio_gateway,
     route,
 )
 from tests.support.editing import refusal_of, until_answered
+from tests.support.relay import Gateway
 from tests.support.watching import definition
 
 
@@ -179,6 +181,25 @@ async def test_a_live_cluster_that_gets_the_gateway_api_later(tmp_path, corefile
             for item in (PROXY, gateway("edge/main", "any"), route("edge/r", "a.test", "main")):
                 wait_for(lambda item=item: api.create(item) is None, item["kind"])
             await until_answered(server, "a.test", BY_PROXY)
+            # Istio's Gateway has the same name as a kind that is already followed.
+            api.create(definition("networking.istio.io", "Gateway"))
+            api.create(service("edge/istio", "10.96.0.85", "http2:80", {"istio": "gateway"}))
+            item = istio_gateway("edge/main", "b.test", istio="gateway")
+            wait_for(lambda: api.create(item) is None, "Istio's Gateway")
+            await until_answered(server, "b.test", ["10.96.0.85"])
+            assert (await server.ask("a.test")).values == BY_PROXY
+
+
+@pytest.mark.replay("either")
+async def test_kinds_that_the_cluster_lacks_share_one_request(corefile, cluster):
+    token = cluster.token(COREDNS_READS | {"networking.k8s.io": ["ingresses", "ingressclasses"]})
+    with Gateway(cluster, token) as relay:
+        text = corefile.replace("manifests cluster.yaml", f"endpoint {relay.url}")
+        async with Harness(text.replace("DIRECTIVE", "ingress")) as server:
+            assert server.plugin("kubernetes").ready()
+            asked = [call.resource for call in relay.calls]
+    assert 1 <= asked.count("apis") <= 2
+    assert not {"traefik.io", "ingressroutes", "virtualservices", "httpproxies"} & set(asked)
 
 
 @pytest.mark.parametrize(
@@ -187,6 +208,7 @@ async def test_a_live_cluster_that_gets_the_gateway_api_later(tmp_path, corefile
         ("service nginx", "'nginx' is not NAMESPACE/NAME"),
         ("service a/b x\nservice a/c x", "already a Service for the class x"),
         ("external yes", "external"),
+        ("host laptop", "'laptop' is not an IP address"),
         ("fallthrough", "fallthrough"),
         ("", "it needs the kubernetes plugin"),
     ],
