@@ -6,6 +6,7 @@ import signal
 import hypothesis
 import pytest
 
+from corepy import FileWatch
 from tests.support.needs import require
 
 pytest_plugins = ["tests.support.cluster", "tests.support.server", "tests.support.upstream"]
@@ -33,6 +34,14 @@ def pytest_configure(config):
 def no_secrets_of_earlier_tests(monkeypatch):
     """A process hides each secret that it has read, and one test's may be another's plain word."""
     monkeypatch.setattr("corepy.redaction._marked", {})
+
+
+@pytest.fixture(autouse=True)
+def _short_waits_for_files(monkeypatch):
+    """For servers in the test's own process. One of its own waits as it does for users."""
+    monkeypatch.setattr(FileWatch, "SETTLE_SECONDS", 0.03)
+    monkeypatch.setattr(FileWatch, "UNFINISHED_SECONDS", 0.1)
+    monkeypatch.setattr(FileWatch, "EMPTY_SECONDS", 0.2)
 
 
 @pytest.hookimpl(tryfirst=True)

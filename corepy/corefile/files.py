@@ -1,8 +1,7 @@
-"""Reading files as people save them, and noticing when they change."""
+"""Reading files as people save them."""
 
 import codecs
 import glob
-import hashlib
 import os
 from pathlib import Path
 
@@ -49,36 +48,3 @@ def file_stamp(path: Path) -> tuple[int, ...] | None:
     except OSError:
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-class Sources:
-    """The files and globs that a configuration was made from."""
-
-    def __init__(self) -> None:
-        self._digests: dict[tuple[str, Path], bytes] = {}
-
-    def watch(self, pattern: str, folder: Path) -> None:
-        """Call this before reading, so that an edit in between counts as a change."""
-        if (pattern, folder) not in self._digests:
-            self._digests[pattern, folder] = _digest(pattern, folder)
-
-    def loaded(self) -> str:
-        """A SHA-512 of the contents when they were read."""
-        return hashlib.sha512(b"".join(self._digests.values())).hexdigest()
-
-    def current(self) -> str:
-        """The same digest, of the contents now."""
-        return hashlib.sha512(b"".join(_digest(*key) for key in self._digests)).hexdigest()
-
-
-def _digest(pattern: str, folder: Path) -> bytes:
-    digest = hashlib.sha512()
-    for path in find_files(pattern, folder):
-        digest.update(os.fsencode(path) + b"\0")
-        try:
-            if path.is_file():
-                with path.open("rb") as file:
-                    digest.update(hashlib.file_digest(file, "sha512").digest())
-        except OSError:
-            digest.update(b"unreadable")
-    return digest.digest()

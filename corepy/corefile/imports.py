@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from .errors import nearest
-from .files import MIB, Sources, find_files, is_glob, read_text
+from .files import MIB, find_files, is_glob, read_text
 from .lexer import Token, tokenize
+from .watching import Sources
 
 MAX_FILE_SIZE = 16 * MIB
 MAX_TOKENS = 500_000

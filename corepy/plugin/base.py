@@ -6,7 +6,7 @@ The four refer to each other, so they share a file.
 import asyncio
 import inspect
 import logging
-from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field
 from itertools import chain, repeat
@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeVar, cast, overload
 
 from ..corefile.directive import Directive
-from ..corefile.files import Sources, read_text
+from ..corefile.files import read_text
 from ..corefile.parser import ServerBlock
+from ..corefile.watching import Sources
 from ..corefile.zones import Zones
 from ..wire.response import Response
 from .request import Request
@@ -263,6 +264,7 @@ class Block(BackgroundTasks):
 
     def read_file(self, directive: Directive, path: Path) -> str | None:
         """A file that the directive needs. If a check misses it, it warns and gives None."""
+        self.configuration.sources.need(path)
         try:
             return read_text(path)
         except OSError as error:
@@ -287,6 +289,8 @@ class Configuration:
     sources: Sources
     warnings: list[str]
     blocks: list[Block] = field(default_factory=list)
+    unfinished: set[tuple[str, str]] = field(default_factory=set)
+    """The file and the cause of each of `Corefile.unfinished`."""
 
     @property
     def plugins(self) -> list[Plugin]:
@@ -317,6 +321,13 @@ class Host(SharedResources):
         self.reload_wanted = False
         self.exit_wanted = False
         self.woken = asyncio.Event()
+        self._file_watcher: asyncio.Task[None] | None = None
+
+    def watch_files(self, watcher: Coroutine[Any, Any, None] | None) -> None:
+        """Run what requests reloads, across them, until another takes its place."""
+        if self._file_watcher:
+            self._file_watcher.cancel()
+        self._file_watcher = asyncio.create_task(watcher) if watcher else None
 
     def request_reload(self) -> None:
         self.reload_wanted = True

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from ..corefile.directive import Directive
 from ..corefile.errors import ConfigError, nearest, suggest
-from ..corefile.files import Sources
 from ..corefile.leniency import argument_warnings
 from ..corefile.parser import Corefile, parse_corefile
+from ..corefile.watching import Sources
 from ..corefile.zones import Zones
 from ..report.logs import plugin_logger
 from .addresses import check_addresses
@@ -57,7 +57,12 @@ def build_configuration(
         if host.configuration and host.configuration.blocks:
             raise empty  # at a reload, it is more likely a file that is being written
         corefile.warnings.append(str(empty))
+    for error in corefile.unfinished:
+        # A reload may have met a file that is being written. One that always ended so still may.
+        if host.configuration and (error.file, error.cause) not in host.configuration.unfinished:
+            raise error
     configuration = Configuration(Path(path), host, checking, corefile.sources, corefile.warnings)
+    configuration.unfinished = {(error.file, error.cause) for error in corefile.unfinished}
     extra = list(plugins)
     for source in corefile.blocks:
         block = Block(source, configuration, port)

@@ -9,8 +9,8 @@ from copy import deepcopy
 from pathlib import Path
 
 from ..corefile.directive import Directive
-from ..corefile.files import Sources
 from ..corefile.parser import Corefile, ServerBlock, parse_corefile
+from ..corefile.watching import Sources
 from .base import Configuration, Host
 from .loader import blaming, build_configuration
 from .registry import installed_plugins, load_installed
@@ -31,6 +31,7 @@ def load_with_overlay(
 
 def lay_over(corefile: Corefile, overlay: Corefile) -> None:
     corefile.warnings += overlay.warnings
+    corefile.unfinished += overlay.unfinished
     main = list(filter(_is_main, corefile.blocks))
     for layer in (layer for layer in overlay.blocks if layer.keys not in _SELECTORS):
         if same := [block for block in corefile.blocks if block.keys == layer.keys]:

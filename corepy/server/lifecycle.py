@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from pathlib import Path
 from time import monotonic
 
 from ..corefile.errors import ConfigError
@@ -40,11 +41,14 @@ class Server:
         self._changing = asyncio.Lock()
         self._retiring: set[asyncio.Task[None]] = set()
 
-    async def start(self) -> None:
-        """Prepare everything, then commit. On a ConfigError nothing has changed."""
+    async def start(self, *, quiet: bool = False) -> None:
+        """Prepare everything, then commit. On a ConfigError nothing has changed.
+
+        A `quiet` attempt logs its warnings only if it succeeds.
+        """
         async with self._changing:
             configuration = self._load(self.host)
-            for warning in configuration.warnings:
+            for warning in () if quiet else configuration.warnings:
                 log.warning("%s", warning)
             bindings, opened = dict(self.bindings), dict[Address, Listener]()
             started: list[Plugin] = []
@@ -63,11 +67,14 @@ class Server:
                     listener.close()
                 await stop_plugins(configuration, started)
                 raise
+            for warning in configuration.warnings if quiet else ():
+                log.warning("%s", warning)
             await self._commit(configuration, bindings, opened)
 
     async def _commit(
         self, new: Configuration, bindings: dict[Address, Binding], opened: dict[Address, Listener]
     ) -> None:
+        new.sources.finish()
         # Built again, because a plugin may have settled its zones while it started.
         routers = build_routers(new)
         old, self.host.configuration = self.host.configuration, new
@@ -114,13 +121,19 @@ class Server:
 
     async def reload(self) -> bool:
         """If the new configuration is bad, the old one goes on and the log says why."""
-        log.info("Reloading")
+        known = self.host.sources.failure if self.host.sources.retrying else ""
+        if not known:
+            log.info("Reloading")
         try:
-            await self.start()
+            await self.start(quiet=bool(known))
         except Exception as error:
-            _FAILED_RELOADS.inc()
-            message = "Reload failed, the running configuration stays: %s"
-            log.error(message, error, exc_info=not isinstance(error, ConfigError))
+            self.host.sources.finish(failure := str(error) or repr(error))
+            if isinstance(error, ConfigError):
+                self.host.sources.need(Path(error.file))
+            if failure != known:
+                _FAILED_RELOADS.inc()
+                message = "Reload failed, the running configuration stays: %s"
+                log.error(message, error, exc_info=not isinstance(error, ConfigError))
             return False
         log.info("Reloading complete")
         return True
@@ -134,6 +147,7 @@ class Server:
     async def stop(self) -> None:
         async with self._changing:
             self.host.draining = True
+            self.host.watch_files(None)
             self._watch([])
             listeners, self._listeners = list(self._listeners.values()), {}
             try:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from corepy import Block, Directive, Steps, normalize_name, parse_regex
 
-from ..shared.zone.source import ZoneFile, read_reloading
+from ..shared.datafile import LastGood
+from ..shared.zone.source import ZoneFile, read_interval
 
 MAX_ENTRIES = 100_000
 """Files and folders that one scan looks at."""
@@ -23,7 +24,7 @@ class Folder:
         if len(option.expect(1, 3, usage)) == 2:
             raise option.error("the origin's template is missing", f"write: directory {usage}")
         self.option, self.path = option, block.path(option.args[0])
-        self.reloading = read_reloading(use, block)
+        self.interval = read_interval(use, block)
         self._pattern = option.regex(1) if option.args[1:] else parse_regex(r"db\.(.*)")
         self._template = option.text(2, "{1}")
         if not self._pattern.groups:
@@ -31,7 +32,9 @@ class Folder:
         groups = {*map(str, range(self._pattern.groups + 1)), *self._pattern.groupindex}
         for place in sorted(set(_PLACE.findall(self._template)) - groups):
             raise option.error(f"the expression has no group for {{{place}}}")
-        self.files: dict[str, tuple[ZoneFile, asyncio.Task[None] | None]] = {}
+        self.files: dict[str, tuple[ZoneFile, asyncio.Task[None]]] = {}
+        self.good: dict[str, LastGood] = {}
+        """By zone. The next configuration gets it."""
         self.troubles: list[str] = []
         """What the latest scan met."""
 

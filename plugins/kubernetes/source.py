@@ -10,7 +10,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import datetime
 from functools import partial
 
-from corepy import Block, ConfigError, Directive, Histogram, run_at_once
+from corepy import Block, ConfigError, Directive, Histogram
 from corepy.kube import Source, model
 from corepy.kube.errors import MissingFile
 from corepy.kube.watch.table import Feed, Resource
@@ -55,8 +55,9 @@ def check_source(source: Source, block: Block, directive: Directive) -> None:
 
 
 def _check_manifests(source: Source, block: Block, directive: Directive) -> None:
-    from corepy.kube.watch.from_manifests import ManifestFiles
-
+    """The server reads them as it opens the feed, which a reload keeps with its last good data."""
+    if block.host.configuration:
+        return
     present = []
     for path in source.manifests:
         try:
@@ -67,7 +68,10 @@ def _check_manifests(source: Source, block: Block, directive: Directive) -> None
                 cause = f"cannot read {path}: {error.strerror}"
                 raise directive.error(cause, "name a manifest file or a folder") from None
             block.warn(directive, f"{path} {_ELSEWHERE}")
-    run_at_once(ManifestFiles(present, source.namespace).load())
+    if block.checking:
+        from corepy.kube.manifests.render import check_manifests
+
+        check_manifests(present, source.namespace)
 
 
 @asynccontextmanager

@@ -43,7 +43,7 @@ class Loadbalance(Plugin):
 
     async def start(self) -> None:
         if self._weights:
-            await self._weights.start()
+            await self._weights.open()
 
     async def serve(self, request: Request, next: Handler) -> Response:
         response = await next(request)

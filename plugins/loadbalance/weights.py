@@ -4,60 +4,44 @@ import logging
 from ipaddress import ip_address
 from pathlib import Path
 
-from corepy import (
-    Block,
-    ConfigError,
-    Directive,
-    Steps,
-    normalize_name,
-    parse_integer,
-    read_text,
-    run_at_once,
-    run_between_queries,
-)
+from corepy import Block, ConfigError, Directive, Steps, decode_text, normalize_name, parse_integer
 
-from ..shared.datafile import Stamps, lines_of
+from ..shared.datafile import DataFile, Reader, last_good, lines_of
 
 Weights = dict[tuple[str, bytes], int]
 """By name and packed address."""
 
 
-class WeightFile:
+class WeightFile(DataFile[Weights]):
+    kept = "the earlier weights stay"
+
     def __init__(self, directive: Directive, block: Block, log: logging.Logger) -> None:
-        self._directive, self._block, self._log = directive, block, log
-        self._path = block.path(directive.expect(2, usage="weighted FILE")[1])
-        self._interval, self._stamps = 30.0, Stamps()
+        super().__init__(block.path(directive.expect(2, usage="weighted FILE")[1]), 30, block, log)
+        self._directive = directive
         if option := directive.option("reload"):
             option.expect(1, usage="DURATION")
-            self._interval = option.duration()
+            self.interval = option.duration()
         self.weights: Weights = {}
-        if block.checking and (text := block.read_file(directive, self._path)):
-            run_at_once(_parse(text, self._path))
+        if block.checking and block.read_file(directive, self.path):
+            self.check()
 
-    async def start(self) -> None:
+    async def open(self) -> None:
         try:
-            await self._read()
+            await self.start(await last_good(self.block, "weights", self.path))
         except OSError as error:
-            cause = f"cannot read {self._path}: {error.strerror}"
-            if not self._interval:
-                raise self._directive.error(cause, "check its path and permissions") from None
-            self._log.warning("%s; all addresses weigh the same until it can be read", cause)
-        if self._interval:
-            self._block.spawn(self._stamps.follow(self._interval, self._read_again))
+            if not self.interval:
+                fix = "check its path and permissions"
+                raise self._directive.error(self.describe(error), fix) from None
+            self.complain(error, "all addresses weigh the same until it can be read")
+        self.block.spawn(self.follow())
 
-    async def _read(self) -> None:
-        with self._stamps.reading(self._path):
-            text = read_text(self._path)
-        self.weights = await run_between_queries(_parse(text, self._path))
+    def parse(self, path: Path, read: Reader) -> Steps[Weights]:
+        return _parse(decode_text(read(path), str(path)), path)
 
-    async def _read_again(self) -> None:
-        try:
-            await self._read()
-        except (OSError, ConfigError) as error:
-            if not self._stamps.failed_again:
-                self._log.error("the earlier weights stay: %s", error)
-        else:
-            self._log.info("read %s again", self._path)
+    def take(self, data: Weights, *, edited: bool) -> None:
+        self.weights = data
+        if edited:
+            self.log.info("read %s again", self.path)
 
 
 def _parse(text: str, path: Path) -> Steps[Weights]:

@@ -1,4 +1,4 @@
-"""Corefiles that CoreDNS starts with although they have a slip, and mistakes that get a warning."""
+"""Corefiles that CoreDNS starts with despite a mistake, and the warnings that they get."""
 
 import subprocess
 
@@ -24,8 +24,8 @@ def read(text):
     return [(b.keys, shape(b.source.directives)) for b in configuration.blocks]
 
 
-# Each slip, the line of its warning, and the clean Corefile that it is read as.
-SLIPS = [
+# Each mistake, the line of its warning, and the clean Corefile that it is read as.
+TOLERATED = [
     (". {; cache {; success 10; }", 1, ". {; cache {; success 10; }; }"),
     ("a {; whoami; }; b {; hosts {; }; # end;", 4, "a {; whoami; }; b {; hosts {; }; }"),
     (". {; whoami; }; }", 4, ". {; whoami; }"),
@@ -54,10 +54,10 @@ REFUSED = [
 ]
 
 
-@pytest.mark.parametrize(("slip", "line", "clean"), SLIPS)
-def test_a_slip_is_read_with_one_warning(slip, line, clean):
-    assert read(slip) == read(clean)
-    [warning] = warnings_of(lines(slip))
+@pytest.mark.parametrize(("mistaken", "line", "clean"), TOLERATED)
+def test_a_tolerated_mistake_is_read_with_one_warning(mistaken, line, clean):
+    assert read(mistaken) == read(clean)
+    [warning] = warnings_of(lines(mistaken))
     assert warning.startswith(f"Corefile:{line}: ")
     assert not warnings_of(lines(clean))
 
@@ -78,7 +78,9 @@ def test_coredns_starts_with_just_those(tmp_path):
             process.kill()
         return started
 
-    assert [text for text in ["", *(slip for slip, _, _ in SLIPS)] if not starts(text)] == []
+    assert [
+        text for text in ["", *(mistaken for mistaken, _, _ in TOLERATED)] if not starts(text)
+    ] == []
     assert [text for text in REFUSED if starts(text)] == []
 
 

@@ -173,15 +173,16 @@ async def test_root_and_several_zones(tmp_path):
         assert (await server.ask("1.0.0.10.in-addr.arpa", "PTR")).values == ["a.test."]
 
 
-async def test_a_reload_needs_a_new_serial_and_voids_the_cache(db, caplog):
-    async with running("reload 10ms", others="cache 3600") as server:
+async def test_an_edit_under_the_same_serial_is_served_and_voids_the_cache(db, caplog):
+    async with running("reload 10ms", others="cache 3600\ntransfer {\nto *\n}") as server:
         for _ in range(4):
             assert (await server.ask("new.sub.z.test")).rcode == "NXDOMAIN"
-        db.write_text(ZONE + "new A 10.0.5.1\n")
-        await until_logged(caplog, "its SOA serial is still 7")
-        assert (await server.ask("new.sub.z.test")).rcode == "NXDOMAIN"
         db.write_text(ZONE.replace("( 7", "( 8") + "new A 10.0.5.1\n")
         await until_answered(server, "new.sub.z.test", ["10.0.5.1"])
+        assert "secondaries miss" not in caplog.text
+        db.write_text(ZONE.replace("( 7", "( 8") + "new A 10.0.5.11\n")
+        await until_answered(server, "new.sub.z.test", ["10.0.5.11"])
+        assert "did not rise, so secondaries miss this edit" in caplog.text
 
 
 async def test_reload_by_mtime_follows_included_files(db, tmp_path, caplog):

@@ -1,7 +1,7 @@
 """Finding and reading manifest files."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from corepy import ConfigError, read_text
@@ -14,29 +14,37 @@ from .parse import parse
 
 SUFFIXES = (".yaml", ".yml", ".json")
 MAX_FILES = 20_000
+MarkerFinder = Callable[[list[str], list[str]], str | None]
+"""Gets the names of a folder's folders and of its files."""
 
 
-def find_manifests(paths: Iterable[Path]) -> Iterator[Path]:
-    """Each path that is not a folder, and the manifests at any depth in each that is."""
-    for path in paths:
-        for count, file in enumerate(_walk(path) if is_folder(path) else [path]):
-            if count == MAX_FILES:
-                cause = f"it holds more than {MAX_FILES:,} manifest files"
-                raise ConfigError(str(path), 0, cause, "name a smaller folder")
-            yield file
+def find_manifests(top: Path, marker_in: MarkerFinder) -> Iterator[Path]:
+    """A path that is not a folder, or else the manifests at any depth in it.
+
+    A folder in which `marker_in` finds a marker is not entered: the marker stands for it.
+    """
+    for count, file in enumerate(_walk(top, marker_in) if is_folder(top) else [top]):
+        if count == MAX_FILES:
+            cause = f"it holds more than {MAX_FILES:,} manifest files"
+            raise ConfigError(str(top), 0, cause, "name a smaller folder")
+        yield file
 
 
 def is_folder(path: Path) -> bool:
     return os.path.isdir(path)  # noqa: PTH112 - Path.is_dir raises for a name that is too long
 
 
-def _walk(top: Path) -> Iterator[Path]:
+def _walk(top: Path, marker_in: MarkerFinder) -> Iterator[Path]:
     """Hidden names are editors' files, `.git`, or a ConfigMap volume's second copy."""
 
     def refuse(error: OSError) -> None:
         raise _unreadable(error.filename, error)
 
     for folder, folders, files in os.walk(top, onerror=refuse):
+        if marker := marker_in(folders, files):
+            folders.clear()
+            yield Path(folder, marker)
+            continue
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(files):
             path = Path(folder, name)

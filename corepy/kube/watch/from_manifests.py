@@ -2,39 +2,46 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Sequence
+import os
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
+from math import inf
 from pathlib import Path
 from time import monotonic
 
-from corepy import ConfigError, file_stamp, printable
+from corepy import ConfigError, FileWatch, printable
 
-from ...steps import Steps, run_between_queries
+from ...steps import Pacer, run_between_queries
 from ..manifests.derive import derive
-from ..manifests.files import find_manifests, read_file
+from ..manifests.files import read_file, read_objects
 from ..manifests.inventory import Inventory
+from ..manifests.render import (
+    CHART,
+    find_sources,
+    inputs_of,
+    is_marker,
+    outermost,
+    refuse_variants,
+    render_async,
+    title_of,
+)
 from ..model import Object
 from ..source import Source
 from .snapshot import Snapshot
 
 POLL_SECONDS = 0.25
-SETTLE_SECONDS = 0.1
-"""Files must stay the same for this long, so that one is not read between two writes."""
+RENDER_AGAIN_SECONDS = 30
+"""After a failure, whose cause may be a remote base or a program that is missing."""
 _POLL_SHARE = 0.05
 """The most of the time that goes to looking at files, however many there are."""
-
-Stamps = dict[Path, tuple[int, ...] | None]
-
-# Shared, so that a file is parsed once for the Corefile's check, the start and each reload.
-_last_parsed: dict[Path, tuple[object, list[Object]]] = {}
 
 
 @asynccontextmanager
 async def open_feed(source: Source, log: logging.Logger) -> AsyncIterator[Snapshot]:
     """Raises ConfigError."""
-    files = ManifestFiles(source.manifests, source.namespace)
-    snapshot = Snapshot(await run_between_queries(files.load()))
-    task = asyncio.create_task(files.follow(snapshot, log))
+    files = ManifestFiles(source.manifests, source.namespace, log)
+    snapshot = Snapshot(await files.load())
+    task = asyncio.create_task(files.follow(snapshot))
     try:
         yield snapshot
     finally:
@@ -43,80 +50,166 @@ async def open_feed(source: Source, log: logging.Logger) -> AsyncIterator[Snapsh
 
 
 class ManifestFiles:
-    def __init__(self, paths: Sequence[Path], namespace: str) -> None:
-        self._paths, self._namespace = paths, namespace
-        self._stamps: Stamps = {}
+    def __init__(self, paths: Sequence[Path], namespace: str, log: logging.Logger) -> None:
+        self._paths, self._namespace, self._log = paths, namespace, log
+        self._watch, self._rendered = FileWatch(), _Rendered(namespace)
+        self._order: list[Path] = []
+        """Files and markers. Of two objects with one name, the later wins."""
         self._objects: dict[Path, list[Object]] = {}
-        self._unreadable: dict[Path, str] = {}
+        self._unreadable: set[Path] = set()
         """Files that failed for a cause that can pass without an edit, such as no descriptor."""
+        self._errors: dict[object, str] = {}
 
-    def load(self) -> Steps[Inventory]:
+    async def load(self) -> Inventory:
         """The first reading. Raises ConfigError."""
-        for error in (yield from self._read((yield from self._scan()))):
-            raise error
-        return (yield from self._derive())
+        self._order = await self._find()
+        for path in self._order:
+            if not is_marker(path):
+                await self._read(path)
+        await self._rendered.read([*filter(is_marker, self._order)])
+        return await self._derive()
 
-    async def follow(self, snapshot: Snapshot, log: logging.Logger) -> None:
-        pause, failure = POLL_SECONDS, ""
+    async def follow(self, snapshot: Snapshot) -> None:
+        pause = POLL_SECONDS
         while True:
             await asyncio.sleep(pause)
             try:
                 began = monotonic()
-                stamps = await run_between_queries(self._scan())
+                found = await self._find()
+                markers = [*filter(is_marker, found)]
+                files = await self._due([*found, *self._objects])
+                wait = await self._rendered.wait(markers)
                 pause = max(POLL_SECONDS, (monotonic() - began) / _POLL_SHARE)
-                if stamps != self._stamps or self._unreadable:
-                    await asyncio.sleep(SETTLE_SECONDS)
-                    inventory = await run_between_queries(self._read_if_still(stamps, log))
-                    if inventory and (changed := await snapshot.replace(inventory)):
-                        log.info("the manifests were edited; objects changed: %d", changed)
-                failure = ""
+                # While a kustomization is being replaced, its folder looks like loose files.
+                if not wait and await self._update(found, files, None if wait is None else markers):
+                    changed = await snapshot.replace(await self._derive())
+                    if changed:
+                        self._log.info("the manifests were edited; objects changed: %d", changed)
+                self._errors.pop(self, None)
             except ConfigError as error:
-                if str(error) != failure:
-                    _complain(log, error)
-                failure = str(error)
+                self._complain(self, error)
 
-    def _read_if_still(self, stamps: Stamps, log: logging.Logger) -> Steps[Inventory | None]:
-        if (yield from self._scan()) != stamps:
-            return None
-        before = self._stamps, set(self._unreadable)
-        for error in (yield from self._read(stamps)):
-            _complain(log, error)
-        return None if before == (stamps, set(self._unreadable)) else (yield from self._derive())
+    async def _find(self) -> list[Path]:
+        found, pacer = [], Pacer()
+        for top in self._paths:
+            if not os.path.exists(top) and self._order:  # noqa: PTH110 - Path.exists may raise
+                raise ConfigError(str(top), 0, "the manifests are gone", "put them back")
+            for path in find_sources(top):
+                found.append(path)
+                await pacer.take_turns()
+        return found
 
-    def _read(self, stamps: Stamps) -> Steps[list[ConfigError]]:
-        """Return the new errors. A file with an error keeps the objects that it had."""
-        before, self._stamps, errors = self._stamps, stamps, []
-        retried, self._unreadable = self._unreadable, {}
-        for path in before.keys() - stamps.keys():
-            self._objects.pop(path, None)
-            _last_parsed.pop(path, None)
-        for path, stamp in stamps.items():
-            if path in before and stamp == before[path] and path not in retried:
-                continue
+    async def _due(self, paths: Iterable[Path]) -> list[Path]:
+        due, pacer = [], Pacer()
+        for path in dict.fromkeys(paths):
+            if not is_marker(path):
+                wait = self._watch.wait([path])
+                if wait == 0 or (wait is None and path in self._unreadable):
+                    due.append(path)
+            await pacer.take_turns()
+        return due
+
+    async def _update(
+        self, found: list[Path], files: list[Path], markers: list[Path] | None
+    ) -> bool:
+        """Whether any objects may have changed. What has an error keeps the objects that it had."""
+        changed, present = False, set(found)
+        for path in filter(present.__contains__, files):
             try:
-                if path not in _last_parsed or _last_parsed[path][0] != stamp:
-                    _last_parsed[path] = stamp, (yield from read_file(path, keep_fields=False))
-                self._objects[path] = _last_parsed[path][1]
+                await self._read(path)
+                changed = True
             except ConfigError as error:
-                if isinstance(error.__context__, OSError):
-                    self._unreadable[path] = str(error)
-                if str(error) != retried.get(path):
-                    errors.append(error)
-        return errors
+                self._complain(path, error)
+        if markers is not None:
+            try:
+                await self._rendered.read(markers)
+                self._errors.pop(self._rendered, None)
+                changed = True
+            except ConfigError as error:
+                self._complain(self._rendered, error)
+        # A file that is there but not found has become a part of a kustomization or a chart.
+        for path in self._objects.keys() - present:
+            if path in files or (self._rendered not in self._errors and os.path.exists(path)):  # noqa: PTH110
+                del self._objects[path]
+                self._watch.forget(path)
+                self._unreadable.discard(path)
+                self._errors.pop(path, None)
+                changed = True
+        kept = [*self._objects, *self._rendered.objects]
+        self._order = [*(path for path in kept if path not in present), *found]
+        return changed
 
-    def _derive(self) -> Steps[Inventory]:
-        items = (item for path in self._stamps for item in self._objects.get(path, ()))
-        return derive(items, self._namespace)
+    async def _read(self, path: Path) -> None:
+        self._watch.note(path)
+        self._unreadable.discard(path)
+        self._objects.setdefault(path, [])
+        try:
+            self._objects[path] = await run_between_queries(read_file(path, keep_fields=False))
+        except ConfigError as error:
+            if isinstance(error.__context__, OSError):
+                self._unreadable.add(path)
+            raise
+        self._errors.pop(path, None)
 
-    def _scan(self) -> Steps[Stamps]:
-        stamps = {}
-        for path in find_manifests(self._paths):
-            stamps[path] = file_stamp(path)
-            if stamps[path] is None and path in self._paths:  # Perhaps an editor is replacing it.
-                raise ConfigError(str(path), 0, "the manifests are gone", "put them back")
-            yield
-        return stamps
+    async def _derive(self) -> Inventory:
+        objects = self._objects | self._rendered.objects
+        items = (item for path in self._order for item in objects.get(path, ()))
+        return await run_between_queries(derive(items, self._namespace))
+
+    def _complain(self, subject: object, error: ConfigError) -> None:
+        if self._errors.get(subject) != str(error):
+            self._errors[subject] = str(error)
+            self._log.error("%s (keeping the last good data)", printable(str(error)))
 
 
-def _complain(log: logging.Logger, error: ConfigError) -> None:
-    log.error("%s (keeping the last good data)", printable(str(error)))
+class _Rendered:
+    """What Kustomize folders and charts give. They change together, for one may use another."""
+
+    def __init__(self, namespace: str) -> None:
+        self.objects: dict[Path, list[Object]] = {}
+        self._namespace, self._watch = namespace, FileWatch()
+        self._inputs: dict[Path, set[Path]] = {}
+        """For each marker, as of the latest attempt."""
+        self._stale: set[Path] = set()
+        self._retry_at = inf
+
+    async def wait(self, markers: list[Path]) -> float | None:
+        """As `FileWatch.wait`."""
+        waits, pacer = [0.0] if monotonic() >= self._retry_at else [], Pacer()
+        for marker in {*markers, *self._inputs}:
+            if (wait := self._watch.wait(self._files_of(marker))) is not None:
+                waits.append(wait)
+            elif (marker in markers) != (marker in self._inputs):
+                waits.append(0)
+            await pacer.take_turns()
+        return max(waits, default=None)
+
+    def _files_of(self, marker: Path) -> set[Path]:
+        """A chart gains templates with no edit of its other files."""
+        known = self._inputs.get(marker)
+        return known if known and marker.name != CHART else {*(known or ()), *inputs_of(marker)}
+
+    async def read(self, markers: list[Path]) -> None:
+        """Raises ConfigError, and then nothing has changed."""
+        self._retry_at = monotonic() + RENDER_AGAIN_SECONDS
+        self._stale.update(x for x in markers if self._watch.wait(self._files_of(x)) is not None)
+        before = set().union(*self._inputs.values())
+        for path in before.union(markers):  # first, for they say which the other inputs are
+            self._watch.note(path)
+        self._inputs = {marker: inputs_of(marker) for marker in markers}
+        now = set().union(*self._inputs.values())
+        for path in now - before:
+            self._watch.note(path)
+        for path in before - now:
+            self._watch.forget(path)
+        objects: dict[Path, list[Object]] = {}
+        makers: dict[tuple[str, str], Path] = {}
+        for marker in outermost(markers):
+            if marker in self._stale or marker not in self.objects:
+                text = await render_async(marker, self._namespace)
+                steps = read_objects(text, title_of(marker), keep_fields=False)
+                objects[marker] = await run_between_queries(steps)
+            else:
+                objects[marker] = self.objects[marker]
+            refuse_variants(objects[marker], marker.parent, makers)
+        self.objects, self._stale, self._retry_at = objects, set(), inf

@@ -3,7 +3,6 @@
 import codecs
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from corepy import ConfigError, decode_text
@@ -33,11 +32,9 @@ class Entry(NamedTuple):
     """With their quotes and escapes, in printable ASCII: any other byte is written as \\DDD."""
 
 
-def read_zone_text(path: Path, limit: int) -> str:
-    """Like `read_text`, but a byte that is not UTF-8 is kept, for a zone's strings are bytes."""
-    with path.open("rb") as file:
-        data = file.read(limit + 1)
-    text = decode_text(data, str(path), limit)
+def decode_zone_text(data: bytes, name: str, limit: int) -> str:
+    """Like `decode_text`, but a byte that is not UTF-8 is kept, for a zone's strings are bytes."""
+    text = decode_text(data, name, limit)
     if "\ufffd" not in text or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return text
     return data.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n").replace("\r", "\n")

@@ -1,6 +1,7 @@
 """Reading a zone from its file and the files that it includes."""
 
 from dataclasses import dataclass, replace
+from os.path import realpath
 from pathlib import Path
 
 import dns.exception
@@ -9,10 +10,10 @@ import dns.ttl
 
 from corepy import ConfigError, Record, Steps, parse_record, suggest
 
-from ..datafile import Stamps
+from ..datafile import Reader
 from .data import Zone
 from .generate import fill_in, read_range
-from .lexer import Entry, read_entries, read_zone_text, unquote
+from .lexer import Entry, decode_zone_text, read_entries, unquote
 
 MAX_TEXT = 64 << 20
 MAX_INCLUDES = 1000
@@ -40,8 +41,8 @@ class _Context:
 
 
 class ZoneReader:
-    def __init__(self, origin: str, stamps: Stamps) -> None:
-        self._zone, self._stamps = Zone(origin), stamps
+    def __init__(self, origin: str, read: Reader) -> None:
+        self._zone, self._read = Zone(origin), read
         self._text = self._includes = self._generated = 0
 
     def read(self, path: Path) -> Steps[Zone]:
@@ -55,8 +56,7 @@ class ZoneReader:
 
     def _read_file(self, context: _Context) -> Steps[None]:
         path = context.files[-1]
-        with self._stamps.reading(path):
-            text = read_zone_text(path, MAX_TEXT)
+        text = decode_zone_text(self._read(path), str(path), MAX_TEXT)
         self._text += len(text)
         if self._text > MAX_TEXT:
             raise ValueError(f"the zone's files are larger than {MAX_TEXT >> 20} MiB in all")
@@ -106,7 +106,7 @@ class ZoneReader:
         path = context.files[-1].parent / unquote(args[0])
         self._includes += 1
         try:
-            if any(map(path.samefile, context.files)):
+            if realpath(path) in map(realpath, context.files):
                 circle = " -> ".join(file.name for file in (*context.files, path))
                 raise ValueError(f"$INCLUDE goes in a circle: {circle}")
             if len(context.files) > MAX_DEPTH or self._includes > MAX_INCLUDES:
@@ -116,7 +116,6 @@ class ZoneReader:
                 replace(context, files=(*context.files, path), origin=origin)
             )
         except OSError as error:
-            self._stamps.note(path)
             raise ValueError(f"cannot include {path}: {error.strerror}") from None
 
     def _generate(self, numbers: range, words: list[str], context: _Context) -> Steps[None]:

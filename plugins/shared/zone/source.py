@@ -2,76 +2,52 @@
 
 import logging
 from pathlib import Path
-from typing import NamedTuple
 
-from corepy import Block, ConfigError, Directive, Steps, run_between_queries
+from corepy import Block, Directive, Steps
 
-from ..datafile import Stamps
-from .data import Zone
+from ..datafile import DataFile, Reader
+from .data import Zone, is_newer
 from .reader import ZoneReader
 from .server import ServedZone, notify_secondaries
 
 FILE_OPTIONS = ("reload", "reload_by_mtime", "fallthrough", "upstream")
 
 
-class Reloading(NamedTuple):
-    interval: float
-    """0 for never."""
-    any_edit: bool
-    """An edit counts even under the same serial."""
-
-
-def read_reloading(directive: Directive, block: Block) -> Reloading:
-    interval, any_edit = 60.0, False
+def read_interval(directive: Directive, block: Block) -> float:
+    """Between two looks at the files; 0 for never."""
+    interval = 60.0
     for option in directive.options:
         if option.name == "upstream":
             block.warn(option, "it is retired and ignored, as CNAMEs are followed; remove it")
         elif option.name == "reload":
             option.expect(1, usage="DURATION")
             interval = option.duration()
-        elif option.name == "reload_by_mtime":
+        elif option.name == "reload_by_mtime":  # every edit counts anyway
             option.expect(0)
-            any_edit = True
-    return Reloading(interval, any_edit)
+    return interval
 
 
-class ZoneFile(ServedZone):
+class ZoneFile(ServedZone, DataFile[Zone]):
+    kept = "the last good zone is still served"
+
     def __init__(
-        self, origin: str, path: Path, reloading: Reloading, block: Block, log: logging.Logger
+        self, origin: str, path: Path, interval: float, block: Block, log: logging.Logger
     ) -> None:
-        super().__init__(origin)
-        self.path, self.reloading, self._block, self._log = path, reloading, block, log
-        self._stamps = Stamps()
+        ServedZone.__init__(self, origin)
+        DataFile.__init__(self, path, interval, block, log)
 
-    def read(self) -> Steps[Zone]:
-        """If the file cannot be opened, an OSError. Any other fault is a ConfigError."""
-        return ZoneReader(self.origin, self._stamps).read(self.path)
+    def parse(self, path: Path, read: Reader) -> Steps[Zone]:
+        return ZoneReader(self.origin, read).read(path)
 
-    async def follow(self) -> None:
-        await self._stamps.follow(self.reloading.interval, self._reload)
-
-    async def _reload(self) -> None:
-        kept = "; the last good zone is still served" if self.zone else ""
-        try:
-            zone = await run_between_queries(self.read())
-        except OSError as error:
-            trouble = f"cannot read {self.path}: {error.strerror}"
-        except ConfigError as error:
-            trouble = str(error)
-        else:
-            self._take(zone)
+    def take(self, data: Zone, *, edited: bool) -> None:
+        before = self.zone
+        self.replace(data)
+        if not edited:
             return
-        if not self._stamps.failed_again:
-            self._log.error("%s%s", trouble, kept)
-
-    def _take(self, zone: Zone) -> None:
-        if self.zone and self.zone.serial == zone.serial and not self.reloading.any_edit:
-            if self.zone.nodes != zone.nodes:
-                entry = "%s was edited but its SOA serial is still %d, so it is not reloaded; %s"
-                fix = "raise the serial, or add reload_by_mtime"
-                self._log.warning(entry, self.path, zone.serial, fix)
-            return
-        self.replace(zone)
         entry = 'Successfully reloaded zone "%s" in "%s" with %d SOA serial'
-        self._log.info(entry, self.origin, self.path, zone.serial)
-        notify_secondaries(self._block, self.origin)
+        self.log.info(entry, self.origin, self.path, data.serial)
+        is_unseen = before and not is_newer(data.serial, before.serial)
+        if before and is_unseen and self.block.plugin("transfer") and before.nodes != data.nodes:
+            entry = "the SOA serial of %s did not rise, so secondaries miss this edit; raise it"
+            self.log.warning(entry, self.path)
+        notify_secondaries(self.block, self.origin)
