@@ -16,6 +16,7 @@ T = TypeVar("T")
 Reader = Callable[[Path], bytes]
 """Gives a file's bytes, or raises OSError."""
 MAX_SIZE = 64 << 20
+CATCH_UP_SECONDS = 1
 
 
 def lines_of(text: str) -> Generator[str, None, None]:
@@ -103,7 +104,7 @@ class DataFile(Generic[T]):
     async def follow(self) -> None:
         """Even without an interval, the reading that a reload had to put off is made up for."""
         while self.interval or self._is_behind:
-            await asyncio.sleep(self.interval or 1)
+            await asyncio.sleep(self.interval or CATCH_UP_SECONDS)
             await self._watch.settled(lambda: self._paths)
             if self._unreadable or self._watch.wait(self._paths) == 0:
                 try:
