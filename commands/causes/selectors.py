@@ -80,7 +80,7 @@ def pods_to_come(facts: Facts, service: Service) -> Cause | None:
 
 
 def _is_for_other_pods(facts: Facts, service: Service) -> bool:
-    """Its selector has nothing in common with the pods at hand, so it is no slip for theirs."""
+    """Its selector has nothing in common with the pods at hand, so it is no typo for theirs."""
     selector, index = service.spec.selector, facts.labelled(service.namespace)
     unrelated = bool(index.members) and not index.shares_a_word(service)
     added = selector.keys() & _ADDED_LABELS

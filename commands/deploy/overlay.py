@@ -73,7 +73,7 @@ def _check_syntax(text: str, *, is_block: bool) -> None:
         parsed = parse_corefile("--add", f"{plain}\n" if is_block else f". {{\n{plain}\n}}")
     except ConfigError as error:
         raise DeployError(f"--add {text!r}: {error.cause}; write it as in a Corefile") from None
-    if parsed.warnings:  # a slip that passes in a whole file
+    if parsed.warnings:  # a mistake that passes in a whole file
         cause = parsed.warnings[0].partition(": ")[2].partition(",")[0].partition(";")[0]
         raise DeployError(f"--add {text!r}: {cause}; write it as in a Corefile")
     blocks = parsed.blocks

@@ -65,7 +65,7 @@ async def _for_coredns(
 
 def _without_own_lines(pod: PodFiles, text: str) -> tuple[str, list[str]]:
     corefile = _parse(pod, text)
-    # The parser lets this slip pass, but the lines after it have become one directive's options.
+    # The parser lets this mistake pass, but the lines after it have become one directive's options.
     if any(w.startswith(f"{pod.corefile}:") and "never closed" in w for w in corefile.warnings):
         raise ConfigError(pod.corefile, 0, "a { is never closed")
     own = [use for use in _unknown(corefile) if use.file == pod.corefile]

@@ -4,6 +4,7 @@ The four refer to each other, so they share a file.
 """
 
 import asyncio
+import glob
 import inspect
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable, Sequence
@@ -262,9 +263,14 @@ class Block(BackgroundTasks):
         """A data file's path, under the block's `root`."""
         return self.root / name
 
-    def read_file(self, directive: Directive, path: Path) -> str | None:
-        """A file that the directive needs. If a check misses it, it warns and gives None."""
+    def read_file(self, directive: Directive, path: Path, *, watch: bool = True) -> str | None:
+        """A file that the directive needs. If a check misses it, it warns and gives None.
+
+        `reload` notices its edits. A plugin that follows the file itself turns off `watch`.
+        """
         self.configuration.sources.need(path)
+        if watch:
+            self.watch(glob.escape(path.name), path.parent)
         try:
             return read_text(path)
         except OSError as error:

@@ -24,7 +24,6 @@ class Blocklist(Plugin):
 
     def __init__(self, directive: Directive) -> None:
         [file] = directive.expect(1, usage="FILE")
-        self.block.watch(file, self.block.root)
         path = self.block.path(file)
         self.domains: set[str] = set()
         for number, line in enumerate((self.block.read_file(directive, path) or "").split("\n"), 1):

@@ -49,8 +49,6 @@ def read_key(option: Directive, name: str, block: Block) -> Key | None:
     """None if a check finds no such files."""
     stem = name.removesuffix(".key") if name.endswith(".key") else name.removesuffix(".private")
     paths = [block.path(stem + suffix) for suffix in (".key", ".private")]
-    for path in paths:
-        block.watch(str(path))
     public_text, private_text = (block.read_file(option, path) for path in paths)
     if public_text is None or private_text is None:
         return None

@@ -151,7 +151,7 @@ def _read_targets(directive: Directive, options: _Options, block: Block) -> tupl
     targets = tuple(directive.value(index + 1, parse) for index in range(count))
     if any(isinstance(target, Endpoint) and target.https for target in targets):
         require_extra(directive, "https", "h2", "h11")
-    texts = [block.read_file(directive, path) for path in targets if isinstance(path, Path)]
+    texts = [block.read_file(directive, x, watch=False) for x in targets if isinstance(x, Path)]
     if sum(text is not None and not parse_resolv_conf(text) for text in texts) == count:
         cause = f"no nameservers found in {', '.join(directive.args[1:])}"
         if not block.checking:

@@ -15,10 +15,10 @@ from corepy import (
     ConfigError,
     Counter,
     Distribution,
+    FileWatch,
     Histogram,
     Query,
     Response,
-    file_stamp,
     make_query,
     read_text,
 )
@@ -140,8 +140,8 @@ class UpstreamList:
         self.recheck_at = inf
         self._link, self._log = link, log
         self._endpoints: Resolved = {target: [] for target in targets}
-        self._stamps: dict[Path, object] = {t: () for t in targets if isinstance(t, Path)}
-        self._unreadable: set[Path] = set()
+        self._files, self._watch = [t for t in targets if isinstance(t, Path)], FileWatch()
+        self._unread = set(self._files)
         self._known: dict[Endpoint, Upstream] = {}
 
     async def __aenter__(self) -> Self:
@@ -169,22 +169,22 @@ class UpstreamList:
         self._arrange()
 
     def recheck(self) -> None:
-        for path, seen in self._stamps.items():
+        for path in self._files:
             self.recheck_at = monotonic() + RECHECK_SECONDS
-            stamp = file_stamp(path)
-            if stamp != seen or path in self._unreadable:
-                self._stamps[path] = stamp
-                self._read(path, is_retry=stamp == seen)
+            wait = self._watch.wait([path])  # half of an address is another host's
+            if wait == 0 or (path in self._unread and not (wait and self._endpoints[path])):
+                self._watch.note(path)
+                self._read(path, is_retry=wait is None)
 
     def _read(self, path: Path, is_retry: bool) -> None:
         before = self._endpoints[path]
-        self._unreadable.discard(path)
+        self._unread.discard(path)
         try:
             found, problem = parse_resolv_conf(read_text(path)), "it has no nameserver line"
         except ConfigError as error:
             found, problem = [], str(error)
         except OSError as error:
-            self._unreadable.add(path)  # the cause may pass, as when descriptors have run out
+            self._unread.add(path)  # the cause may pass, as when descriptors have run out
             if is_retry:
                 return
             found, problem = [], str(error)

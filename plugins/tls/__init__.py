@@ -41,7 +41,8 @@ class Tls(Plugin):
         self._keylog_path = keylog and self.block.path(keylog.expect(1, usage="FILE")[0])
         self.keylog: TextIO | None = None
         self._made: dict[Hashable, Reloading[Any]] = {}
-        self._has_files = None not in [self.block.read_file(directive, p) for p in self.paths]
+        texts = [self.block.read_file(directive, path, watch=False) for path in self.paths]
+        self._has_files = None not in texts
         if set(self.block.schemes) == {"dns"}:
             self.block.warn(directive, "it has no effect, for the block has no key such as tls://.")
 

@@ -45,7 +45,6 @@ def _definitions(option: Directive, block: Block) -> Iterator[tuple[str, int, st
         yield option.file, option.line, option.args[0], option.args[1]
     elif option.name == "secrets":
         path = block.path(option.expect(1, usage="FILE")[0])
-        block.watch(str(path))
         if (text := block.read_file(option, path)) is not None:
             keys = list(_keys_in(text, str(path)))
             if not keys:

@@ -7,11 +7,13 @@ import shutil
 import socket
 import ssl
 import sys
+from base64 import b64encode
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 import trustme
+from cryptography.hazmat.primitives.asymmetric import ed25519
 
 from corepy import ConfigError, FileWatch, load_configuration
 from corepy.corefile import watching
@@ -114,6 +116,16 @@ python.test {
     python hello.py
     hello
 }
+keys.test {
+    tsig {
+        secrets tsig.keys
+    }
+    dnssec {
+        key file Kkeys.test
+    }
+    autopath search.conf
+    forward . resolv.conf
+}
 cluster.local {
     kubernetes {
         manifests manifests
@@ -124,16 +136,20 @@ tls://tls.test {
     reload 20ms 0
 }
 """
-NAMES = (
-    "corefile.test import.test overlay.test www.zone.test inc.zone.test www.a.auto.test "
-    "www.hosts.test python.test web.default.svc.cluster.local"
-).split()
+NAMES = [
+    *(f"{x}.test" for x in ("corefile", "import", "overlay", "python")),
+    *(f"{x}.test" for x in ("www.zone", "inc.zone", "www.a.auto", "www.hosts")),
+    "web.default.svc.cluster.local",
+]
 AUTHORITY = trustme.CA()
 
 
 def edition(number):
     """Every kind of watched file. An address that is cut short is still one, and serials stay."""
     address, issued = f"10.96.{number}.222", AUTHORITY.issue_cert(f"e{number}.test")
+    signer = ed25519.Ed25519PrivateKey.from_private_bytes(secret := bytes([number]) * 32)
+    public = b64encode(signer.public_key().public_bytes_raw()).decode()
+    private = f"Private-key-format: v1.3\nAlgorithm: 15\nPrivateKey: {b64encode(secret).decode()}\n"
     return address, {
         "Corefile": inline("corefile.test", address) + BLOCKS,
         "parts/one.conf": inline("import.test", address),
@@ -145,6 +161,11 @@ def edition(number):
         "weights": f"www.hosts.test\n{address} 222\n",
         "hello.py": PLUGIN % address,
         "manifests/web.yaml": SERVICE % ("web", address),
+        "tsig.keys": "".join(f'key "{x}{number}." {{ secret "{public}"; }};\n' for x in "ab"),
+        "Kkeys.test.key": f"keys.test. IN DNSKEY 257 3 15 {public}\n",
+        "Kkeys.test.private": private,
+        "search.conf": f"search e{number}.keys.test python.test\n",
+        "resolv.conf": f"nameserver 127.0.{number}.222\n",
         "cert.pem": issued.cert_chain_pems[0].bytes().decode(),
         "key.pem": issued.private_key_pem.bytes().decode(),
     }
@@ -184,13 +205,22 @@ def offers_certificate(server, name):
     return False
 
 
-async def differences(server, number, address):
+async def differences(server, number, address, files):
     try:
         wrong = [name for name in NAMES if await values(server, name) != [address]]
         weights = server.plugin("loadbalance")._weights.weights
-        if weights != {("www.hosts.test.", socket.inet_aton(address)): 222}:
-            wrong.append("weights")
-        return wrong if offers_certificate(server, f"e{number}.test") else [*wrong, "certificate"]
+        (upstreams := server.plugin("forward")._forwarders[0]._shared).recheck()
+        public = "".join((await server.ask("keys.test", "DNSKEY")).values).replace(" ", "")
+        right = {
+            "weights": weights == {("www.hosts.test.", socket.inet_aton(address)): 222},
+            "certificate": offers_certificate(server, f"e{number}.test"),
+            "tsig": server.plugin("tsig").key_names == {f"a{number}.", f"b{number}."},
+            "dnssec": public.endswith(files["Kkeys.test.key"].split()[-1]),
+            "autopath": server.plugin("autopath")._search_path(None)[:2]
+            == [f"e{number}.keys.test.", "python.test."],
+            "forward": [x.host for x in upstreams._known] == [f"127.0.{number}.222"],
+        }
+        return wrong + [kind for kind, is_right in right.items() if not is_right]
     except (KeyError, IndexError, ValueError) as error:  # a Corefile that was cut off is running
         return [repr(error)]
 
@@ -210,14 +240,14 @@ async def test_files_written_in_pieces_with_reloads_between_end_as_written(seed,
                 if chance.random() < 0.2:
                     server.host.request_reload()
                 await asyncio.sleep(chance.choice([0, 0, 0.01, 0.05]))
-                await differences(server, number, address)
+                await differences(server, number, address, files)
                 if next(writer := chance.choice(writers), "done"):
                     writers.remove(writer)
             with suppress(TimeoutError):
                 async with asyncio.timeout(30):
-                    while await differences(server, number, address):
+                    while await differences(server, number, address, files):
                         await asyncio.sleep(0.02)
-            assert await differences(server, number, address) == []
+            assert await differences(server, number, address, files) == []
 
 
 # When a file may be read.
@@ -330,6 +360,13 @@ async def test_a_failure_with_no_file_to_blame_is_retried_and_logged_once(caplog
         write({"Corefile": RELOAD + "python.test {\npython hello.py\nhello\n}\n"})
         await until_answered(server, "python.test", ["10.0.0.1"])
         assert len(tries) == 3 and caplog.text.count("Reload failed") == 1
+
+
+async def test_a_file_that_a_plugin_read_half_written_is_read_again():
+    write({"Corefile": RELOAD + ". {\nautopath a[1].conf\n}\n", "a[1].conf": "search shop.te"})
+    async with FromFiles() as server:
+        write({"a[1].conf": "search shop.test\n"})
+        await until(lambda: "shop.test." in server.plugin("autopath")._search_path(None))
 
 
 # Data files.

@@ -5,10 +5,11 @@ from functools import partial
 
 import pytest
 
-from corepy import ConfigError, Plugin
+from corepy import ConfigError, FileWatch, Plugin
 from corepy.testing import Harness
 from corepy_plugins.forward import targets, upstreams
 from tests.support.descriptors import no_descriptors
+from tests.support.editing import until_answered
 from tests.support.forwarding import forward
 from tests.support.upstream import answering, failing
 
@@ -37,11 +38,20 @@ async def test_resolv_conf_is_followed_and_the_last_good_one_kept(nameservers, t
     async with Harness(forward(path)) as corepy:
         assert (await corepy.ask("a.test")).values == ["192.0.2.11"]
         for spoil in (lambda: path.write_text("names"), lambda: path.write_text("\0"), path.unlink):
+            caplog.clear()
             spoil()
-            assert (await corepy.ask("a.test")).values == ["192.0.2.11"]
-        assert caplog.text.count("its last nameservers stay in use") == 3
+            while "its last nameservers stay in use" not in caplog.text:
+                assert (await corepy.ask("a.test")).values == ["192.0.2.11"]
         path.write_text("nameserver 127.0.0.12\n")
-        assert (await corepy.ask("a.test")).values == ["192.0.2.12"]
+        await until_answered(corepy, "a.test", ["192.0.2.12"])
+
+
+async def test_half_of_an_address_in_resolv_conf_is_not_asked(nameservers, tmp_path, monkeypatch):
+    monkeypatch.setattr(FileWatch, "UNFINISHED_SECONDS", 1000)
+    (path := tmp_path / "resolv.conf").write_text("nameserver 127.0.0.11\n")
+    async with Harness(forward(path)) as corepy:
+        path.write_text("nameserver 127.0.0.121\n"[:-2])
+        assert (await corepy.ask("a.test")).values == ["192.0.2.11"]
 
 
 async def test_a_host_name_is_resolved_at_start_and_at_each_reload(nameservers, upstream):
@@ -78,10 +88,11 @@ async def test_a_resolv_conf_that_could_not_be_read_is_read_again(nameservers, t
         await corepy.ask("a.test")
         path.write_text("nameserver 127.0.0.12\n")
         with no_descriptors():
-            await corepy.ask("a.test")
+            while "Too many open files" not in caplog.text:
+                await corepy.ask("a.test")
             await corepy.ask("a.test")
         assert caplog.text.count("Too many open files") == 1
-        assert (await corepy.ask("a.test")).values == ["192.0.2.12"]
+        await until_answered(corepy, "a.test", ["192.0.2.12"])
 
 
 async def test_a_host_name_with_only_an_ipv6_address(upstream):
