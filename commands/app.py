@@ -39,8 +39,6 @@ COMMANDS = {
         "up": ("deploy.up:main", "Put corepy in the place of a test cluster's CoreDNS."),
         "status": ("deploy.status:main", "Show which server answers, and what is set on it."),
         "down": ("deploy.down:main", "Bring CoreDNS back, and remove what up made."),
-        "install": ("deploy.install:main", "Run corepy in CoreDNS's own Deployment."),
-        "uninstall": ("deploy.uninstall:main", "Undo install."),
     },
     "Find out why a name fails": {
         "explain": ("explain.command:explain", "Say why a name does or does not resolve."),
@@ -62,6 +60,10 @@ COMMANDS = {
 }
 """By job, each command's place in this package and its summary. It is imported when it is run."""
 
+_REMOVED = {
+    "install": "run corepy up, which takes the same --image, --plugin and --corefile",
+    "uninstall": "run corepy down, which also undoes an earlier corepy install",
+}
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
 
 
@@ -216,6 +218,8 @@ class _Application(click.Group):
         if cmd_name not in (known := self._known()):
             if ctx.resilient_parsing:
                 return None
+            if cmd_name in _REMOVED:
+                ctx.fail(f"corepy {cmd_name} has been removed; {_REMOVED[cmd_name]}")
             fix = f"write -conf {cmd_name}" if Path(cmd_name).is_file() else ""
             ctx.fail(f"unknown command {cmd_name!r}; {fix or suggest(cmd_name, sorted(known))}")
         found = EntryPoint(cmd_name, known[cmd_name][0], "corepy.commands").load()

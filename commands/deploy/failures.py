@@ -3,11 +3,11 @@
 import asyncio
 from contextlib import suppress
 
-from corepy.kube.client import ApiError
+from corepy.kube import ApiError
+from corepy.kube.discovery import DnsDeployment
 from corepy_plugins.shared.selftest import FAILED
 
-from .cluster import Cluster, Object, Ref
-from .target import Target
+from ..cluster import Cluster, Object, Ref
 
 _LOG_LINES = 40
 _NOT_LOADED = "push the image, or load it into the nodes, as with: kind load docker-image IMAGE"
@@ -23,7 +23,7 @@ _FATAL_REASONS = {
 """Reasons for which a container waits, with their fixes."""
 
 
-def failure(target: Target, deployment: Object, pods: list[Object]) -> str:
+def failure(target: DnsDeployment, deployment: Object, pods: list[Object]) -> str:
     for pod in pods:
         reason = _status(target, pod).get("state", {}).get("waiting", {}).get("reason")
         if reason in _FATAL_REASONS:
@@ -36,7 +36,7 @@ def failure(target: Target, deployment: Object, pods: list[Object]) -> str:
     return ""
 
 
-async def failed_self_test(cluster: Cluster, target: Target, pods: list[Object]) -> str:
+async def failed_self_test(cluster: Cluster, target: DnsDeployment, pods: list[Object]) -> str:
     for pod in pods:
         status = _status(target, pod)
         if "running" in status.get("state", {}) and not status["ready"]:
@@ -47,7 +47,7 @@ async def failed_self_test(cluster: Cluster, target: Target, pods: list[Object])
     return ""
 
 
-async def _log(cluster: Cluster, target: Target, pod: Object, lines: int) -> str:
+async def _log(cluster: Cluster, target: DnsDeployment, pod: Object, lines: int) -> str:
     ref = Ref("Pod", target.namespace, pod["metadata"]["name"])
     query: dict[str, str | int] = {"container": target.container_name, "tailLines": lines}
     with suppress(ApiError, TimeoutError):  # a container that never ran has no log
@@ -56,12 +56,14 @@ async def _log(cluster: Cluster, target: Target, pod: Object, lines: int) -> str
     return ""
 
 
-def _status(target: Target, pod: Object) -> Object:
+def _status(target: DnsDeployment, pod: Object) -> Object:
     statuses = pod["status"].get("containerStatuses", [])
     return next((status for status in statuses if status["name"] == target.container_name), {})
 
 
-async def describe_unready(cluster: Cluster, target: Target, pods: list[Object]) -> list[str]:
+async def describe_unready(
+    cluster: Cluster, target: DnsDeployment, pods: list[Object]
+) -> list[str]:
     """Replicas fail alike, so this is the state and log of the one with the most to tell."""
     unready = [pod for pod in pods if not _status(target, pod).get("ready")]
     if not unready:

@@ -1,23 +1,24 @@
-"""The files that `corepy up` gives its pods, and the check of them with the cluster's Corefile."""
+"""The files that `corepy up` gives its pods: the overlay, plugin files and any Corefile."""
 
+import fnmatch
 import posixpath
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from corepy import ConfigError, Configuration, parse_corefile
-from corepy.plugin.overlay import lay_over
+from corepy import ConfigError, parse_corefile, read_text
 
-from .check import check_corefile, refuse_empty
-from .corefile import without_loading
-from .errors import DeployError
-from .mounts import Mounts
-from .podfiles import pod_files
-from .settings import PLUGINS_FOLDER
-from .target import Target
+from ..errors import CommandError
 
-FOLDER = posixpath.dirname(PLUGINS_FOLDER)
+FOLDER = "/etc/corepy"
 OVERLAY, OWN_COREFILE = f"{FOLDER}/overlay", f"{FOLDER}/Corefile"
+PLUGINS_FOLDER = f"{FOLDER}/plugins"
+MAX_BYTES = 1 << 20
+"""Kubernetes' limit for a ConfigMap."""
+WORD = re.compile(r'#.*|"(?:[^"\\]|\\.)*"|[^\s#]+')
+"""A Corefile's comment, quoted word or plain word."""
+_KEY = re.compile(r"(?!\.\.)[-._a-zA-Z0-9]{1,253}")
 _ZONE = re.compile(r"\S*[.:]")
 
 
@@ -32,7 +33,7 @@ class Content:
 
 
 def make_content(
-    plugins: dict[str, bytes], added: list[str], corefile: str | None, *, ingress: bool
+    plugins: dict[str, bytes], added: Collection[str], corefile: str | None, *, ingress: bool
 ) -> Content:
     files = {f"{PLUGINS_FOLDER}/{name}": data for name, data in plugins.items()}
     scripts = [path for path in files if path.endswith(".py")]
@@ -62,7 +63,7 @@ def make_content(
     add(blocks, "")
     files[OVERLAY] = "".join(f"{line}\n" for line in lines).encode()
     if corefile is not None:
-        files[OWN_COREFILE] = without_loading(corefile, plugins).encode()
+        files[OWN_COREFILE] = _without_loading(corefile, plugins).encode()
     return Content(files, added_at, {})
 
 
@@ -72,79 +73,55 @@ def _check_syntax(text: str, *, is_block: bool) -> None:
     try:
         parsed = parse_corefile("--add", f"{plain}\n" if is_block else f". {{\n{plain}\n}}")
     except ConfigError as error:
-        raise DeployError(f"--add {text!r}: {error.cause}; write it as in a Corefile") from None
+        raise CommandError(f"--add {text!r}: {error.cause}; write it as in a Corefile") from None
     if parsed.warnings:  # a mistake that passes in a whole file
         cause = parsed.warnings[0].partition(": ")[2].partition(",")[0].partition(";")[0]
-        raise DeployError(f"--add {text!r}: {cause}; write it as in a Corefile")
+        raise CommandError(f"--add {text!r}: {cause}; write it as in a Corefile")
     blocks = parsed.blocks
     if not (blocks and all(block.last_line for block in blocks)) or (blocks[1:] and not is_block):
-        raise DeployError(f"--add {text!r}: give one directive, or a server block with its braces")
+        raise CommandError(f"--add {text!r}: give one directive, or a server block with its braces")
 
 
-def check_content(
-    target: Target, mounts: Mounts, content: Content, *, has_packages: bool
-) -> Configuration:
-    """`has_packages`: the image may have packages for plugins that this machine lacks."""
-    try:
-        return _check(target, mounts, content, content.files)
-    except DeployError as error:
-        if not (has_packages and "ModuleNotFoundError" in str(error)):
-            raise
-        missing = str(error).partition(": ")[2].partition(";")[0]
-    mounts.readable[PLUGINS_FOLDER] = False
-    files = {path: data for path, data in content.files.items() if not path.endswith(".py")}
-    configuration = _check(target, mounts, content, files)
-    configuration.warnings = [
-        *(w for w in configuration.warnings if PLUGINS_FOLDER not in w and "not checked" not in w),
-        f"{missing} on this machine, so the plugin files are first tried in the pods. If one "
-        "watches the cluster, install its packages here too: only then are its rights granted",
-    ]
-    return configuration
+def _without_loading(text: str, files: Collection[str]) -> str:
+    """Comment out `python` lines that load only these files, from where their author has them."""
+
+    def replace(match: re.Match[str]) -> str:
+        names = {posixpath.basename(word.strip('"')) for word in match[2].split()}
+        shipped = names and all(fnmatch.filter(files, name) for name in names)
+        return f"{match[1]}# {match[0].lstrip()}" if shipped else match[0]
+
+    return re.sub(r"^([ \t]*)python[ \t]+([^#{}\n]+)(?=#|$)", replace, text, flags=re.MULTILINE)
 
 
-def _check(
-    target: Target, mounts: Mounts, content: Content, files: dict[str, bytes]
-) -> Configuration:
-    mounts.files = {path: data for path, data in mounts.files.items() if path not in content.files}
-    mounts.files |= files
-    mounts.origins |= dict.fromkeys(files.keys() & {OVERLAY, OWN_COREFILE}, ("", ""))
-    mounts.readable[FOLDER] = True
-    name, key = mounts.corefile_origin(target)
-    names = {target.flags().conf: f"{name}/{key}"} | content.names
-
-    def overlay_line(match: re.Match[str]) -> str:
-        text = content.added_at.get(int(match[1]))
-        return "corepy's own line" if text is None else f"--add {text!r}"
-
-    with pod_files(target, mounts) as pod:
-
-        def as_known(message: str) -> str:
-            message = pod.as_in_pod(message)
-            for path, known in names.items():
-                message = message.replace(f"{path}:", f"{known}:")
-            return re.sub(rf"{OVERLAY}:(\d+)", overlay_line, message)
-
+def read_plugins(paths: Collection[Path]) -> dict[str, bytes]:
+    files: dict[str, bytes] = {}
+    for path in paths:
         try:
-            corefile = parse_corefile(pod.corefile, checking=True)
-            refuse_empty(corefile, pod)
-            lay_over(corefile, parse_corefile(pod.root + OVERLAY, checking=True))
-            configuration = check_corefile(target, mounts, pod, corefile)
-        except ConfigError as error:
-            raise DeployError(f"corepy cannot run this Corefile: {as_known(str(error))}") from None
-        # The files are loaded into every block, and most blocks rightly use none of them.
-        warnings = [w for w in configuration.warnings if "uses none of the plugins" not in w]
-        configuration.warnings = list(map(as_known, warnings + _unused(configuration, pod.root)))
-    return configuration
+            with path.open("rb") as file:
+                data = file.read(MAX_BYTES + 1)
+        except OSError as error:
+            raise CommandError(
+                f"cannot read {path}: {error.strerror}; give --plugin a file"
+            ) from None
+        if not _KEY.fullmatch(path.name):
+            raise CommandError(
+                f"{path}: a ConfigMap takes names of A-Z a-z 0-9 - _ . only; rename it"
+            )
+        if files.setdefault(path.name, data) != data:
+            raise CommandError(f"two different files are called {path.name}; rename one")
+    if sum(map(len, files.values())) > MAX_BYTES:
+        raise CommandError(
+            "the plugin files exceed a ConfigMap's 1 MiB; put the large ones in a volume"
+        )
+    if files and not any(name.endswith(".py") for name in files):
+        raise CommandError("no file given with --plugin ends in .py, so none would be loaded")
+    return files
 
 
-def _unused(configuration: Configuration, root: str) -> list[str]:
-    loaded: dict[str, list[str]] = {}
-    for name, origin in configuration.blocks[0].origins.items():
-        if origin.startswith(root):
-            loaded.setdefault(Path(origin).name, []).append(name)
-    used = {plugin.name for plugin in configuration.plugins}
-    return [
-        f"no line uses the plugin in {file}; turn it on with --add {names[0]}"
-        for file, names in loaded.items()
-        if used.isdisjoint(names)
-    ]
+def read_corefile_flag(path: Path) -> str:
+    try:
+        return read_text(path, MAX_BYTES)
+    except OSError as error:
+        raise CommandError(
+            f"cannot read {path}: {error.strerror}; give --corefile a file"
+        ) from None

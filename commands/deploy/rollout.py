@@ -1,80 +1,81 @@
 """Wait for a Deployment's new pods, and say why if they do not come."""
 
 import asyncio
+import os
 import time
 from collections.abc import Iterable
 
-from corepy.kube.client import ApiError
+from corepy import parse_duration
+from corepy.kube import ApiError
+from corepy.kube.discovery import DnsDeployment
 
-from .cluster import Cluster, Object, Ref
-from .console import say
-from .errors import DeployError
+from .. import terminal
+from ..cluster import Cluster, Object, Ref
+from ..errors import CommandError
 from .failures import describe_unready, failed_self_test, failure
-from .settings import DIGEST
 from .stopping import StoppingPods
-from .target import Target
+from .workload import DIGEST
 
+_TIMEOUT = "COREPY_ROLLOUT_TIMEOUT"
+TIMEOUT_HELP = f"A rollout fails after 3m with no progress. Set {_TIMEOUT} to change that."
 _POLL_SECONDS = 0.25
 _LOG_SECONDS = 1
 _SHUTDOWN_SECONDS = 10
 
 
+def rollout_timeout() -> float:
+    try:
+        return parse_duration(os.environ.get(_TIMEOUT) or "3m")
+    except ValueError as error:
+        raise CommandError(f"{_TIMEOUT}: {error}") from None
+
+
 async def wait_for_rollout(
-    cluster: Cluster,
-    target: Target,
-    timeout: float,
-    *,
-    fail_fast: bool = False,
-    quiet: bool = False,
+    cluster: Cluster, target: DnsDeployment, timeout: float, *, must_serve: bool = False
 ) -> None:
     """Wait until only pods of `target`'s template run. `timeout` is seconds with no progress.
 
-    The way back does not fail fast: a pod that crashed on corepy's Corefile recovers by itself.
+    With `must_serve`, a pod that fails ends the wait, and zero replicas are a failure.
     """
     seen: set[str] = set()
     deadline = time.monotonic() + timeout
     pods: list[Object] = []
     logs_read, stopping = time.monotonic(), StoppingPods(cluster, target)
-    while True:
-        trouble = ""
-        await stopping.withdraw()
-        try:
-            deployment = await _current(cluster, target)
-            pods = await _new_pods(cluster, target)
-        except ApiError as error:
-            trouble = f" ({error})"
-        else:
-            progress, done = _progress(deployment)
-            if progress not in seen:  # a pod that flaps is no progress
-                seen.add(progress)
-                if not quiet:
-                    say(f"  {progress}")
-                deadline = time.monotonic() + timeout
-            if done:
-                await stopping.wait()
-                return
-            if fail_fast and (cause := failure(target, deployment, pods)):
-                break
-            if fail_fast and time.monotonic() > logs_read + _LOG_SECONDS:
-                logs_read = time.monotonic()
-                if cause := await failed_self_test(cluster, target, pods):
+    with terminal.progress(f"Waiting for {target.ref}"):
+        while True:
+            trouble = ""
+            await stopping.withdraw()
+            try:
+                deployment = await _current(cluster, target)
+                pods = await _new_pods(cluster, target)
+            except ApiError as error:
+                trouble = f" ({error})"
+            else:
+                progress, done = _progress(deployment)
+                if progress not in seen:  # a pod that flaps is no progress
+                    seen.add(progress)
+                    deadline = time.monotonic() + timeout
+                if must_serve and not deployment["spec"]["replicas"]:
+                    raise CommandError(f"something else scaled {target.ref} to zero")
+                if done:
+                    await stopping.wait()
+                    return
+                if must_serve and (cause := failure(target, deployment, pods)):
                     break
-        if time.monotonic() > deadline:
-            cause = f"it made no progress for {timeout:g} s{trouble}"
-            break
-        await asyncio.sleep(_POLL_SECONDS)
+                if must_serve and time.monotonic() > logs_read + _LOG_SECONDS:
+                    logs_read = time.monotonic()
+                    if cause := await failed_self_test(cluster, target, pods):
+                        break
+                trouble = f" ({progress})"
+            if time.monotonic() > deadline:
+                cause = f"it made no progress for {timeout:g} s{trouble}"
+                break
+            await asyncio.sleep(_POLL_SECONDS)
     details = await describe_unready(cluster, target, pods)
-    raise DeployError("\n".join([f"the rollout failed: {cause}", *details]))
+    raise CommandError("\n".join([f"the rollout failed: {cause}", *details]))
 
 
-async def wait_until_serving(cluster: Cluster, target: Target, timeout: float) -> None:
-    """For a server that is to replace another: zero pods are a finished rollout too."""
-    await wait_for_rollout(cluster, target, timeout, fail_fast=True)
-    if not (await _current(cluster, target))["spec"]["replicas"]:
-        raise DeployError(f"something else scaled {target.ref} to zero")
-
-
-async def wait_for_no_pods(cluster: Cluster, successor: Target, selector: str) -> None:
+async def wait_for_no_pods(cluster: Cluster, successor: DnsDeployment, selector: str) -> None:
     """For as long as a pod usually takes to shut down."""
     deadline = time.monotonic() + _SHUTDOWN_SECONDS
     stopping = StoppingPods(cluster, successor)
@@ -91,26 +92,26 @@ async def wait_for_deletion(cluster: Cluster, refs: Iterable[Ref], timeout: floa
     for ref in refs:
         while (stored := await cluster.get(ref)) and "deletionTimestamp" in stored["metadata"]:
             if time.monotonic() > deadline:
-                raise DeployError(f"{ref} is still being deleted; look at its objects' finalizers")
+                raise CommandError(f"{ref} is still being deleted; look at its objects' finalizers")
             await asyncio.sleep(_POLL_SECONDS)
 
 
-async def _current(cluster: Cluster, target: Target) -> Object:
+async def _current(cluster: Cluster, target: DnsDeployment) -> Object:
     deployment = await cluster.get(target.ref)
     if deployment is None:
-        raise DeployError(f"something deleted {target.ref}")
-    image = Target(deployment, target.container_name).container["image"]
+        raise CommandError(f"something deleted {target.ref}")
+    image = DnsDeployment(deployment, target.container_name).image
     if not _is_image_of(target, image):
-        raise DeployError(f"something else changed the image of {target.ref} to {image}")
+        raise CommandError(f"something else changed the image of {target.ref} to {image}")
     return deployment
 
 
-def _is_image_of(target: Target, image: str) -> bool:
+def _is_image_of(target: DnsDeployment, image: str) -> bool:
     """An admission webhook may put a mirror's name in front."""
-    return f"/{image}".endswith(f"/{target.container['image']}")
+    return f"/{image}".endswith(f"/{target.image}")
 
 
-async def _new_pods(cluster: Cluster, target: Target) -> list[Object]:
+async def _new_pods(cluster: Cluster, target: DnsDeployment) -> list[Object]:
     """Old pods are left out: one of CoreDNS that starts now may fail on corepy's directives."""
     template = target.deployment["spec"]["template"]["metadata"]
     pods = await cluster.find_if_allowed("Pod", target.namespace, labelSelector=target.selector)

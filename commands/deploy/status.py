@@ -1,80 +1,80 @@
 """`corepy status`: who answers the cluster's DNS queries, and with what."""
 
-import argparse
 import asyncio
 import json
+from dataclasses import asdict, dataclass, field
 
-from corepy.kube.client import ApiError
-from corepy.testing import ControlError, connect_to_cluster
+from corepy.control.cluster import connect_to_cluster
+from corepy.control.endpoint import ControlError
+from corepy.kube import ApiError, Source
+from corepy.kube.discovery import RECORD, ClusterDns, DnsDeployment, find_dns, read_mounts
 
-from .backup import load_backup
-from .cluster import Cluster, Object, Ref
-from .console import complain, new_parser, run, say
-from .corefile import MARK
-from .errors import DeployError
-from .mounts import read_mounts
-from .overlay import OVERLAY, OWN_COREFILE
-from .record import NAME, RECORD, find_coredns, load_record
-from .settings import PLUGINS, PLUGINS_FOLDER, read_settings
-from .state import saved_target
-from .target import SERVER, Target, is_coredns_image
+from .. import app, terminal
+from ..cluster import Cluster, Object, Ref, connect
+from ..errors import FAILED, OK
+from .earlier_install import find_installed, load_backup, runs_corepy
+from .overlay import OVERLAY, OWN_COREFILE, PLUGINS_FOLDER
+from .record import load_record
 
 _MAX_LISTED = 50
 
 
-def main(arguments: list[str]) -> int:
-    parser = new_parser(
-        "status",
-        "Say who answers the cluster's DNS queries, with which Corefile and plugins, and what is "
-        "overridden. The exit code is 1 if no pod is ready to answer.",
-        writes=False,
-    )
-    return run(parser.parse_args(arguments), _status)
+@dataclass
+class Status:
+    """Its fields are the keys of `-o json`."""
+
+    context: str
+    version: int = 1
+    answering: list[str] = field(default_factory=list)
+    servers: list[Object] = field(default_factory=list)
+    corefile: Object | None = None
+    overlay: str = ""
+    plugins: list[str] = field(default_factory=list)
+    overrides: list[Object] | None = None
+    """None unless corepy runs."""
+    unread: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
-async def _status(cluster: Cluster, flags: argparse.Namespace) -> int:
+@app.command("corepy status", "corepy status -o json")
+@app.cluster_options
+@app.output_option()
+async def main(source: Source, output: str) -> int:
+    """Show who answers the cluster's DNS queries, with which Corefile, plugins and overrides.
+
+    The exit code is 1 if no pod is ready to answer.
+    """
+    async with connect(source) as cluster:
+        status = await _read(cluster, source)
+        if output == "json":
+            terminal.print_json(asdict(status))
+        else:
+            terminal.say(f"Context {cluster.context} ({cluster.server})")
+            _print(status)
+    return OK if status.answering else FAILED
+
+
+async def _read(cluster: Cluster, source: Source) -> Status:
     record, backup = await load_record(cluster), await load_backup(cluster)
-    stored = record and await cluster.get(Ref("Deployment", record.namespace, NAME))
-    corepy = Target(stored, NAME) if stored else None
-    try:
-        coredns = backup and await saved_target(cluster, backup)
-        coredns = coredns or await find_coredns(cluster, record)
-    except DeployError:
-        if corepy is None:
-            raise
-        coredns = None
-    installed = bool(backup and coredns and _runs_corepy(coredns))
-    servers = [(corepy, "corepy"), (coredns, "corepy" if installed else "CoreDNS")]
-    ready = [(target, name) for target, name in servers if target and _ready(target)]
-    names = " and ".join(dict.fromkeys(name for _, name in ready))
-    say(f"Answering: {names or 'nobody, for no pod is ready'}")
-    for target, name in servers:
-        if target:
-            how = "corepy up" if target is corepy else "corepy install" if installed else name
-            pods = f"{_ready(target)} of {target.replicas} pods ready"
-            say(f"  {how}: {target.ref}, {pods}, {_image(target)}")
-    if serving := corepy or coredns:
-        await _show_corefile(cluster, serving)
-    if serving and (corepy or installed):
-        await _show_overrides(cluster, serving, flags)
-    for warning in _warnings(corepy, coredns, bool(record), bool(backup) and not installed):
-        complain(f"warning: {warning}")
-    return 0 if ready else 1
+    dns, status = await find_dns(cluster.client), Status(cluster.context)
+    coredns = (backup and await find_installed(cluster, backup)) or dns.coredns
+    serving = dns.corepy or coredns or dns.require_coredns()
+    installed = bool(backup and coredns and runs_corepy(coredns))
+    for server, program in (dns.corepy, "corepy"), (coredns, "corepy" if installed else "CoreDNS"):
+        if server:
+            place = {"program": program, "namespace": server.namespace, "name": server.ref.name}
+            pods = {"ready": server.ready, "replicas": server.replicas, "image": server.image}
+            status.servers.append(place | pods)
+    status.answering = list(dict.fromkeys(x["program"] for x in status.servers if x["ready"]))
+    await _read_files(cluster, serving, status)
+    if dns.corepy or installed:
+        status.overrides = await _read_overrides(cluster, source, serving, status.unread)
+    status.warnings = _warnings(dns, up=bool(record), installed=bool(backup))
+    return status
 
 
-def _ready(target: Target) -> int:
-    return int(target.deployment["status"].get("readyReplicas", 0))
-
-
-def _image(target: Target) -> str:
-    return str(target.container["image"])
-
-
-def _runs_corepy(target: Target) -> bool:
-    return bool(read_settings(target)["changed"]) and not is_coredns_image(_image(target))
-
-
-def _warnings(corepy: Target | None, coredns: Target | None, up: bool, undone: bool) -> list[str]:
+def _warnings(dns: ClusterDns, *, up: bool, installed: bool) -> list[str]:
+    corepy, coredns = dns.corepy, dns.coredns
     counts = corepy.deployment["status"] if corepy else {}
     found = {
         "CoreDNS runs beside corepy and takes a share of the queries, which plugins and overrides "
@@ -85,75 +85,96 @@ def _warnings(corepy: Target | None, coredns: Target | None, up: bool, undone: b
         and not corepy,
         "a rollout is not finished, so some pods answer with what was there before; run corepy up "
         "again": counts.get("replicas") != counts.get("updatedReplicas"),
-        "its owner has put CoreDNS back since corepy install; run corepy uninstall": undone,
+        "corepy install, of an earlier release, has changed CoreDNS's Deployment; corepy down "
+        "undoes that, and corepy up takes over from it": installed,
     }
     return [warning for warning, holds in found.items() if holds]
 
 
-async def _show_corefile(cluster: Cluster, target: Target) -> None:
-    mounts, conf = await read_mounts(cluster, target), target.flags().conf
-    if conf not in mounts.origins:
-        say(f"Corefile: {conf}, which comes from no ConfigMap")
-        return
-    name, key = mounts.origins[conf]
-    whose = "given with --corefile" if conf == OWN_COREFILE else "the cluster's"
-    say(f"Corefile: {whose}, in ConfigMap {target.namespace}/{name}, key {key}")
-    text = mounts.files[conf].decode(errors="replace")
-    added = [line.replace(MARK, "") for line in text.splitlines() if MARK in line]
-    added += mounts.files.get(OVERLAY, b"").decode(errors="replace").splitlines()[1:]
-    if added:
-        say("\n".join(["Laid over it:", *(f"  {line}" for line in added)]))
-    plugins = [path for path in mounts.files if path.startswith(f"{PLUGINS_FOLDER}/")]
-    plugins = [path.removeprefix(f"{PLUGINS_FOLDER}/") for path in plugins]
-    if read_settings(target)["mount"]:
-        shipped = await cluster.get(Ref("ConfigMap", target.namespace, PLUGINS)) or {}
-        plugins += [*shipped.get("data", {}), *shipped.get("binaryData", {})]
-    if added:
-        say(f"Plugin files: {', '.join(plugins) or 'none'}")
+async def _read_files(cluster: Cluster, server: DnsDeployment, status: Status) -> None:
+    mounts, conf = await read_mounts(cluster.client, server), server.flags().conf
+    name, key = mounts.origins.get(conf, (None, None))
+    status.corefile = {"path": conf, "namespace": server.namespace, "configMap": name, "key": key}
+    status.overlay = mounts.files.get(OVERLAY, b"").decode(errors="replace").partition("\n")[2]
+    folder = f"{PLUGINS_FOLDER}/"
+    status.plugins = [path.removeprefix(folder) for path in mounts.files if path.startswith(folder)]
 
 
-async def _show_overrides(cluster: Cluster, target: Target, flags: argparse.Namespace) -> None:
-    lines, unknown = [], []
+async def _read_overrides(
+    cluster: Cluster, source: Source, server: DnsDeployment, unread: list[str]
+) -> list[Object]:
+    found = []
     for kind in ("DNSRecord", "DNSFault"):
         try:
-            lines += [_describe(kind, item) for item in await cluster.find(kind)]
+            found += [_from_object(kind, item) for item in await cluster.find(kind)]
         except ApiError as error:
             if error.status != 404:
-                unknown.append(f"{kind} objects were not read: {error}")
-    labels = target.deployment["spec"]["template"]["metadata"]["labels"]
-    selector = f"{SERVER}={labels[SERVER]}" if SERVER in labels else target.selector
+                unread.append(f"{kind} objects were not read: {error}")
     try:
-        lines += await asyncio.to_thread(_set_over_http, target.namespace, selector, flags)
+        found += await asyncio.to_thread(_set_over_http, source, server)
     except ControlError as error:
-        unknown.append(f"what was set through control's API was not read: {error}")
-    say("Overridden:" + ("" if lines else " nothing that could be read" if unknown else " nothing"))
-    more = [f"and {len(lines) - _MAX_LISTED} more"] if lines[_MAX_LISTED:] else []
-    for line in [*lines[:_MAX_LISTED], *more, *unknown]:
-        say(f"  {line}")
+        unread.append(f"what was set through control's API was not read: {error}")
+    return found
 
 
-def _describe(kind: str, item: Object) -> str:
+def _from_object(kind: str, item: Object) -> Object:
     conditions = item.get("status", {}).get("conditions", [])
     active: Object = next((found for found in conditions if found["type"] == "Active"), {})
     why = active.get("message") or active.get("reason") or "no replica has seen it"
-    state = "" if active.get("status") == "True" else f" (not active: {why})"
-    ref = Ref(kind, item["metadata"]["namespace"], item["metadata"]["name"])
-    return f"{ref}: {json.dumps(item['spec'])}{state}"
+    names = {key: item["metadata"][key] for key in ("namespace", "name")}
+    state = {"active": active.get("status") == "True", "message": why}
+    return {"kind": kind, **names, "spec": item["spec"], **state}
 
 
-def _set_over_http(namespace: str, selector: str, flags: argparse.Namespace) -> list[str]:
+def _set_over_http(source: Source, server: DnsDeployment) -> list[Object]:
     with connect_to_cluster(
-        namespace=namespace,
-        selector=selector,
-        kubeconfig=flags.kubeconfig,
-        context=flags.context,
+        namespace=server.namespace,
+        selector=server.selector,
+        kubeconfig=source.kubeconfig,
+        context=source.context,
         timeout=15,
     ) as client:
         items = [("record", item) for item in client.records()]
         items += [("fault", item) for item in client.faults()]
-    lines = []
+    found = {}
     for kind, item in items:
         own = ("id", "server", "hits")  # to each replica
-        fields = {key: value for key, value in item.items() if key not in own and value}
-        lines.append(f"{kind} {json.dumps(fields)}")
-    return list(dict.fromkeys(lines))
+        spec = {key: value for key, value in item.items() if key not in own and value}
+        found[kind, json.dumps(spec)] = {"kind": kind, "spec": spec, "active": True}
+    return list(found.values())
+
+
+def _print(status: Status) -> None:
+    say = terminal.say
+    say("Answering: ", (" and ".join(status.answering) or "nobody, for no pod is ready", "bold"))
+    for server in status.servers:
+        line = (
+            "  {program}: Deployment {namespace}/{name}, {ready} of {replicas} pods ready, {image}"
+        )
+        say(line.format_map(server))
+    if (corefile := status.corefile) and corefile["configMap"]:
+        whose = "given with --corefile" if corefile["path"] == OWN_COREFILE else "the cluster's"
+        place = "in ConfigMap {namespace}/{configMap}, key {key}".format_map(corefile)
+        say(f"Corefile: {whose}, {place}")
+    elif corefile:
+        say(f"Corefile: {corefile['path']}, which comes from no ConfigMap")
+    if status.overlay:
+        terminal.say_lines("\n  ".join(["Laid over it:", *status.overlay.splitlines()]))
+        say(f"Plugin files: {', '.join(status.plugins) or 'none'}")
+    if status.overrides is not None:
+        lines = list(map(_override_line, status.overrides))
+        nothing = " nothing that could be read" if status.unread else " nothing"
+        say("Overridden:" + ("" if lines else nothing))
+        more = [f"and {len(lines) - _MAX_LISTED} more"] if lines[_MAX_LISTED:] else []
+        for line in [*lines[:_MAX_LISTED], *more, *status.unread]:
+            say(f"  {line}")
+    for warning in status.warnings:
+        terminal.warn(warning)
+
+
+def _override_line(item: Object) -> str:
+    who = (
+        f"{Ref(item['kind'], item['namespace'], item['name'])}:" if "name" in item else item["kind"]
+    )
+    state = "" if item["active"] else f" (not active: {item['message']})"
+    return f"{who} {json.dumps(item['spec'])}{state}"

@@ -2,16 +2,20 @@
 
 import difflib
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import yaml
 
-from corepy.kube.client import ApiError
+from corepy import hide_secrets
+from corepy.kube import ApiError
+from corepy.kube.discovery import SERVER, DnsDeployment
 
-from .cluster import Cluster, Object, Ref
-from .errors import DeployError
+from .. import terminal
+from ..cluster import API_VERSIONS, Cluster, Object, Ref
+from ..errors import CommandError
 
 OURS = {"app.kubernetes.io/managed-by": "corepy"}
+LABELS = OURS | {SERVER: "up"}
 FRAME = ("apiVersion", "kind", "metadata")
 _ATTEMPTS = 10
 
@@ -32,8 +36,19 @@ class Step(NamedTuple):
                 return
             except ApiError as error:
                 if error.status != 409:
-                    raise DeployError(f"cannot change {self.ref}: {error}") from None
-        raise DeployError(f"something else keeps changing {self.ref}; try again")
+                    raise CommandError(f"cannot change {self.ref}: {error}") from None
+        raise CommandError(f"something else keeps changing {self.ref}; try again")
+
+
+async def take_all(cluster: Cluster, steps: Iterable[Step], *, dry_run: bool = False) -> None:
+    for step in steps:
+        await step.take(cluster, dry_run=dry_run)
+
+
+def present(changes: list[str], warnings: list[str]) -> None:
+    terminal.say_lines("\n".join(changes))
+    for warning in warnings:
+        terminal.warn(warning)
 
 
 def is_ours(stored: Object) -> bool:
@@ -41,10 +56,12 @@ def is_ours(stored: Object) -> bool:
 
 
 async def describe(cluster: Cluster, steps: Iterable[Step], *, diffs: bool = True) -> list[str]:
-    lines = []
+    lines: list[str] = []
+    planned: dict[Ref, Object | None] = {}
     for step in steps:
-        old = await cluster.get(step.ref)
-        if (new := step.edit(old)) == old:
+        old = planned[step.ref] if step.ref in planned else await cluster.get(step.ref)
+        planned[step.ref] = new = step.edit(old)
+        if new == old:
             continue
         lines.append(f"{'delete' if not new else 'change' if old else 'create'} {step.ref}")
         if new and diffs and not step.quiet:
@@ -59,5 +76,48 @@ def _lines(item: Object | None) -> list[str]:
     files = shown.pop("data", {})
     lines = yaml.safe_dump(shown).splitlines() if shown else []
     for name, text in sorted(files.items()):
-        lines += [f"{name}: |", *(f"  {line}" for line in text.splitlines())]
+        # A secret is known by the lines around it, which a diff may leave out.
+        lines += [f"{name}: |", *(f"  {line}" for line in hide_secrets(text).splitlines())]
     return lines
+
+
+def put(ref: Ref, body: Object, *, quiet: bool = False) -> Step:
+    is_definition = ref.kind == "CustomResourceDefinition"
+
+    def edit(old: Object | None) -> Object:
+        if old and (_contains(old, body) if is_ours(old) else is_definition):
+            return old
+        if old and not is_ours(old):
+            raise CommandError(f"{ref} exists, and corepy up did not make it; rename or delete it")
+        frame = {"apiVersion": API_VERSIONS[ref.kind], "kind": ref.kind}
+        metadata = old["metadata"] if old else {"name": ref.name, "labels": LABELS}
+        return frame | {"metadata": metadata} | body
+
+    return Step(ref, edit, quiet=quiet or is_definition)
+
+
+def put_back(ref: Ref, earlier: Object) -> Step:
+    body = {key: value for key, value in earlier.items() if key not in (*FRAME, "status")}
+    return Step(ref, lambda now: now and now | body)
+
+
+def remove(ref: Ref) -> Step:
+    return Step(ref, lambda old: None if old and is_ours(old) else old)
+
+
+def scale(target: DnsDeployment, replicas: int) -> Step:
+    def edit(old: Object | None) -> Object:
+        if old is None:
+            raise CommandError(f"{target.ref} was deleted meanwhile")
+        return old | {"spec": old["spec"] | {"replicas": replicas}}
+
+    return Step(target.ref, edit)
+
+
+def _contains(stored: Any, wanted: Any) -> bool:
+    """The API server adds defaults to what it is given, and leaves out empty values."""
+    if isinstance(wanted, dict) and isinstance(stored, dict):
+        return all(_contains(stored.get(key), value) for key, value in wanted.items())
+    if isinstance(wanted, list) and isinstance(stored, list):
+        return len(stored) == len(wanted) and all(map(_contains, stored, wanted))
+    return bool(stored == wanted or (stored is None and not wanted))

@@ -9,10 +9,10 @@ import time
 from contextlib import suppress
 from copy import deepcopy
 
-from corepy.kube.client import ApiError
+from corepy.kube import ApiError
+from corepy.kube.discovery import DnsDeployment
 
-from .cluster import Cluster, Object, Ref
-from .target import Target
+from ..cluster import Cluster, Object, Ref
 
 _LABEL = "k8s-app"
 """The DNS Service selects it."""
@@ -24,7 +24,7 @@ _POLL_SECONDS = 0.25
 
 
 class StoppingPods:
-    def __init__(self, cluster: Cluster, target: Target) -> None:
+    def __init__(self, cluster: Cluster, target: DnsDeployment) -> None:
         self._cluster, self._namespace = cluster, target.namespace
         labels = target.deployment["spec"]["template"]["metadata"]["labels"]
         self._selector = f"{_LABEL}={labels[_LABEL]}" if _LABEL in labels else target.selector

@@ -1,35 +1,57 @@
 """The Deployment that `corepy up` runs: CoreDNS's pod template, with corepy in it."""
 
+import base64
 import hashlib
 import json
 import re
 from copy import deepcopy
 
 from corepy import Configuration
+from corepy.kube.discovery import SERVER, DnsDeployment
+from corepy_plugins.shared.selftest import VARIABLE
 
-from .cluster import Object, Ref
+from ..cluster import API_VERSIONS, Object, Ref
 from .overlay import FOLDER, OVERLAY, OWN_COREFILE
-from .record import NAME
-from .settings import DIGEST, SELF_TEST, added_capabilities
-from .shipping import as_config_map
-from .target import SERVER, Target
 
+NAME = "corepy"
+"""Of the Deployment, and of its container."""
+DIGEST = "corepy/digest"
+"""An annotation that tells the pods of one template from those of another."""
+UPDATE_STORE = {"COREPY_UPDATE_STORE": "cluster"}
+"""It makes `update` keep its changes in ConfigMaps, which all replicas share."""
 _LEAST_MEMORY_MIB = 512
 """CoreDNS's usual limit of 170Mi leaves no room for a plugin's packages."""
-_VARIABLES: list[Object] = [
-    SELF_TEST,
-    {"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
-    {"name": "POD_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}},
-]
+_FIELDS = {VARIABLE: "status.podIP", "POD_NAME": "metadata.name"}
+_FIELDS["POD_NAMESPACE"] = "metadata.namespace"
 
 
 def digest_of(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
 
 
+def role_and_binding(coredns: DnsDeployment, kind: str, rules: list[Object]) -> dict[Ref, Object]:
+    """A Role or a ClusterRole for CoreDNS's account, which corepy's pods have too."""
+    if not rules:
+        return {}
+    account = coredns.pod.get("serviceAccountName", "default")
+    name = f"{NAME}-{digest_of([rules, coredns.namespace, account])}"
+    ref = Ref(kind, coredns.namespace if kind == "Role" else "", name)
+    subject = {"kind": "ServiceAccount", "name": account, "namespace": coredns.namespace}
+    role = {"apiGroup": API_VERSIONS[kind].partition("/")[0], "kind": kind, "name": name}
+    binding = {"subjects": [subject], "roleRef": role}
+    return {ref: {"rules": rules}, ref._replace(kind=f"{kind}Binding"): binding}
+
+
 def config_map(namespace: str, files: dict[str, bytes]) -> tuple[Ref, Object]:
     """It is named by its content, so running pods keep theirs while new ones are tried."""
-    body = as_config_map({_key(path): data for path, data in files.items()}) | {"immutable": True}
+    body: Object = {"immutable": True}
+    for path, data in files.items():
+        try:
+            text = data.decode()
+        except UnicodeDecodeError:
+            body.setdefault("binaryData", {})[_key(path)] = base64.b64encode(data).decode()
+        else:
+            body.setdefault("data", {})[_key(path)] = text
     return Ref("ConfigMap", namespace, f"{NAME}-{digest_of(body)}"), body
 
 
@@ -37,7 +59,9 @@ def _key(path: str) -> str:
     return path.removeprefix(f"{FOLDER}/").replace("/", ".")
 
 
-def new_deployment(coredns: Target, image: str, files: dict[str, bytes], replicas: int) -> Target:
+def new_deployment(
+    coredns: DnsDeployment, image: str, files: dict[str, bytes], replicas: int
+) -> DnsDeployment:
     """Its pods keep CoreDNS's labels, which the Service, NetworkPolicies and monitors select."""
     template = deepcopy(coredns.deployment["spec"]["template"])
     template["metadata"]["labels"][SERVER] = "up"
@@ -58,12 +82,18 @@ def new_deployment(coredns: Target, image: str, files: dict[str, bytes], replica
     container.update(name=NAME, image=image, imagePullPolicy="IfNotPresent")
     container["args"] = ["-conf", conf, "-overlay", OVERLAY, "-dns.port", flags.port]
     named = {variable["name"] for variable in container.setdefault("env", [])}
-    container["env"] += [variable for variable in _VARIABLES if variable["name"] not in named]
+    container["env"] += [
+        {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
+        for name, path in _FIELDS.items()
+        if name not in named
+    ]
+    container["env"] += [{"name": name, "value": value} for name, value in UPDATE_STORE.items()]
     container.pop("readinessProbe", None)  # see fit_to
     mount = {"name": NAME, "mountPath": FOLDER, "readOnly": True}
     container.setdefault("volumeMounts", []).append(mount)
-    if capabilities := added_capabilities(coredns):
-        container["securityContext"]["capabilities"]["add"] = capabilities
+    capabilities = container.get("securityContext", {}).get("capabilities", {})
+    if capabilities.get("drop") and "NET_BIND_SERVICE" not in capabilities.setdefault("add", []):
+        capabilities["add"].append("NET_BIND_SERVICE")
     limits = container.get("resources", {}).get("limits", {})
     memory = re.fullmatch(r"(\d+)Mi?", limits.get("memory", ""))
     if memory and int(memory[1]) < _LEAST_MEMORY_MIB:
@@ -78,10 +108,10 @@ def new_deployment(coredns: Target, image: str, files: dict[str, bytes], replica
         "template": template,
     }
     metadata = {"namespace": coredns.namespace, "name": NAME}
-    return Target({"metadata": metadata, "spec": spec, "status": {}}, NAME)
+    return DnsDeployment({"metadata": metadata, "spec": spec, "status": {}}, NAME)
 
 
-def fit_to(target: Target, configuration: Configuration) -> None:
+def fit_to(target: DnsDeployment, configuration: Configuration) -> None:
     """Add what depends on the Corefile, and then the digest by which new pods are known."""
     uses = [use for block in configuration.blocks for use in block.source.directives]
     port = next(use.address(0, ("", 8181))[1] for use in uses if use.name == "ready")

@@ -12,9 +12,9 @@ from corepy import TYPES, Configuration, Response, WireError, make_query
 from .interfaces import ClusterZones
 
 VARIABLE = "COREPY_SELF_TEST"
-"""Holds the pod's own address. `corepy up` and `corepy install` set it, and CoreDNS ignores it."""
+"""Holds the pod's own address. `corepy up` sets it."""
 FAILED = "The self-test failed"
-"""Those commands look for this in a new pod's log."""
+"""That command looks for this in a new pod's log."""
 _TRIES, _PAUSE, _TIMEOUT = 5, 0.25, 3
 
 

@@ -45,7 +45,7 @@ def test_check_prints_the_running_order_and_opens_no_socket():
     assert "warning: stdin:6: /only/in/pod does not exist here" in result.stdout
 
 
-@pytest.mark.parametrize("command", ["check", "explain", "records", "lint", "install", "uninstall"])
+@pytest.mark.parametrize("command", ["check", "explain", "records", "lint", "up", "status", "down"])
 def test_every_command_has_help(command):
     result = corepy(command, "--help")
     assert (result.returncode, f"sage: corepy {command}" in result.stdout) == (0, True)

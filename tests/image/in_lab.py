@@ -1,14 +1,12 @@
 """test_image.py runs this in the lab's namespaces: in_lab.py CHECK ROOT CONFIG."""
 
 import json
-import subprocess
 import sys
-import urllib.request
 from pathlib import Path
 
 from tests.image.building import Image
 from tests.image.container import running_container
-from tests.install.distributions import kubeadm
+from tests.install.distributions import kubeadm, pod_of
 from tests.install.site import HELLO
 from tests.lab import sandbox
 
@@ -16,7 +14,7 @@ NET_BIND_SERVICE = 1 << 10
 COUNT_CERTIFICATES = """import ssl
 print("trusted:", ssl.create_default_context().cert_store_stats()["x509"], "certificates")
 """
-NAME_AN_IMAGE = "from corepy_commands.deploy.image import Image; print(Image([]).name)"
+NAME_AN_IMAGE = "from corepy_commands.deploy.delivery.image import Image; print(Image([]).name)"
 
 
 def addresses(name):
@@ -45,33 +43,18 @@ def stock(image, api, objects, work):
         assert "[ERROR]" not in container.log
 
 
-def installed(image, api, objects, work):
-    """What `corepy install` makes of them, with a plugin that needs a package from the image."""
-    plugin, corefile, kubeconfig = work / "hello.py", work / "Corefile", work / "kubeconfig"
-    plugin.write_text(COUNT_CERTIFICATES + "import iniconfig\n" + HELLO.read_text())
-    text = objects["ConfigMap"]["data"]["Corefile"]
-    corefile.write_text(text.replace("ready", "ready\n    hello 192.0.2.7"))
-    cluster = {
-        "server": f"https://127.0.0.1:{sandbox.API_PORT}",
-        "certificate-authority": str(sandbox.ACCOUNT / "ca.crt"),
-    }
-    config = {
-        "current-context": "lab",
-        "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}],
-        "clusters": [{"name": "lab", "cluster": cluster}],
-        "users": [{"name": "lab", "user": {"token": sandbox.ADMIN_TOKEN}}],
-    }
-    kubeconfig.write_text(json.dumps(config))
-    flags = f"--kubeconfig {kubeconfig} --corefile {corefile} --plugin {plugin} --control"
-    command = f"-m corepy install --image corepy:dev --yes --no-wait {flags}"
-    subprocess.run([sys.executable, *command.split()], check=True)
-    with running_container(image, api, api.get(objects["Deployment"]), work / "pod") as container:
+def extended(image, api, objects, work):
+    """With a plugin that needs a package from the image."""
+    corefile = objects["ConfigMap"]["data"]["Corefile"]
+    lines = "ready\n    python hello.py\n    hello 192.0.2.7"
+    plugin = COUNT_CERTIFICATES + "import iniconfig\n" + HELLO.read_text()
+    data = {"Corefile": corefile.replace("ready", lines), "hello.py": plugin}
+    api.patch(objects["ConfigMap"], {"data": data})
+    del pod_of(objects["Deployment"])["volumes"][0]["configMap"]["items"]
+    with running_container(image, api, objects["Deployment"], work / "pod") as container:
         given = (sandbox.ACCOUNT / "ca.crt").read_text().count("BEGIN")  # as SSL_CERT_FILE
         assert f"trusted: {given} certificates" in container.log
         assert addresses("hello.test") == ["192.0.2.7"]
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open("http://127.0.0.1:8153/queries?name=hello.test") as journal:
-            assert len(json.load(journal)) == 1
 
 
 def main(check, root, config):
@@ -80,7 +63,7 @@ def main(check, root, config):
         api.create(objects["ConfigMap"])
         api.create(objects["Deployment"])
         image = Image(Path(root), json.loads(config))
-        {"stock": stock, "installed": installed}[check](image, api, objects, work)
+        {"stock": stock, "extended": extended}[check](image, api, objects, work)
 
 
 if __name__ == "__main__":

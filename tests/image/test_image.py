@@ -46,10 +46,8 @@ def test_every_module_has_its_bytecode(image):
     assert not [path for path in sources if not any(path.parent.glob(f"*/{path.stem}.*.pyc"))]
 
 
-def test_the_manuals_image_for_a_plugins_dependencies_runs_what_install_ships(
-    builder, image, tmp_path
-):
+def test_the_manuals_image_for_a_plugins_dependencies_runs_the_plugin(builder, image, tmp_path):
     manual = (PROJECT / "docs/image.md").read_text()
     (tmp_path / "Dockerfile").write_text(re.search(r"```dockerfile\n(.*?)```", manual, re.S)[1])
     (tmp_path / "requirements.txt").write_text("iniconfig\n")
-    in_lab("installed", builder.build(tmp_path, "extended"))
+    in_lab("extended", builder.build(tmp_path, "extended"))

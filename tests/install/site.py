@@ -1,26 +1,31 @@
 """A cluster with CoreDNS in it, and the commands as a user runs them."""
 
+import http.client
 import itertools
 import re
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+import yaml
 
 from corepy.cli import main
-from corepy_commands.deploy.cluster import Cluster
+from corepy_commands.cluster import Cluster
 from tests.install.distributions import container_of
-from tests.lab.sandbox import RBAC
+from tests.lab.sandbox import RBAC, location
+from tests.support.server import eventually
 
 HELLO = Path(__file__).with_name("hello.py")
 IMAGE = "corepy:dev"
-EVERYTHING = ("--plugin", HELLO, "--control")
+WITH_HELLO = ("--plugin", HELLO, "--add", "hello 192.0.2.7")
 BOOKKEEPING = ("creationTimestamp", "generation", "managedFields", "resourceVersion", "uid")
 COLLECTIONS = (
     "/apis/apps/v1/deployments",
     "/api/v1/configmaps",
     f"/apis/{RBAC}/v1/clusterroles",
     f"/apis/{RBAC}/v1/clusterrolebindings",
+    f"/apis/{RBAC}/v1/roles",
+    f"/apis/{RBAC}/v1/rolebindings",
     "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
     "/apis/coordination.k8s.io/v1/leases",
 )
@@ -53,6 +58,11 @@ def survives(writes, action):
     return True
 
 
+def released(name):
+    """The objects that a released corepy stored."""
+    return list(yaml.safe_load_all((HELLO.parent / f"released/{name}.yaml").read_text()))
+
+
 class Site:
     def __init__(self, cluster, capsys):
         self.cluster, self.api, self._capsys = cluster, cluster.api, capsys
@@ -68,30 +78,60 @@ class Site:
         code = main([command, "--kubeconfig", str(self.kubeconfig), *map(str, flags)])
         return Outcome(code, "".join(self._capsys.readouterr()))
 
-    def install(self, *flags, image=IMAGE):
-        return self._succeed("install", "--image", image, *flags)
-
-    def uninstall(self):
-        return self._succeed("uninstall")
+    def restore(self, name):
+        """Make the cluster as a released corepy left it."""
+        for item in released(name):
+            try:
+                self.api.create(item)
+            except http.client.HTTPException:
+                self.api.call("PUT", location(item), item)
 
     def up(self, *flags, image=IMAGE):
-        return self._succeed("up", "--image", image, *flags, waits=True)
+        return self._succeed("up", "--image", image, *flags)
 
-    def down(self):
-        return self._succeed("down", waits=True)
+    def dry_run(self, *flags):
+        return self.up("--dry-run", *flags)
 
-    def _succeed(self, *words, waits=False):
-        code, text = self.run(*words, "--yes", *([] if waits else ["--no-wait"]))
+    def down(self, *flags):
+        return self._succeed("down", *flags)
+
+    def _succeed(self, *words):
+        code, text = self.run(*words, "--yes")
         assert code == 0, text
         return text
 
     def refusal(self, *flags):
-        """What an install says when it fails, having changed nothing."""
+        """What `up` says when it fails, having changed nothing. A dry run must fail too."""
         before = self.snapshot()
-        code, text = self.run("install", "--image", IMAGE, "--yes", "--no-wait", *flags)
-        assert code == 1, text
+        for last in ("--dry-run", "--yes"):
+            code, text = self.run("up", "--image", IMAGE, *flags, last)
+            assert code == 1, text
         assert self.snapshot() == before
         return text
+
+    def add_node(self, name="node", *, labels=None, provider="", architecture="amd64"):
+        labels = {"kubernetes.io/os": "linux", "kubernetes.io/arch": architecture} | (labels or {})
+        node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}}
+        self.api.create(node | {"spec": {"providerID": provider}})
+
+    def wait_until_ready(self):
+        eventually(lambda: self.deployment["status"].get("readyReplicas"), 60)
+
+    def answering(self):
+        """The images of the ready pods that the DNS Service would select."""
+        labels = self.objects["Deployment"]["spec"]["selector"]["matchLabels"]
+        return [
+            pod["spec"]["containers"][-1]["image"]
+            for pod in self.api.call("GET", "/api/v1/pods")["items"]
+            if labels.items() <= pod["metadata"]["labels"].items()
+            and {"Ready": "True"}
+            in [{c["type"]: c["status"]} for c in pod["status"].get("conditions", [])]
+        ]
+
+    @property
+    def corepy(self):
+        namespace = self.objects["Deployment"]["metadata"]["namespace"]
+        return self.api.call("GET", f"/apis/apps/v1/namespaces/{namespace}/deployments/corepy")
 
     @property
     def deployment(self):
@@ -128,6 +168,7 @@ class Site:
             root = next(path for path in COLLECTIONS if path.endswith(f"/{kind}"))
             scope = f"namespaces/{namespace}/" if namespace else ""
             self.api.call("DELETE", f"{root.removesuffix(kind)}{scope}{kind}/{name}")
+        self.api.call("DELETE", "/api/v1/nodes")
         for namespace in ("kube-system", "default"):
             self.api.call("DELETE", f"/apis/apps/v1/namespaces/{namespace}/replicasets")
             self.api.call("DELETE", f"/api/v1/namespaces/{namespace}/pods")

@@ -4,10 +4,10 @@ import tomllib
 
 import pytest
 
-from corepy_commands.deploy.errors import DeployError
-from corepy_commands.deploy.image import Image
-from corepy_commands.deploy.nodes import provide
-from corepy_commands.deploy.requirements import plugin_requirements
+from corepy_commands.deploy.delivery.image import Image
+from corepy_commands.deploy.delivery.nodes import provide
+from corepy_commands.deploy.delivery.requirements import plugin_requirements
+from corepy_commands.errors import CommandError
 
 HEADER = (
     '#!/usr/bin/env python\n# /// script\n# dependencies = [\n#   "b[x]>=2",\n#   "corepy_dns",\n'
@@ -34,7 +34,7 @@ def test_a_plugins_header_is_read_however_it_was_saved(encoding, end):
     ],
 )
 def test_a_bad_header_is_named(body, cause):
-    with pytest.raises(DeployError, match=rf"p\.py:2: .*{cause}"):
+    with pytest.raises(CommandError, match=rf"p\.py:2: .*{cause}"):
         plugin_requirements({"p.py": f"\n# /// script\n{body}".encode()})
 
 
@@ -100,5 +100,5 @@ def test_the_image_is_built_and_loaded(programs, member, command, capsys):
 )
 def test_it_says_what_is_missing(programs, installed, provider, cause):
     programs(**installed)
-    with pytest.raises(DeployError, match=cause):
+    with pytest.raises(CommandError, match=cause):
         provide(Image([]), [node(provider)])

@@ -8,35 +8,17 @@ import time
 
 import pytest
 
-from corepy_commands.deploy import lease
+from corepy.kube.kinds import UPDATES_LABEL
+from corepy_commands.cluster import lease
 from tests.install.distributions import config_map, container_of, helm, k3s, kubeadm, pod_of
 from tests.install.kubelet import project_volumes
-from tests.install.site import EVERYTHING, HELLO, IMAGE, survives
+from tests.install.site import HELLO, IMAGE, WITH_HELLO, survives
 from tests.support.server import COREPY, eventually
-
-WITH_HELLO = ("--plugin", HELLO, "--add", "hello 192.0.2.7")
 
 
 @pytest.fixture
 def swap_cluster(controlled_cluster):
     return controlled_cluster
-
-
-def corepy(site):
-    namespace = site.objects["Deployment"]["metadata"]["namespace"]
-    return site.api.call("GET", f"/apis/apps/v1/namespaces/{namespace}/deployments/corepy")
-
-
-def answering(site):
-    """The images of the ready pods that the DNS Service would select."""
-    labels = site.objects["Deployment"]["spec"]["selector"]["matchLabels"]
-    return [
-        pod["spec"]["containers"][-1]["image"]
-        for pod in site.api.call("GET", "/api/v1/pods")["items"]
-        if labels.items() <= pod["metadata"]["labels"].items()
-        and {"Ready": "True"}
-        in [{c["type"]: c["status"]} for c in pod["status"].get("conditions", [])]
-    ]
 
 
 def start(site, command, *flags):
@@ -49,9 +31,9 @@ def test_there_and_back(bare, distribution, replicas, tmp_path):
     bare.deploy(distribution())
     corefile, template = bare.corefile, bare.deployment["spec"]["template"]
     assert "no line uses" not in bare.up(*WITH_HELLO)
-    assert answering(bare) == [IMAGE] * replicas
+    assert bare.answering() == [IMAGE] * replicas
     assert (bare.corefile, bare.deployment["spec"]["template"]) == (corefile, template)
-    ours = corepy(bare)
+    ours = bare.corepy
     assert "k8s-app" not in ours["metadata"]["labels"]
     assert ("lifecycle" in container_of(ours)) == (distribution is k3s)  # it has no lameduck
     mounts = project_volumes(bare.api, ours, tmp_path)
@@ -63,7 +45,7 @@ def test_there_and_back(bare, distribution, replicas, tmp_path):
     assert bare.snapshot() == first
     bare.down()
     assert bare.snapshot() == bare.original
-    eventually(lambda: answering(bare) == [container_of(bare.deployment)["image"]] * replicas, 60)
+    eventually(lambda: bare.answering() == [container_of(bare.deployment)["image"]] * replicas, 60)
 
 
 def test_each_run_describes_the_whole_result_and_a_failed_one_changes_nothing(site):
@@ -73,12 +55,13 @@ def test_each_run_describes_the_whole_result_and_a_failed_one_changes_nothing(si
     site.up()
     plain = site.snapshot()
     assert "turn it on with --add hello" in site.up("--plugin", HELLO, "--replicas", 3)
-    assert (len(site.snapshot()), answering(site)) == (len(plain), [IMAGE] * 3)
+    assert (len(site.snapshot()), site.answering()) == (len(plain), [IMAGE] * 3)
     site.up()
     assert site.snapshot() == plain
     code, text = site.run("up", "--yes", "--image", "corepy:crashes", *WITH_HELLO)
-    assert (code, site.snapshot(), answering(site)) == (1, plain, [IMAGE] * 2)
+    assert (code, site.snapshot(), site.answering()) == (1, plain, [IMAGE] * 2)
     assert "back-off 10s" in text
+    assert "\x1b" not in text
 
 
 def test_it_asks_first_and_a_dry_run_changes_nothing(site, monkeypatch):
@@ -90,23 +73,6 @@ def test_it_asks_first_and_a_dry_run_changes_nothing(site, monkeypatch):
     for part in ("image: localhost/corepy:", "hello 192.0.2.7", "+  replicas: 0", "ingress"):
         assert part in text
     assert "ingress" not in site.run("up", "--dry-run", "--no-ingress").text
-
-
-@pytest.mark.parametrize(
-    ("flags", "cause"),
-    [
-        (["--add", "lgo"], "--add 'lgo': unknown directive"),
-        (["--add", "log }"], "--add 'log }': this } closes nothing"),
-        (["--add", "cache {"], "--add 'cache {': this { is never closed"),
-        (["--add", "a.test:53"], "a server block with its braces"),
-        (["--add", "hello", "--plugin", HELLO], "--add 'hello': hello: argument 1 is missing"),
-        (["--add", "python /tmp/other.py"], "give it with --plugin"),
-    ],
-)
-def test_a_bad_line_is_named_before_anything_changes(site, flags, cause):
-    code, text = site.run("up", "--yes", "--image", IMAGE, *flags)
-    assert (code, site.snapshot()) == (1, site.original)
-    assert cause in text
 
 
 def test_a_plugins_packages_need_not_be_on_this_machine(site, tmp_path):
@@ -126,18 +92,18 @@ def test_a_corefile_of_ones_own_leaves_the_clusters_alone(site, tmp_path):
     corefile = site.corefile
     (tmp_path / "Corefile").write_text(corefile.replace("ready", "ready :9\nlog"), newline="\r\n")
     site.up("--corefile", tmp_path / "Corefile")
-    container = container_of(corepy(site))
+    container = container_of(site.corepy)
     assert container["args"][:2] == ["-conf", "/etc/corepy/Corefile"]
     assert (container["readinessProbe"]["httpGet"]["port"], site.corefile) == (9, corefile)
     assert "given with --corefile" in site.run("status").text
 
 
 def test_either_may_be_killed_after_any_write(site):
-    eventually(lambda: answering(site), 60)
+    eventually(lambda: site.answering(), 60)
     for action in (site.up, site.down):
         kills = 0
         while not survives(1, action):
-            assert answering(site)
+            assert site.answering()
             kills += 1
         assert kills >= 8
     assert site.snapshot() == site.original
@@ -178,34 +144,17 @@ def test_runs_at_the_same_time_take_turns(site):
     def together(*commands):
         processes = [start(site, *words) for words in commands]
         while any(process.poll() is None for process in processes):
-            assert answering(site)
+            assert site.answering()
             time.sleep(0.1)
         texts = [process.communicate()[0] for process in processes]
         assert [process.returncode for process in processes] == [0, 0], texts
 
-    eventually(lambda: answering(site), 60)
+    eventually(lambda: site.answering(), 60)
     together(["up", "--image", "corepy:a"], ["up", "--image", "corepy:b", "--add", "log"])
-    assert answering(site) in (["corepy:a"] * 2, ["corepy:b"] * 2)
+    assert site.answering() in (["corepy:a"] * 2, ["corepy:b"] * 2)
     together(["down"], ["up", "--image", IMAGE])
     together(["down"], ["down"])
     assert site.snapshot() == site.original
-
-
-def test_it_takes_over_from_an_install_but_only_with_pods_that_work(site):
-    corefile = site.corefile.replace("errors", "log")
-    site.corefile = corefile
-    original = site.snapshot()
-    assert site.run("install", "--image", "corepy:old", "--yes", *EVERYTHING).code == 0
-    assert "corepy install: Deployment kube-system/coredns" in site.run("status").text
-    installed = site.snapshot()
-    assert site.run("up", "--yes", "--image", "corepy:crashes").code == 1
-    assert site.snapshot() == installed
-    site.up()
-    assert (answering(site), site.corefile) == ([IMAGE] * 2, corefile)
-    assert container_of(corepy(site))["args"][1] == "/etc/coredns/Corefile"
-    assert "corepy down first" in site.refusal()
-    site.down()
-    assert site.snapshot() == original
 
 
 def test_down_leaves_corepy_if_coredns_cannot_come_back(site):
@@ -215,16 +164,16 @@ def test_down_leaves_corepy_if_coredns_cannot_come_back(site):
     site.api.patch(broken, {"spec": {"template": {"spec": pod_of(broken)}}})
     before = site.snapshot()
     code, text = site.run("down", "--yes")
-    assert (code, site.snapshot(), answering(site)) == (1, before, [IMAGE] * 2)
+    assert (code, site.snapshot(), site.answering()) == (1, before, [IMAGE] * 2)
     assert "corepy stays" in text
     site.api.delete(broken)
     code, text = site.run("down", "--yes")
-    assert (code, answering(site), "would have no DNS" in text) == (1, [IMAGE] * 2, True)
+    assert (code, site.answering(), "would have no DNS" in text) == (1, [IMAGE] * 2, True)
 
 
 def test_a_failed_down_keeps_coredns_running_if_corepy_does_not_answer(site):
     site.up()
-    site.api.delete(corepy(site))
+    site.api.delete(site.corepy)
     broken = site.deployment
     container_of(broken)["image"] = "corepy:absent"
     site.api.patch(broken, {"spec": {"template": {"spec": pod_of(broken)}}})
@@ -236,7 +185,7 @@ def test_a_failed_down_keeps_coredns_running_if_corepy_does_not_answer(site):
 def test_coredns_stays_if_something_scales_corepy_to_zero_meanwhile(site):
     with start(site, "up", "--image", "corepy:pending") as process:
         eventually(lambda: ("deployments", "kube-system", "corepy") in site.snapshot(), 60)
-        site.api.patch(corepy(site), {"spec": {"replicas": 0}})
+        site.api.patch(site.corepy, {"spec": {"replicas": 0}})
         text = process.communicate()[0]
     assert (process.returncode, site.snapshot()) == (1, site.original), text
     assert "scaled Deployment kube-system/corepy to zero" in text
@@ -254,7 +203,7 @@ def test_a_fresh_k3s_gets_pods_that_fit_beside_its_coredns(bare):
     ]
     bare.deploy(objects)
     bare.up()
-    assert pod_of(corepy(bare))["topologySpreadConstraints"] == [spread | by_zone]
+    assert pod_of(bare.corepy)["topologySpreadConstraints"] == [spread | by_zone]
 
 
 def test_status_says_who_answers_and_what_is_overridden(site):
@@ -270,6 +219,9 @@ def test_status_says_who_answers_and_what_is_overridden(site):
     for part in ("Answering: corepy\n", "kube-system/coredns, key Corefile", "files: hello.py"):
         assert part in text
     assert 'DNSFault default/slow: {"delay": "2s", "name": "db.*"} (not active' in text
+    status = json.loads(site.run("status", "-o", "json").text)
+    assert (status["answering"], status["plugins"]) == (["corepy"], ["hello.py"])
+    assert [(x["name"], x["active"]) for x in status["overrides"]] == [("slow", False)]
     site.api.patch(site.deployment, {"spec": {"replicas": 3}})
     eventually(lambda: site.deployment["status"].get("readyReplicas"), 60)
     text = site.run("status").text
@@ -285,3 +237,57 @@ def test_a_newer_record_stops_every_command(site):
     for words in (["up", "--yes", "--image", IMAGE], ["down", "--yes"], ["status"]):
         code, text = site.run(*words)
         assert (code, "format version 2, and this corepy reads up to 1" in text) == (1, True)
+
+
+def test_a_rollout_that_stalls_is_rolled_back(site, monkeypatch):
+    monkeypatch.setenv("COREPY_ROLLOUT_TIMEOUT", "3s")
+    code, text = site.run("up", "--image", "corepy:pending", "--yes")
+    assert (code, site.snapshot()) == (1, site.original)
+    assert "no progress for 3 s" in text
+    assert "Insufficient memory" in text
+
+
+def test_pods_that_cannot_be_made_end_the_wait(site, monkeypatch):
+    monkeypatch.setenv("COREPY_ROLLOUT_TIMEOUT", "20s")
+    site.api.patch(site.deployment, {"spec": {"template": {"spec": {"priorityClassName": "a"}}}})
+    before = site.snapshot()
+    assert "no PriorityClass with name a" in site.run("up", "--image", IMAGE, "--yes").text
+    assert site.snapshot() == before
+
+
+def test_failing_pods_of_an_interrupted_run_do_not_fail_the_next(site):
+    with start(site, "up", "--image", "corepy:pending") as process:
+        eventually(lambda: ("deployments", "kube-system", "corepy") in site.snapshot(), 60)
+        process.send_signal(signal.SIGINT)
+        assert "run corepy up again, or corepy down" in process.communicate()[0]
+    assert process.returncode == 130
+    pod = pod_of(site.corepy)
+    pod["containers"][0]["image"] = "corepy:crashes"
+    site.api.patch(site.corepy, {"spec": {"template": {"spec": pod}}})
+    eventually(lambda: "CrashLoopBackOff" in str(site.api.call("GET", "/api/v1/pods")), 60)
+    site.up()
+    assert site.answering() == [IMAGE] * 2
+
+
+def test_no_key_is_printed(site):
+    key = "bmV2ZXItcHJpbnQtdGhpcy1rZXk="
+    tsig = f"tsig {{\n    secret key.test. {key}\n}}"
+    texts = [
+        site.dry_run("--add", tsig),
+        site.refusal("--add", f"{tsig} }}"),
+        site.up("--add", tsig),
+    ]
+    for flags in ([], ["-o", "json"]):  # a new process, which has not met the key before
+        words = [*COREPY, "status", "--kubeconfig", site.kubeconfig, *flags]
+        texts.append(subprocess.check_output(words, text=True))
+    assert all("key.test." in text for text in (*texts[:2], *texts[3:]))
+    assert key not in "".join(texts)
+
+
+def test_down_keeps_stored_updates_and_names_them(site):
+    site.up()
+    stored = config_map("corepy-updates-a", {})
+    stored["metadata"]["labels"] = {UPDATES_LABEL: "a"}
+    site.api.create(stored)
+    assert "dynamic updates in the ConfigMaps corepy-updates-a" in site.down()
+    assert site.api.get(stored)

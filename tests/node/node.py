@@ -110,7 +110,6 @@ class Node:
         if "corepy" in self.kubectl("get", "-n", "kube-system", "configmaps", "--output=name"):
             self.write_corefile()
             self.down()
-            self.run("corepy", "uninstall", "--yes")
 
     @contextlib.contextmanager
     def probing(self):

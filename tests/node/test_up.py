@@ -1,4 +1,4 @@
-"""`up`, `down` and `install` under a real kubelet, while a pod looks a Service up all the time."""
+"""`up` and `down` under a real kubelet, while a pod looks a Service up all the time."""
 
 import time
 from contextlib import contextmanager
@@ -109,33 +109,6 @@ def test_no_lookup_fails_from_up_to_down(node, lookup, tmp_path):
         assert lookup("edited.test") == ""
     kinds = "deployments,pods,configmaps,leases,clusterroles,clusterrolebindings,crds"
     assert "corepy" not in node.kubectl("get", *SYSTEM, kinds, "--output=name")
-
-
-def test_no_lookup_fails_through_install_and_its_takeover(node, lookup, tmp_path):
-    stock = coredns_objects(node)
-    node.up()
-    image = image_of(node, "corepy")
-    node.down()
-    corefile = tmp_path / "Corefile"
-    corefile.write_text(stock[2]["Corefile"].replace("ready", "ready\n    hello 192.0.2.7"))
-
-    def install(image, *flags):
-        return node.run(
-            "corepy", "install", "--yes", "--control", "--image", image, *flags, check=False
-        )
-
-    with no_failed_lookup(node):
-        failed = install("localhost/corepy:absent")
-        assert (failed.returncode, "Use corepy up" in failed.stderr) == (1, True), failed
-        failed = install(image, "--corefile", corefile, "--plugin", with_typo(tmp_path))
-        assert (failed.returncode, "qname" in failed.stderr) == (1, True), failed
-        assert install(image, "--corefile", corefile, "--plugin", HELLO).returncode == 0
-        assert lookup("hello.test") == "192.0.2.7"
-        node.run("corepy", "uninstall", "--yes")
-        assert coredns_objects(node) == stock
-        assert install(image).returncode == 0
-        node.up()
-    assert coredns_objects(node) == stock
 
 
 def test_an_edit_of_the_clusters_corefile_is_followed(node):

@@ -17,6 +17,9 @@ API_VERSIONS = {
     "Lease": "coordination.k8s.io/v1",
     "Node": "v1",
     "Pod": "v1",
+    "Role": f"{RBAC}/v1",
+    "RoleBinding": f"{RBAC}/v1",
+    "Secret": "v1",
     "Service": "v1",
     "SubjectAccessReview": "authorization.k8s.io/v1",
 }

@@ -8,12 +8,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 
-from corepy.kube.client import ApiError
+from corepy.kube import ApiError
+from corepy.kube.client import API_VERSIONS, Object, Ref
+from corepy.kube.discovery import SYSTEM
 
-from .cluster import API_VERSIONS, Cluster, Object, Ref
-from .console import say
-from .errors import DeployError
-from .target import SYSTEM
+from ..errors import CommandError
+from ..terminal import say
+from .api import Cluster
 
 LEASE = Ref("Lease", SYSTEM, "corepy")
 DURATION = 10
@@ -86,12 +87,12 @@ class _Lease:
     async def renew_if_due(self) -> None:
         async with self._busy:
             if time.monotonic() > self._renewed + DURATION / 5 and not await self._write(self.held):
-                raise DeployError("another corepy command took over meanwhile; run this one again")
+                raise CommandError("another corepy command took over meanwhile; run this one again")
 
     async def keep(self) -> None:
         while True:
             await asyncio.sleep(DURATION / 10)
-            with suppress(ApiError, DeployError):  # the next write reports it
+            with suppress(ApiError, CommandError):  # the next write reports it
                 await self.renew_if_due()
 
     async def release(self, renewing: asyncio.Task[None]) -> None:

@@ -7,9 +7,9 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from .cluster import Object
-from .console import say
-from .errors import DeployError
+from ...cluster import Object
+from ...errors import CommandError
+from ...terminal import say
 from .image import Image, run_shown
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
@@ -28,14 +28,14 @@ def provide(image: Image, nodes: list[Object]) -> None:
         return
     loader = find_loader(nodes)
     if loader and not shutil.which(loader.command[0]):
-        raise DeployError(
+        raise CommandError(
             f"this is {loader.cluster}, and loading an image into it takes {loader.command[0]}; "
             "put that on PATH, or give --image"
         )
     builder = image.build()
     if loader is None:
         pushed = image.name.replace("localhost", "REGISTRY")
-        raise DeployError(
+        raise CommandError(
             f"{image.name} is built, but this cluster is not kind, k3d, minikube or a containerd "
             "on this machine. Push the image to a registry that its nodes can reach:\n"
             f"  {builder} tag {image.name} {pushed}\n"

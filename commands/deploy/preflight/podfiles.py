@@ -8,8 +8,7 @@ from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from .mounts import Mounts
-from .target import Target
+from corepy.kube.discovery import DnsDeployment, Mounts
 
 _FROM_THE_KUBELET = {
     "/etc/resolv.conf": b"nameserver 127.0.0.1\n",
@@ -33,7 +32,7 @@ class PodFiles:
 
 
 @contextmanager
-def pod_files(target: Target, mounts: Mounts) -> Iterator[PodFiles]:
+def pod_files(target: DnsDeployment, mounts: Mounts) -> Iterator[PodFiles]:
     """While this lasts, the process has the container's working directory and environment."""
     with tempfile.TemporaryDirectory() as folder:
         root = os.path.realpath(folder)

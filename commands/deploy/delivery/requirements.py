@@ -5,7 +5,7 @@ import tomllib
 
 from corepy import ConfigError, decode_text
 
-from .errors import DeployError
+from ...errors import CommandError
 
 _OPENING, _CLOSING = "# /// script", "# ///"
 _REQUIREMENT = re.compile(r"([A-Za-z0-9][A-Za-z0-9._-]*)(?:[ \[(<>=!~;@][ -~]*)?")
@@ -18,7 +18,7 @@ def plugin_requirements(files: dict[str, bytes]) -> list[str]:
         scripts = {name: decode_text(files[name], name) for name in files if name.endswith(".py")}
         return sorted({found for pair in scripts.items() for found in _dependencies(*pair)})
     except ConfigError as error:
-        raise DeployError(str(error)) from None
+        raise CommandError(str(error)) from None
 
 
 def _dependencies(name: str, text: str) -> list[str]:

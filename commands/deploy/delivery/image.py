@@ -14,8 +14,8 @@ from pathlib import Path
 
 from corepy import VERSION
 
-from .console import say
-from .errors import DeployError
+from ...errors import CommandError
+from ...terminal import say
 
 BUILDER, BUILD_FLAGS = "COREPY_BUILDER", "COREPY_BUILD_FLAGS"
 _BUILDERS = ("docker", "podman", "buildah")
@@ -35,7 +35,7 @@ class Image:
         try:
             self._flags = shlex.split(os.environ.get(BUILD_FLAGS, ""))
         except ValueError as error:
-            raise DeployError(f"{BUILD_FLAGS}: {error}") from None
+            raise CommandError(f"{BUILD_FLAGS}: {error}") from None
         digest = hashlib.sha256(repr((sorted(self.files.items()), self._flags)).encode())
         # podman and buildah would put localhost/ in front, so all three are given that name.
         self.name = f"localhost/corepy:{digest.hexdigest()[:16]}"
@@ -77,7 +77,7 @@ def run_shown(command: list[str], variables: dict[str, str] | None = None) -> No
         for line in process.stdout or ():
             say(f"  | {line.rstrip()}")
     if process.returncode:
-        raise DeployError(
+        raise CommandError(
             f"{shlex.join(command)} exited with {process.returncode}; its output is above. "
             "The cluster's DNS was not changed"
         )
@@ -93,7 +93,7 @@ def _succeeds(command: list[str]) -> bool:
 def _find_builder() -> str:
     chosen = os.environ.get(BUILDER)
     if chosen and chosen not in _BUILDERS:
-        raise DeployError(f"{BUILDER} is {chosen!r}; set it to one of: {', '.join(_BUILDERS)}")
+        raise CommandError(f"{BUILDER} is {chosen!r}; set it to one of: {', '.join(_BUILDERS)}")
     names = [chosen] if chosen else _BUILDERS
     installed = list(filter(shutil.which, names))
     for name in installed:
@@ -103,7 +103,7 @@ def _find_builder() -> str:
         cause = f"{installed[0]} is installed, but `{installed[0]} info` fails; start its engine"
     else:
         cause = f"there is nothing to build the image with; install {' or '.join(names)}"
-    raise DeployError(f"{cause}, or give --image")
+    raise CommandError(f"{cause}, or give --image")
 
 
 def _build_context(requirements: list[str]) -> dict[str, bytes]:

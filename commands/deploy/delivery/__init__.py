@@ -1,0 +1,1 @@
+"""How corepy and the packages of plugins reach the nodes."""

@@ -1,5 +1,0 @@
-"""Why a command stops."""
-
-
-class DeployError(Exception):
-    """A cause and its fix, ready to print."""
