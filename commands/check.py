@@ -9,8 +9,8 @@ import click
 from corepy import Block, ConfigError, Configuration
 from corepy.cli import DEFAULT_COREFILE, port
 from corepy.corefile.files import decode_text
-from corepy.kube import rbac_rules
-from corepy.kube.kinds import role_rules
+from corepy.kube import ObjectWatcher, rbac_rules
+from corepy.kube.kinds import is_well_known, misspelling, role_rules
 from corepy.plugin.base import overrides
 from corepy.plugin.loader import load_configuration
 from corepy.plugin.transport import format_key
@@ -56,8 +56,8 @@ def check(file: str | None, conf: str | None, default_port: int, output: str) ->
     if output == "json":
         blocks = [_describe(block) for block in configuration.blocks]
         rights = {"cluster_role": rbac_rules(configuration), "role": role_rules(configuration)}
-        warnings = configuration.warnings
-        terminal.print_json({"valid": True, "blocks": blocks, **rights, "warnings": warnings})
+        said = {"warnings": configuration.warnings, "unchecked": _unchecked(configuration)}
+        terminal.print_json({"valid": True, "blocks": blocks, **rights, **said})
     else:
         _print(path, configuration)
     return OK
@@ -71,6 +71,16 @@ def _describe(block: Block) -> dict[str, Any]:
         "chain": chain,
         "beside": [plugin.name for plugin in block.plugins if plugin.name not in chain],
     }
+
+
+def _unchecked(configuration: Configuration) -> list[str]:
+    watches = (x for plugin in configuration.find_all(ObjectWatcher) for x in plugin.needed_watches)
+    kinds = dict.fromkeys((x.api_version, x.kind) for x in watches)
+    return [
+        f"whether the cluster has the kind {kind} in {api_version}; corepy status tells"
+        for api_version, kind in kinds
+        if not (is_well_known(api_version, kind) or misspelling(api_version, kind))
+    ]
 
 
 def _print(path: str, configuration: Configuration) -> None:
@@ -91,5 +101,7 @@ def _print(path: str, configuration: Configuration) -> None:
             terminal.say_lines("    - " + "\n      ".join(fields))
     for warning in configuration.warnings:
         say(("warning: ", "yellow"), warning)
+    for note in _unchecked(configuration):
+        say(f"could not check: {note}")
     count = len(configuration.warnings)
     say(f"{path} is valid" + (f", with {count} warning{'s' * (count > 1)}" if count else ""))

@@ -12,6 +12,7 @@ from urllib.parse import urlencode
 
 import msgspec
 
+from ..server.diagnosis.tracing import QueryTrace
 from .change import Change, FaultChange, delete_all
 from .endpoint import ControlError, Endpoint
 from .fault import read_fault
@@ -131,6 +132,11 @@ class ControlClient:
             given = urlencode({word: value for word, value in wanted.items() if value is not None})
             found += endpoint.listing(f"/queries?{given}")
         return sorted(msgspec.convert(found, list[LoggedQuery]), key=lambda query: query.time)
+
+    def trace(self, name: str, type: str = "A", **fields: str | int | None) -> QueryTrace:
+        """The way of a query through the first server. The keywords are those of POST /trace."""
+        found = self._endpoints[0].call("POST", "/trace", {"name": name, "type": type, **fields})
+        return msgspec.convert(found, QueryTrace)
 
     def get(self, path: str) -> list[dict[str, Any]]:
         """What each server answers to a GET of this route. Each item names its `server`."""

@@ -1,6 +1,8 @@
 """What the `kubernetes` plugin offers other plugins. Ask for one with `block.find`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Protocol
 
 from corepy import Request, Version
@@ -12,6 +14,18 @@ if TYPE_CHECKING:
 
     from .client import KubeClient
 
+ASSUMED_POD: ContextVar[tuple[str, str] | None] = ContextVar("assumed pod", default=None)
+"""An address and a namespace. In a trace, `pod_at` makes up a pod for them if there is none."""
+
+
+@contextmanager
+def assumed_pod(address: str, namespace: str) -> Iterator[None]:
+    token = ASSUMED_POD.set((address, namespace))
+    try:
+        yield
+    finally:
+        ASSUMED_POD.reset(token)
+
 
 class ObjectWatcher(Protocol):
     """Reads objects of any kind, and lends its credentials."""
@@ -20,6 +34,8 @@ class ObjectWatcher(Protocol):
     def live(self) -> bool: ...
     @property
     def client(self) -> "KubeClient | None": ...
+    @property
+    def needed_watches(self) -> Sequence[Watch]: ...
     def ready(self) -> bool: ...
     def watch(
         self,
@@ -31,7 +47,9 @@ class ObjectWatcher(Protocol):
         fields: Iterable[str] = (),
         on_change: OnChange | None = None,
         resource: str | None = None,
+        optional: bool = False,
     ) -> Watch: ...
+    def missing_kinds(self) -> list[str]: ...
     def need_rights(self, group: str, resources: Iterable[str], verbs: Iterable[str]) -> None: ...
     async def api_client(self) -> "ApiClient": ...
 
@@ -67,6 +85,7 @@ class PodFinder(Protocol):
     def need_pods(self) -> None: ...
     def client_pod(self, request: Request) -> ClientPod | None: ...
     def pod_at(self, address: str) -> ClientPod | None: ...
+    def pods_of(self, namespace: str, workload: str) -> Sequence[ClientPod]: ...
     def pod_version(self, address: str) -> Version: ...
     async def wait_for_pod(self, address: str, seconds: float) -> ClientPod | None: ...
     def is_endpoint(self, namespace: str, pod: str) -> bool: ...

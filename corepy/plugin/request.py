@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable
 from time import monotonic
+from typing import ClassVar
 
 import msgspec
 
@@ -30,6 +31,10 @@ class Origin(msgspec.Struct, eq=False):
     """CoreDNS's label for the listener, such as dns://:53."""
     resolve: Callable[["Request"], Awaitable[Response]]
     """Runs an inner look-up."""
+    traced: ClassVar[bool] = False
+
+    def note(self, text: str) -> None:
+        """Only a trace keeps notes."""
 
 
 class Request(msgspec.Struct, frozen=True, eq=False):
@@ -221,6 +226,17 @@ class Request(msgspec.Struct, frozen=True, eq=False):
         while trace:
             trace.deadline += seconds
             trace = trace.outer
+
+    # Traces
+
+    @property
+    def traced(self) -> bool:
+        """No client sent it: it is asked for a trace, and should use nothing up."""
+        return self.origin.traced
+
+    def note(self, text: str) -> None:
+        """Show this beside the plugin in a trace. For other queries it does nothing."""
+        self.origin.note(text)
 
     # Signatures
 

@@ -12,9 +12,12 @@ from ..wire.response import Response
 from .guard import Serve, guarded, report_exception
 from .partial import replaying
 
+Wrap = Callable[[Plugin, Serve], Serve]
+"""Goes around each plugin's `serve`, in the chain of a trace."""
+
 
 class Chain:
-    def __init__(self, block: Block) -> None:
+    def __init__(self, block: Block, wrap: Wrap | None = None) -> None:
         self.block = block
         self.observers = tuple(p for p in block.plugins if overrides(p, "observe"))
         self.enter: Handler = _no_answer if block.plugins else _refuse
@@ -27,13 +30,13 @@ class Chain:
         observed_behind = False
         for at, plugin in reversed(list(enumerate(serving))):
             if again and at == last_change:
-                self.enter = _if_changed(_link_all(again, self.enter), self.enter)
+                self.enter = _if_changed(_link_all(again, self.enter, wrap), self.enter)
             # Between the two places, the outcome also depends on the question first asked.
             is_between = bool(again) and serving.index(again[0]) <= at <= last_change
             rest = self.enter
             if not (plugin.replayable or is_built_in(plugin) or is_between or observed_behind):
                 rest = replaying(rest)
-            self.enter = _link(plugin, self.enter, rest)
+            self.enter = _link(plugin, self.enter, rest, wrap)
             # A recording works on a copy of the request, and such a plugin may look for its own.
             observed_behind |= plugin in self.observers and not is_built_in(plugin)
             if plugin is first_backend and not (is_between or observed_behind):
@@ -44,9 +47,9 @@ class Chain:
         self.enter_update = _link_all([p for p in serving if p.sees_dns_updates is True], _refuse)
 
 
-def _link_all(plugins: list[Plugin], following: Handler) -> Handler:
+def _link_all(plugins: list[Plugin], following: Handler, wrap: Wrap | None = None) -> Handler:
     for plugin in reversed(plugins):
-        following = _link(plugin, following, following)
+        following = _link(plugin, following, following, wrap)
     return following
 
 
@@ -85,9 +88,11 @@ async def _refuse(request: Request) -> Response:
     return request.fail("REFUSED")
 
 
-def _link(plugin: Plugin, following: Handler, next: Handler) -> Handler:
+def _link(plugin: Plugin, following: Handler, next: Handler, wrap: Wrap | None) -> Handler:
     """A plain function, not a coroutine: a query pays only for the plugins' own frames."""
     serve: Serve = plugin.serve if is_built_in(plugin) else guarded(plugin)
+    if wrap:
+        serve = wrap(plugin, serve)
     name = plugin.name
 
     def enter(request: Request) -> Awaitable[Response]:

@@ -25,6 +25,7 @@ def report(plugin: str, request: Request, cause: str, details: Callable[[], str]
     """Log a plugin's fault, ten at once and then one a second, and make the reply."""
     _PANICS.inc()
     request.forbid_caching()
+    request.note(cause)
     limit = _limits.setdefault(plugin, RateLimit(burst=10, per_second=1))
     if limit.allows(time.monotonic()):
         entry = f"{request.name} {request.type}: {cause}{limit.take_note()}"

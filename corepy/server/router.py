@@ -8,7 +8,7 @@ from ..plugin.request import Request
 from ..plugin.transport import PLAIN, Address, Timeouts
 from ..wire.codes import IN, TYPES
 from ..wire.response import Response
-from .chain import Chain
+from .chain import Chain, Wrap
 
 _DS = TYPES["DS"]
 
@@ -106,11 +106,11 @@ async def _fail(request: Request, rcode: str) -> Response:
     return request.fail(rcode)
 
 
-def build_routers(configuration: Configuration) -> dict[Address, Router]:
+def build_routers(configuration: Configuration, wrap: Wrap | None = None) -> dict[Address, Router]:
     """Those for plain DNS come first."""
     tables: dict[Address, dict[str, list[Chain]]] = {}
     for block in configuration.blocks:
-        chain = Chain(block)
+        chain = Chain(block, wrap)
         for address, zone in block.served():
             tables.setdefault(address, {}).setdefault(zone, []).append(chain)
     watchers = {plugin.name: plugin for plugin in configuration.plugins if plugin.sees_unrouted}

@@ -11,6 +11,7 @@ from ..plugin.loader import load_configuration
 from ..plugin.trace import Peer
 from ..report.metrics import Cell, Distribution, collect_metrics
 from ..server.binding import LocalAddress
+from ..server.diagnosis.tracing import QueryTrace, trace_query
 from ..server.lifecycle import Server
 from ..wire.codes import CLASSES, RD, TYPES
 from ..wire.edns import Option, make_edns
@@ -175,6 +176,10 @@ class Harness:
         if not packets:
             raise TimeoutError(f"the query for {name} {type} was dropped")
         return Reply.read(packets[0], query)
+
+    async def trace(self, name: str, type: str = "A", *, client: str = "127.0.0.1") -> QueryTrace:
+        """What each plugin does with this query, as `corepy explain` shows it."""
+        return await trace_query(self.configuration, name, type, client=client)
 
     async def send(
         self, data: bytes, *, tcp: bool = False, client: str = "127.0.0.1", port: int | None = None

@@ -64,7 +64,7 @@ class FaultInjector(Plugin):
         return self.cluster.client_pod(request) if self.cluster else None
 
     def may_be_new(self, request: Request) -> bool:
-        return self._unknown is not None and self._unknown.may_be_new(request)
+        return not (self._unknown is None or request.traced) and self._unknown.may_be_new(request)
 
     async def once_known(self, request: Request, then: Handler) -> Response:
         """Wait for the client's pod. `then` must not wait again if there is none."""
@@ -81,7 +81,7 @@ class FaultInjector(Plugin):
                     found.append(fault)
                 elif wait and pod is None and self.may_be_new(request):
                     return None
-        if self.block.checking:
+        if self.block.checking or request.traced:
             return [
                 f
                 for f in found
@@ -106,7 +106,8 @@ class FaultInjector(Plugin):
         delays = [
             (fault, fault.spec.delay) for fault in faults if fault.spec.delay and fault.strikes()
         ]
-        hit = next((fault for fault in faults if not fault.spec.delay and fault.strikes()), None)
+        others = (fault for fault in faults if not fault.spec.delay)
+        hit = next((fault for fault in others if request.traced or fault.strikes()), None)
         if delays or hit:
             request.reads.append(FAULTED)
         for fault, seconds in delays:

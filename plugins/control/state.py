@@ -20,6 +20,7 @@ class Server(Struct):
     dns: Annotated[list[str], Meta(description="The addresses that serve DNS.")]
     cluster_domain: Annotated[str | None, Meta(description="The kubernetes plugin's first zone.")]
     objects: Annotated[bool, Meta(description="DNSRecord and DNSFault objects are in use.")]
+    warnings: Annotated[list[str], Meta(description="Such as a watched kind that does not exist.")]
 
 
 class State:

@@ -47,7 +47,7 @@ class Erratic(Plugin):
 
     async def serve(self, request: Request, next: Handler) -> Response:
         due = {fault for fault, n in self._periods.items() if n and self._queries % n == 0}
-        self._queries += 1
+        self._queries += not request.traced
         if "drop" in due:
             return request.drop()
         if "delay" in due:

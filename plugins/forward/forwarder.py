@@ -99,7 +99,7 @@ class Forwarder:
             _WAITING.value -= 1
         if request.type in _TRANSFERS and _is_unfinished_transfer(request, result[0]):
             return request.fail(error=_LONG_TRANSFER)
-        if self._publishes_metadata and result[1]:
+        if (self._publishes_metadata or request.origin.traced) and result[1]:
             request.set_metadata("forward/upstream", result[1])
         return result[0]
 

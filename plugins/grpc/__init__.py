@@ -105,5 +105,7 @@ class Grpc(Plugin):
             if (now := monotonic()) >= give_up or not isinstance(outcome, str):
                 break
             deadline = give_up if upstream is order[-1] else min(give_up, now + ATTEMPT_SECONDS)
+            if request.traced:
+                request.set_metadata("grpc/upstream", upstream.name)
             outcome = await upstream.ask(request, deadline)
         return outcome

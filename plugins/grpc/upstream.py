@@ -43,7 +43,7 @@ class _Channel(Channel):
 
 class Upstream:
     def __init__(self, target: Target, context: ssl.SSLContext | None, server_name: str) -> None:
-        self._name = target.name
+        self.name = target.name
         config = configuration(server_name or target.host or "localhost")
         self._channel = _Channel(
             target.host, target.port, path=target.path, ssl=context, config=config
@@ -59,24 +59,24 @@ class Upstream:
         except GRPCError as error:
             if error.status is Status.NOT_FOUND:
                 return request.fail("NXDOMAIN")
-            return f"{self._name}: {error.status.name}: {error.message or '':.200}"
+            return f"{self.name}: {error.status.name}: {error.message or '':.200}"
         except TimeoutError:
             if monotonic() > self._trusted_until:
                 self._trusted_until = monotonic() + _SILENCE_SECONDS
                 self.close()
-            return f"{self._name}: no reply in time"
+            return f"{self.name}: no reply in time"
         except (StreamTerminatedError, *_FAULTS) as error:
-            return f"{self._name}: {error or type(error).__name__}"
+            return f"{self.name}: {error or type(error).__name__}"
         self._trusted_until = monotonic() + _SILENCE_SECONDS
         if not answers_question(reply, request.query):
             return request.fail("FORMERR")
         try:
             response = Response.from_wire(reply, request.query)
         except WireError as error:
-            return f"{self._name}: a damaged reply: {error}"
-        _REQUESTS.labels(self._name).inc()
-        _RESPONSES.labels(response.rcode, self._name).inc()
-        _DURATIONS.labels(self._name).observe(monotonic() - started)
+            return f"{self.name}: a damaged reply: {error}"
+        _REQUESTS.labels(self.name).inc()
+        _RESPONSES.labels(response.rcode, self.name).inc()
+        _DURATIONS.labels(self.name).observe(monotonic() - started)
         return response
 
     async def _exchange(self, query: bytes, deadline: float) -> bytes:

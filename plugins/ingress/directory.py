@@ -91,6 +91,7 @@ class Directory:
                 fields=["metadata.creationTimestamp", *kind.fields.split()],
                 index=service_keys if kind.name == "Service" else None,
                 on_change=partial(self._changed, kind),
+                optional=True,
             )
             for kind in KINDS
         }

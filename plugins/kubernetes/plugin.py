@@ -24,7 +24,8 @@ from corepy import (
     read_text,
 )
 from corepy.kube import Cluster, Watch
-from corepy.kube.kinds import Right
+from corepy.kube.cluster import ASSUMED_POD
+from corepy.kube.kinds import Right, is_well_known, misspelling
 from corepy.kube.model import key
 from corepy.kube.watch.table import Feed, Resource
 from corepy.kube.watch.watch import Index, OnChange
@@ -89,6 +90,8 @@ class Kubernetes(Plugin):
         self.client: KubeClient | None = None
         """For requests with the plugin's credentials, once it has started, if it is `live`."""
         self._rights: list[Right] = []
+        self.needed_watches: list[Watch] = []
+        """Those that are not optional."""
         self._started = False
         self._check_source()
         self.zones = Zones(self.options.zones)
@@ -190,6 +193,19 @@ class Kubernetes(Plugin):
     def serve(self, request: Request, next: Handler) -> Awaitable[Response]:
         return self._responder.serve(request, next)
 
+    def diagnosis_note(self, request: Request) -> str | None:
+        """Only for a trace: `explain` says more when it has the objects themselves."""
+        if not request.traced or Zones(self.options.multicluster).covers(request.name):
+            return None
+        if not self.store.synced:
+            return "the cluster is still not read"
+        from .denial import reason
+
+        found = self.records.lookup(request.name, request.type)
+        if found and found.records:
+            return None
+        return reason(self.store, self.options, request.name, request.type)
+
     # For other plugins
 
     @property
@@ -211,13 +227,34 @@ class Kubernetes(Plugin):
         fields: Iterable[str] = (),
         on_change: OnChange | None = None,
         resource: str | None = None,
+        optional: bool = False,
     ) -> Watch:
         """Follow the objects of any kind. Call it in `link`. See docs/watching.md."""
         if self._started:
             raise RuntimeError(f"it is too late to watch {kind}: call watch in link")
         watch = Watch(api_version, kind, self.log, index, labels, fields, on_change, resource)
         self.watches.append(watch)
+        if not optional:
+            self.needed_watches.append(watch)
+            if fix := misspelling(api_version, kind):
+                cause = f"a plugin watches {kind} in {api_version}, which Kubernetes does not have"
+                self.block.warn(self.directive, f"{cause}; {fix}")
         return watch
+
+    def missing_kinds(self) -> list[str]:
+        """A warning for each kind that a plugin needs, and that the source does not have."""
+        found = []
+        for watch in self.needed_watches:
+            kind = watch.api_version, watch.kind
+            fix = misspelling(*kind)
+            if self.live and not watch.served:
+                why = f"the cluster has no such kind; {fix or 'correct it, or install its CRD'}"
+            elif not (self.live or is_well_known(*kind) or watch.all()) and watch.synced:
+                why = "the manifests have no such object" + (f"; {fix}" if fix else "")
+            else:
+                continue
+            found.append(f"a plugin watches {watch.kind} in {watch.api_version}, but {why}")
+        return found
 
     async def api_client(self) -> "ApiClient":
         """kubernetes-asyncio's client, logged in as this plugin is. Ask from `warm_up` on."""
@@ -239,8 +276,15 @@ class Kubernetes(Plugin):
         if not self.needs_pods:
             return None
         pods = self.store.pods_at.get(addresses.canonical(address) or "", ())
+        if not pods and (assumed := ASSUMED_POD.get()) and assumed[0] == address:
+            return Pod(assumed[1], "(trace)", (address,), {}, False, False, "Pod/(trace)")
         pods = tuple(pod for pod in pods if not pod.terminating) or pods
         return pods[-1] if pods and (len(pods) == 1 or not pods[-1].host_network) else None
+
+    def pods_of(self, namespace: str, workload: str) -> list[Pod]:
+        """`workload` is as in Deployment/web or Pod/web-0. This looks at every pod."""
+        pods = (pod for pod in self.store.pods.entries.values() if pod.namespace == namespace)
+        return [pod for pod in pods if workload in (pod.workload, f"Pod/{pod.name}")]
 
     def pod_version(self, address: str) -> Version:
         """Moves when a pod at this address comes, changes or goes."""

@@ -95,6 +95,7 @@ class Informer:
             message = "the cluster has no kind %s in %s; it counts as empty until it appears"
             self._log.info(message, kind, api_version)
         self._served, self._must_locate = location is not None, location is None
+        self._resource.table.served = self._served
 
     async def _watch(self) -> None:
         seconds = random.randint(*WATCH_SECONDS)

@@ -54,6 +54,8 @@ class Table(Generic[Item, Entry]):
     ) -> None:
         self.selector = selector
         self.entries: dict[str, Entry] = {}
+        self.served = True
+        """False while the API server is known not to have the kind."""
         self._convert = convert
         self._changed = changed
 

@@ -87,6 +87,11 @@ class Watch:
         """Whether the first full listing is in. Until then, absence proves nothing."""
         return self._synced.is_set()
 
+    @property
+    def served(self) -> bool:
+        """False while the API server is known not to have the kind."""
+        return self._shared.table.served
+
     async def wait_synced(self) -> None:
         await self._synced.wait()
 

@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from corepy import VERSION
+from corepy import VERSION, QueryTrace
 from corepy.control.fault import FaultSpec
 from corepy.control.fields import Schema, fields_of
 
 from ..crds import field, struct
 from ..journal.listing import Query
 from ..state import Server
+from .trace import Question
 
 if TYPE_CHECKING:
     from .routes import Route
@@ -33,8 +34,9 @@ def description(routes: Iterable["Route"], new_record: type[msgspec.Struct]) -> 
         "Record": struct(_LISTED | record, "id", "record"),
         "NewFault": struct(fault) | _CLOSED,
         "Fault": struct(_LISTED | fault | _HITS, "id", "name", "hits"),
+        "Question": struct(_properties(Question), "name") | _CLOSED,
         "Error": struct({"error": field("string", "The cause.")}, "error"),
-        **msgspec.json.schema_components([Query, Server], ref_template=_REFERENCE)[1],
+        **msgspec.json.schema_components([Query, Server, QueryTrace], ref_template=_REFERENCE)[1],
     }
     paths: dict[str, dict[str, Any]] = {}
     for route in routes:

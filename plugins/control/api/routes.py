@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 from aiohttp import web
 
-from corepy import ConfigError, decode_text
+from corepy import ConfigError, Host, QueryTrace, decode_text
 from corepy.control import fields
 from corepy.control.fault import Namespace, read_fault
 
@@ -20,6 +20,7 @@ from ..rules.scope import Scope
 from ..rules.tables import Table
 from ..state import Server, State
 from .access import Access, RefusalError
+from .trace import Question, trace
 
 MAX_BODY = 256 << 10
 _BODY_SECONDS = 10
@@ -42,10 +43,16 @@ class Api:
     """A handler gives what is sent as JSON, None for no body, or a response of its own."""
 
     def __init__(
-        self, state: State, access: Access, knows_pods: bool, about: Callable[[], Server]
+        self,
+        state: State,
+        access: Access,
+        knows_pods: bool,
+        about: Callable[[], Server],
+        host: Host,
     ) -> None:
         self._state, self._access, self._knows_pods, self._about = state, access, knows_pods, about
         self._listings = asyncio.Semaphore(_MAX_LISTINGS)
+        self._host = host
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
@@ -117,6 +124,10 @@ class Api:
     async def clear_queries(self, request: web.BaseRequest) -> None:
         self._state.journal.clear()
 
+    async def trace_query(self, request: web.BaseRequest) -> QueryTrace:
+        asked = fields.read_struct(Question, await _read_object(request))
+        return await trace(self._host.configuration, asked)
+
     async def describe_server(self, request: web.BaseRequest) -> Server:
         return self._about()
 
@@ -166,6 +177,9 @@ ROUTES = [
         parameters=Filter,
     ),
     Route("DELETE", "/queries", Api.clear_queries, "clearQueries", "Empty the journal.", 204),
+    Route(
+        "POST", "/trace", Api.trace_query, "trace", "Trace a query.", 200, "QueryTrace", "Question"
+    ),
     Route("GET", "/server", Api.describe_server, "getServer", "Describe it.", 200, "Server"),
     Route("GET", "/openapi.json", Api.describe_api, "getOpenApi", "Describe the API.", 200, "Api"),
 ]

@@ -95,7 +95,9 @@ class StatusWriter:
         """In `link`."""
         kubernetes.need_rights(GROUP, ["dnsrecords/status", "dnsfaults/status"], ["patch"])
         kubernetes.need_rights(GROUP, ["dnsreplicas"], ["create", "patch", "delete"])
-        return kubernetes.watch(API_VERSION, "DNSReplica", fields=["spec"], on_change=on_change)
+        return kubernetes.watch(
+            API_VERSION, "DNSReplica", fields=["spec"], on_change=on_change, optional=True
+        )
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator["StatusWriter"]:

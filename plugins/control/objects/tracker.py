@@ -155,7 +155,9 @@ class ObjectSource:
 
     def __init__(self, kubernetes: ObjectWatcher) -> None:
         self.watches: list[Watch] = [
-            kubernetes.watch(API_VERSION, kind, fields=_FIELDS, on_change=self._changed)
+            kubernetes.watch(
+                API_VERSION, kind, fields=_FIELDS, on_change=self._changed, optional=True
+            )
             for kind in KINDS
         ]
 

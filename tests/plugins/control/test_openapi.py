@@ -19,7 +19,11 @@ FAULT = {
     "count": 2,
     "duration": 60,
 }
-BODIES = {"/records": {"record": "a.test. A 192.0.2.9"}, "/faults": FAULT}
+BODIES = {
+    "/trace": {"name": "example.com"},
+    "/records": {"record": "a.test. A 192.0.2.9"},
+    "/faults": FAULT,
+}
 
 
 @pytest.fixture
@@ -59,7 +63,7 @@ def test_every_operation_answers_as_described(server, described):
                 check(described, reply, operation["responses"][str(status)])
             assert str(status) in operation["responses"]
             if method == "post":
-                ids[path] = reply["id"]
+                ids[path] = reply.get("id")
                 status, reply = call(server, "POST", path, {"nonsense": 1})
                 assert status == 400
                 check(described, reply, operation["responses"]["4XX"])
@@ -67,4 +71,5 @@ def test_every_operation_answers_as_described(server, described):
 
 def test_the_server_says_where_it_answers(server):
     about = {"dns": [f"127.0.0.1:{server.port}"], "cluster_domain": None, "objects": False}
+    about["warnings"] = []
     assert listed(server, "/server") == about

@@ -3,17 +3,17 @@
 from time import monotonic
 from typing import Self
 
-from ..plugin.base import Configuration, Plugin
-from ..plugin.request import Origin, Request
-from ..plugin.trace import Trace
-from ..plugin.transport import PLAIN
-from ..wire.codes import TYPE_NAMES, TYPES
-from ..wire.edns import make_edns
-from ..wire.query import make_query
-from ..wire.response import Response
-from .hooks import start_plugins, stop_plugins
-from .pipeline import DEADLINE
-from .router import build_routers
+from ...plugin.base import Configuration, Plugin
+from ...plugin.request import Origin, Request
+from ...plugin.trace import Trace
+from ...plugin.transport import PLAIN
+from ...wire.codes import TYPE_NAMES, TYPES
+from ...wire.edns import make_edns
+from ...wire.query import make_query
+from ...wire.response import Response
+from ..hooks import start_plugins, stop_plugins
+from ..pipeline import DEADLINE
+from ..router import build_routers
 
 
 class Offline:
