@@ -5,9 +5,9 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from corepy import ConfigError, Directive, FileWatch, run_at_once, run_between_queries
+from corepy.zone.server import ZoneServer, notify_secondaries
 
 from ..shared.datafile import LastGood
-from ..shared.zone.server import ZoneServer, notify_secondaries
 from ..shared.zone.source import FILE_OPTIONS, ZoneFile
 from .folder import Folder
 

@@ -18,9 +18,9 @@ from corepy import (
     now,
     run_between_queries,
 )
+from corepy.zone.server import OPCODE
 
 from ..shared.extras import require_extra
-from ..shared.zone.server import OPCODE
 from .denial import deny_signed_child, deny_type
 from .signatures import Signatures
 

@@ -13,8 +13,9 @@ from corepy import (
     normalize_name,
     provides,
 )
+from corepy.zone.server import ZoneProvider
 
-from ..shared.interfaces import ExternalPublisher, ZoneProvider
+from ..shared.interfaces import ExternalPublisher
 from ..shared.repeats import merged_uses
 
 _DEFAULT_TTL, _MAX_TTL = 5, 3600

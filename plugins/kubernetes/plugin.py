@@ -29,13 +29,13 @@ from corepy.kube.kinds import Right, is_well_known, misspelling
 from corepy.kube.model import key
 from corepy.kube.watch.table import Feed, Resource
 from corepy.kube.watch.watch import Index, OnChange
+from corepy.zone.server import ZoneProvider
 
 from ..shared.interfaces import (
     ClusterZones,
     ExternalPublisher,
     MetadataProvider,
     SearchPathProvider,
-    ZoneProvider,
 )
 from ..shared.search_domains import pod_search_path, search_domains
 from . import addresses, names

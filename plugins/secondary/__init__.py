@@ -5,10 +5,10 @@ from collections.abc import Callable
 from contextlib import nullcontext
 
 from corepy import Directive, Request, Response, Zones
+from corepy.zone.data import Zone
+from corepy.zone.server import ZoneServer, notify_secondaries
 
-from ..shared.zone.data import Zone
 from ..shared.zone.peers import Address, parse_peer
-from ..shared.zone.server import ZoneServer, notify_secondaries
 from .catalog import Member, read_catalog
 from .replica import Copies, Replica
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..shared.zone.data import Zone
+from corepy.zone.data import Zone
 
 MAX_MEMBERS = 10_000
 

@@ -6,8 +6,8 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 
 from corepy import CLASSES, RCODE_NAMES, TYPES, Record, Steps, make_query, run_between_queries
+from corepy.zone.data import Zone, serial_of
 
-from ..shared.zone.data import Zone, serial_of
 from ..shared.zone.messages import ANSWER, records_in
 from ..shared.zone.peers import Address
 

@@ -9,10 +9,10 @@ from struct import unpack
 from typing import NamedTuple, Protocol
 
 from corepy import format_address, format_duration, now
+from corepy.zone.data import Zone, is_newer
+from corepy.zone.server import ServedZone
 
-from ..shared.zone.data import Zone, is_newer
 from ..shared.zone.peers import Address
-from ..shared.zone.server import ServedZone
 from .primary import PrimaryError, ask_serial, fetch_zone
 
 FIRST_RETRY, LAST_RETRY = 0.25, 10.0

@@ -9,7 +9,8 @@ from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import Protocol, TextIO, TypeVar, runtime_checkable
 
-from corepy import Block, Directive, Handler, Peer, Record, Request, Response, Zones
+from corepy import Block, Directive, Handler, Peer, Request, Response, Zones
+from corepy.zone.server import ZoneProvider
 
 T = TypeVar("T")
 
@@ -28,20 +29,6 @@ class SearchPathProvider(Protocol):
     """For `autopath`."""
 
     def search_path(self, request: Request) -> Sequence[str]: ...
-
-
-@runtime_checkable
-class ZoneProvider(Protocol):
-    """For `transfer`."""
-
-    def transfer(self, zone: str) -> Iterable[Record] | None:
-        """The zone's records with the SOA first, or None if it is another's zone."""
-
-
-class ZoneNotifier(Protocol):
-    """`transfer`, for a plugin whose zone has changed."""
-
-    def notify(self, zone: str) -> None: ...
 
 
 class AccessList(Protocol):

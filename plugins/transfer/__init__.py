@@ -16,9 +16,9 @@ from corepy import (
     format_address,
     provides,
 )
+from corepy.zone.data import serial_of
+from corepy.zone.server import ZoneNotifier, ZoneProvider
 
-from ..shared.interfaces import ZoneNotifier, ZoneProvider
-from ..shared.zone.data import serial_of
 from ..shared.zone.peers import Address
 from .notify import send_notify
 from .rule import Rule

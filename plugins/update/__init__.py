@@ -15,9 +15,9 @@ from corepy import (
     WireError,
     run_between_queries,
 )
+from corepy.zone.data import Zone
+from corepy.zone.server import OPCODE, ServedZone, ZoneServer, notify_secondaries
 
-from ..shared.zone.data import Zone
-from ..shared.zone.server import OPCODE, ServedZone, ZoneServer, notify_secondaries
 from .changes import Changes
 from .policy import Policy
 from .transaction import Transaction, UpdateError

@@ -4,8 +4,7 @@ from time import time
 from weakref import WeakKeyDictionary
 
 from corepy import Record, Version
-
-from ..shared.zone.data import NODE_OVERHEAD, RECORD_OVERHEAD, Zone, serial_of
+from corepy.zone.data import NODE_OVERHEAD, RECORD_OVERHEAD, Zone, serial_of
 
 Sets = dict[tuple[str, str], list[Record]]
 """Records by name and type. An empty list stands for records that were deleted."""

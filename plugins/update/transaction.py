@@ -1,8 +1,8 @@
 """One UPDATE message against one zone, by the rules of RFC 2136, section 3."""
 
 from corepy import CLASSES, TYPES, Record, Steps
+from corepy.zone.data import MAX_SET, Zone, is_newer, serial_of
 
-from ..shared.zone.data import MAX_SET, Zone, is_newer, serial_of
 from ..shared.zone.messages import ANSWER, records_in
 from .changes import BESIDE_ALIAS, Sets
 

@@ -1,1 +1,1 @@
-"""Zones in memory: reading them, answering from them, and the plugins' common base."""
+"""Reading zones from files and from messages. `corepy.zone` answers from them."""

@@ -9,9 +9,9 @@ import dns.name
 import dns.ttl
 
 from corepy import ConfigError, Record, Steps, parse_record, suggest
+from corepy.zone.data import Zone
 
 from ..datafile import Reader
-from .data import Zone
 from .generate import fill_in, read_range
 from .lexer import Entry, decode_zone_text, read_entries, unquote
 

@@ -4,11 +4,11 @@ import logging
 from pathlib import Path
 
 from corepy import Block, Directive, Steps
+from corepy.zone.data import Zone, is_newer
+from corepy.zone.server import ServedZone, notify_secondaries
 
 from ..datafile import DataFile, Reader
-from .data import Zone, is_newer
 from .reader import ZoneReader
-from .server import ServedZone, notify_secondaries
 
 FILE_OPTIONS = ("reload", "reload_by_mtime", "fallthrough", "upstream")
 

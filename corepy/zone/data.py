@@ -4,7 +4,10 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from copy import copy
 
-from corepy import TYPES, Record, Zones, encode_name
+from ..corefile.zones import Zones
+from ..wire.codes import TYPES
+from ..wire.names import encode_name
+from ..wire.record import Record
 
 MAX_RECORDS = 1_000_000
 MAX_SET = 4096

@@ -2,8 +2,11 @@
 
 from itertools import islice
 
-from corepy import TYPE_NAMES, Record, Request, Response, encode_name
-
+from ..plugin.request import Request
+from ..wire.codes import TYPE_NAMES
+from ..wire.names import encode_name
+from ..wire.record import Record
+from ..wire.response import Response
 from .data import Zone
 
 MAX_CHAIN = 16

@@ -1,15 +1,32 @@
 """What `file`, `auto`, `secondary` and `update` have in common: answering from their zones."""
 
 from collections.abc import Iterable
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
-from corepy import Block, Handler, Plugin, Record, Request, Response, Version, Zones, provides
-
-from ..interfaces import ZoneNotifier, ZoneProvider
+from ..corefile.zones import Zones
+from ..plugin.base import Block, Handler, Plugin, provides
+from ..plugin.freshness import Version
+from ..plugin.request import Request
+from ..wire.record import Record
+from ..wire.response import Response
 from .data import Zone, parent_of
 from .lookup import Lookup
 
 OPCODE = 0x7800
+
+
+@runtime_checkable
+class ZoneProvider(Protocol):
+    """For `transfer`."""
+
+    def transfer(self, zone: str) -> Iterable[Record] | None:
+        """The zone's records with the SOA first, or None if it is another's zone."""
+
+
+class ZoneNotifier(Protocol):
+    """`transfer`, for a plugin whose zone has changed."""
+
+    def notify(self, zone: str) -> None: ...
 
 
 class ServedZone:

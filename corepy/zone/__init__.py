@@ -1,0 +1,1 @@
+"""Answering from zones: the one engine of `file`, `auto`, `secondary`, `update` and backends."""
