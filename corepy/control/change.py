@@ -3,6 +3,7 @@
 import asyncio
 import warnings
 from contextlib import ExitStack
+from http import HTTPStatus
 from typing import Self
 
 from .endpoint import ControlError, Endpoint
@@ -11,8 +12,12 @@ Made = list[tuple[Endpoint, str]]
 """Each server, with the path of an item on it."""
 
 
+class UnusedFaultError(AssertionError):
+    """A fixture's fault has ended, and it had hit no query."""
+
+
 class UnusedFaultWarning(UserWarning):
-    """A fault's `with` block ended, and the fault had hit no query."""
+    """The same outside a fixture, at the end of the fault's `with` block."""
 
 
 class Change:
@@ -22,10 +27,17 @@ class Change:
         self._made = made
 
     def remove(self) -> None:
+        """Raises ControlError if a server has lost it, for the test then ran without it."""
         made, self._made = self._made, []
-        delete_all(made)
+        try:
+            delete_all(made)
+        except ControlError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+            cause = "The server has restarted and lost it, so the test ran on with unchanged DNS"
+            raise ControlError(f"{error}. {cause}", error.status) from None
 
-    def _end(self) -> str | None:
+    def _end(self, interrupted: bool) -> str | None:
         """Remove it, and return any warning."""
         self.remove()
         return None
@@ -33,38 +45,58 @@ class Change:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        if warning := self._end():
+    def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
+        if warning := self._end(_interrupts(kind)):
             warnings.warn(warning, UnusedFaultWarning, stacklevel=2)
 
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *exception: object) -> None:
-        if warning := await asyncio.to_thread(self._end):
+    async def __aexit__(self, kind: type[BaseException] | None, *rest: object) -> None:
+        if warning := await asyncio.to_thread(self._end, _interrupts(kind)):
             warnings.warn(warning, UnusedFaultWarning, stacklevel=2)
 
 
 class FaultChange(Change):
-    def __init__(self, made: Made, name: str) -> None:
+    def __init__(self, made: Made, name: str, *, strict: bool) -> None:
+        """If it is `strict`, having hit no query is an error, however it is ended."""
         super().__init__(made)
-        self._name = name
+        self._name, self._strict = name, strict
 
-    def _end(self) -> str | None:
+    def remove(self) -> None:
+        self._end(interrupted=False)
+
+    def _end(self, interrupted: bool) -> str | None:
         try:
-            unused = self._made and not any(
-                endpoint.call("GET", path)["hits"] for endpoint, path in self._made
-            )
-        except ControlError:  # It has run out or was cleared, and its hits went with it.
-            unused = False
+            unused = not interrupted and {_hits(*where) for where in self._made} == {0}
         finally:
-            self.remove()
+            super().remove()
         if not unused:
             return None
-        return (
-            f"the fault on {self._name} hit no query, so the block ran with working DNS; check the "
-            "name, and that the code asks corepy: use dns.patch_resolver() or corepy run"
+        message = (
+            f"the fault on {self._name} hit no query, so the test ran with working DNS; check the "
+            "name, and that the code asks corepy: use dns.patch_resolver() or corepy run. If the "
+            "fault need not hit, pass must_hit=False"
         )
+        if self._strict:
+            raise UnusedFaultError(message)
+        return message
+
+
+def _interrupts(kind: type[BaseException] | None) -> bool:
+    """Such as Ctrl-C or a skip. Any other exception may be one that the test expects."""
+    return kind is not None and not issubclass(kind, Exception)
+
+
+def _hits(endpoint: Endpoint, path: str) -> int | None:
+    """None if the server no longer knows."""
+    try:
+        fault: dict[str, int] = endpoint.call("GET", path)
+    except ControlError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
+        fault = error.body
+    return fault.get("hits")
 
 
 def delete_all(things: Made) -> None:

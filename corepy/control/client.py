@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Set, ValuesView
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import datetime, timedelta
 from http import HTTPStatus
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
@@ -63,6 +63,9 @@ class ControlClient:
     address, COREPY_CONTROL and COREPY_TOKEN are used.
     """
 
+    strict = False
+    """A fixture sets it. A fault must then hit a query, and `end_changes` ends what is left."""
+
     def __init__(
         self,
         *addresses: str | Iterable[str] | Mapping[str, str] | Endpoint,
@@ -81,27 +84,39 @@ class ControlClient:
         if not self._endpoints:
             raise ValueError("the list of addresses is empty")
         self._after: Mapping[str, int] = {}
+        self._changes = ExitStack()
 
     def add_record(self, record: str, *more: str, namespace: str | None = None) -> Change:
         """Override or add a name, with zone-file lines such as "db.test. 5 IN A 192.0.2.9"."""
         scope = {"namespace": namespace} if namespace else {}
-        return Change(self._add("/records", [{"record": x, **scope} for x in (record, *more)]))
+        made = self._add("/records", [{"record": x, **scope} for x in (record, *more)])
+        return self._kept(Change(made))
 
-    def fault(self, name: str = "*", **fields: Any) -> Change:
+    def fault(self, name: str = "*", *, must_hit: bool = True, **fields: Any) -> Change:
         """The keywords are the fields of FaultSpec, such as rcode, delay and except_.
 
         Times are seconds, text such as "200ms", or a timedelta.
         """
         words = {keyword.removesuffix("_"): value for keyword, value in fields.items()}
-        return self.add_fault({"name": name, **words})
+        return self.add_fault({"name": name, **words}, must_hit=must_hit)
 
-    def add_fault(self, fields: Mapping[str, Any]) -> Change:
+    def add_fault(self, fields: Mapping[str, Any], *, must_hit: bool = True) -> Change:
         """The same, from the fields of POST /faults."""
         try:
             spec = read_fault(json.loads(json.dumps(dict(fields), default=_plain)))
         except ValueError as error:
             raise ControlError(str(error), HTTPStatus.BAD_REQUEST) from None
-        return FaultChange(self._add("/faults", [spec.body()]), spec.name)
+        made = self._add("/faults", [spec.body()])
+        change = FaultChange(made, spec.name, strict=self.strict) if must_hit else Change(made)
+        return self._kept(change)
+
+    def end_changes(self) -> None:
+        self._changes.close()
+
+    def _kept(self, change: Change) -> Change:
+        if self.strict:
+            self._changes.callback(change.remove)
+        return change
 
     def records(self) -> list[dict[str, Any]]:
         return self.get("/records")

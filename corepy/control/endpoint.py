@@ -12,9 +12,9 @@ from ..redaction import mark_secret
 class ControlError(Exception):
     """A server refused a call, or could not be reached. Then `status` is None."""
 
-    def __init__(self, message: str, status: int | None = None) -> None:
+    def __init__(self, message: str, status: int | None = None, body: Any = None) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.body = status, body or {}
 
 
 class Endpoint:
@@ -57,8 +57,8 @@ class Endpoint:
                 return value
             cause = value["error"]
         except (ValueError, LookupError, TypeError):
-            cause = f"this is not the control API: it answered {status} {data[:100]!r}"
-        raise ControlError(f"{self.label}: {cause}", status)
+            value, cause = None, f"this is not the control API: it answered {status} {data[:100]!r}"
+        raise ControlError(f"{self.label}: {cause}", status, value)
 
     def _connection(self) -> AbstractContextManager[http.client.HTTPConnection]:
         return closing(http.client.HTTPConnection(self.host, self._port, timeout=self._timeout))

@@ -2,11 +2,9 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-from ..control.change import delete_all
 from ..control.client import TOKEN_VARIABLE, ControlClient, inherited_addresses
 from ..control.endpoint import ControlError, Endpoint
 from ..corefile.values import format_address, parse_address
@@ -47,18 +45,13 @@ class _SharedServer(RunningServer):
     """It outlives the test, which sees only its own queries and takes its own changes back."""
 
     log = ""
+    strict = True
 
-    def begin(self, exits: ExitStack) -> None:
-        self._exits = exits
+    def begin(self) -> None:
         latest: dict[str, int] = {}
         for query in self.queries():
             latest[query.server] = max(query.id, latest.get(query.server, 0))
         self._after = latest
-
-    def _add(self, path: str, bodies: list[dict[str, Any]]) -> list[tuple[Endpoint, str]]:
-        made = super()._add(path, bodies)
-        self._exits.callback(delete_all, made)
-        return made
 
 
 @contextmanager
@@ -71,7 +64,9 @@ def inherited_server() -> Iterator[RunningServer]:
     host, port = parse_address(listeners[0])
     host = api.host if host in ("", "0.0.0.0", "::") else host
     control = [address.removeprefix("http://").rstrip("/") for address in addresses]
-    with ExitStack() as exits:
-        server = _SharedServer(host, port, *control, token=token)
-        server.begin(exits)
+    server = _SharedServer(host, port, *control, token=token)
+    server.begin()
+    try:
         yield server
+    finally:
+        server.end_changes()

@@ -81,7 +81,8 @@ class DnsServer(RunningServer):
         return os.pread(file, os.fstat(file).st_size, 0).decode(errors="replace")
 
     def close(self) -> None:
-        self._exits.close()
+        with self._exits:
+            self.end_changes()
 
     def __enter__(self) -> Self:
         return self

@@ -1,9 +1,8 @@
-"""Real clients under `patch_resolver`, and the warning for a fault that hit nothing."""
+"""Real clients under `patch_resolver`."""
 
 import asyncio
 import socket
 import time
-import warnings
 from socket import getaddrinfo as imported_earlier
 
 import aiodns
@@ -12,7 +11,7 @@ import pytest
 import requests
 import uvloop
 
-from corepy.testing import ControlClient, UnusedFaultWarning
+from corepy.testing import ControlClient
 from tests.steering.machine import serve_web
 
 
@@ -131,20 +130,6 @@ async def test_an_earlier_resolver_of_aiodns_is_redirected_uncached_and_put_back
             with first.patch_resolver():
                 assert await address() == "192.0.2.1"
         assert await address() == "192.0.2.1"
-
-
-async def test_a_fault_that_hit_nothing_warns(dns):
-    with pytest.warns(UnusedFaultWarning, match="db.* hit no query") as caught:
-        with dns.fault("db.*", drop=True):
-            dns.ask("other.test")
-        async with dns.fault("db.*", drop=True):
-            pass
-    assert [warning.filename for warning in caught] == [__file__] * 2
-    assert dns.faults() == []
-    with warnings.catch_warnings(action="error"):
-        for extent in ({}, {"count": 1}):
-            with dns.fault("db.*", rcode="REFUSED", **extent):
-                dns.ask("db.test")
 
 
 def test_the_client_follows_corepy_control_and_has_the_new_fields(dns, monkeypatch):

@@ -79,13 +79,14 @@ class Api:
         self._table(request).clear()
 
     async def get_rule(self, request: web.BaseRequest) -> object:
-        if (found := self._table(request).get(_id(request))) is None:
-            raise _no_such_id(request)
-        return found
+        table, id = self._table(request), _id(request)
+        if found := table.get(id):
+            return found
+        return _json({"error": str(_no_such_id(request)), **table.remains(id)}, 404)
 
     async def remove_rule(self, request: web.BaseRequest) -> None:
         # A fault may run out just before its owner deletes it. That is no error.
-        if not 0 < _id(request) <= self._table(request).last_id:
+        if not self._table(request).gave_out(_id(request)):
             raise _no_such_id(request)
         self._table(request).remove(_id(request))
 

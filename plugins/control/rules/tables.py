@@ -1,5 +1,6 @@
 """The records and faults in force, whether they came over HTTP or from objects."""
 
+import secrets
 from collections.abc import Iterator
 from typing import Any, Generic, TypeVar
 
@@ -11,6 +12,7 @@ from .waiting import HeldQueries
 
 MAX_RECORDS = 10_000
 MAX_FAULTS = 1000
+_MAX_ENDED = 10_000
 
 T = TypeVar("T")
 
@@ -22,7 +24,8 @@ class Table(Generic[T]):
         self.items: dict[int, T] = {}
         self.of_objects: dict[T, str] = {}
         """Each with its object's NAMESPACE/NAME. HTTP cannot change these."""
-        self.last_id = 0
+        # So that an id from before a restart names nothing. Generated clients have 32 bits for it.
+        self.last_id = self._before_first = secrets.randbelow(1 << 30)
         self._version, self._limit = version, limit
 
     def __iter__(self) -> Iterator[T]:
@@ -33,6 +36,13 @@ class Table(Generic[T]):
         self.last_id += 1
         self.items[self.last_id] = item
         return self.last_id
+
+    def gave_out(self, id: int) -> bool:
+        return self._before_first < id <= self.last_id
+
+    def remains(self, id: int) -> dict[str, int]:
+        """What is still known of an item that has ended."""
+        return {}
 
     def remove(self, id: int) -> None:
         if id in self.items:
@@ -88,6 +98,7 @@ class FaultTable(Table[Fault]):
     def __init__(self, version: Version, held: HeldQueries) -> None:
         super().__init__(version, MAX_FAULTS)
         self._held = held
+        self._final_hits: dict[int, int] = {}
         self.indexed: FaultSet | None = None
         """None after a change, until a query needs it."""
 
@@ -99,8 +110,19 @@ class FaultTable(Table[Fault]):
     def add(self, item: Fault) -> int:
         # One that has run out stays while it holds queries, so that deleting it releases them.
         for id in [id for id, f in self.items.items() if f.over and f not in self._held]:
-            del self.items[id]
+            self.remove(id)
         return super().add(item)
+
+    def remove(self, id: int) -> None:
+        if id in self.items:
+            self._final_hits[id] = self.items[id].hits
+            if len(self._final_hits) > _MAX_ENDED:
+                del self._final_hits[next(iter(self._final_hits))]
+        super().remove(id)
+
+    def remains(self, id: int) -> dict[str, int]:
+        hits = self.items[id].hits if id in self.items else self._final_hits.get(id)
+        return {} if hits is None else {"hits": hits}
 
     def _in_force(self, item: Fault) -> bool:
         return not item.over
