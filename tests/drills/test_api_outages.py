@@ -113,7 +113,6 @@ def test_compaction(serve, tmp_path):
         relay.drop()
 
         wait_for_catch_up(server, kept, added, deleted)
-        server.wait_for_log("the watch of services has expired")
         assert server.metric(LISTS, resource="services") == 2
 
 

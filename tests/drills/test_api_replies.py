@@ -41,22 +41,30 @@ def test_selectors_are_applied_by_the_server(serve, gateway, api, namespace):
     eventually(lambda: chosen.is_denied_by(server))
 
 
-def test_broken_watch_resumes_from_its_bookmark(serve, gateway, api, namespace):
+def test_a_watch_that_ran_its_time_is_renewed_from_its_bookmark(serve, gateway, api, namespace):
     server = start(serve, gateway, f"labels only={namespace}")
     App(api, namespace, "unseen")
     version = api.call("GET", "/api/v1/services")["metadata"]["resourceVersion"]
-    bookmark = {"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": version}}}
-    gateway.inject("services", json.dumps(bookmark).encode())
-    gateway.inject("services", b"read up to here")
-    server.wait_for_log("skipped an event")
 
-    gateway.break_watches()
+    eventually(lambda: gateway.calls_to("watch", "services")[1:], 30)
     app = App(api, namespace, "web", {"only": namespace})
     eventually(lambda: app.is_served_by(server))
-    first, second = gateway.calls_to("watch", "services")[:2]
-    assert first.query["allowWatchBookmarks"] == "true"
-    assert second.query["resourceVersion"] == version
+    assert (
+        int(gateway.calls_to("watch", "services")[1].query["resourceVersion"]) >= int(version) - 1
+    )
     assert server.metric(LISTS, resource="services") == 1
+
+
+def test_watches_that_keep_breaking_cause_no_storm_of_listings(serve, gateway, api, namespace):
+    server, began = start(serve, gateway), time.monotonic()
+    for _ in range(9):
+        eventually(lambda: "services" in gateway.watches)
+        watches = len(gateway.calls_to("watch", "services"))
+        gateway.break_watches()
+        eventually(lambda: len(gateway.calls_to("watch", "services")) > watches)  # noqa: B023
+    assert 5 <= server.metric(LISTS, resource="services") <= 6 + (time.monotonic() - began) // 10
+    app = App(api, namespace, "web")
+    eventually(lambda: app.is_served_by(server))
 
 
 def test_listing_that_breaks_off_changes_nothing(serve, gateway, api, namespace):

@@ -77,15 +77,19 @@ def mirror_of(store):
     return Mirror(slices, logging.getLogger("test"), Cell())
 
 
+async def relist_with(mirror, pages):
+    await mirror.take(await mirror.compare(pages))
+
+
 def slice_of(name, suffix="a"):
     return objects.endpoint_slice(f"shop/{name}", "http:80", [objects.endpoint("10.0.0.1")], suffix)
 
 
 async def test_relist_touches_nothing_that_is_unchanged():
     mirror = mirror_of(store := Store())
-    await mirror.replace(listing(slice_of("web"), slice_of("db")))
+    await relist_with(mirror, listing(slice_of("web"), slice_of("db")))
     entry, version = store.slices.entries["web-a.shop"], store.versions[ANY_KEY].number
-    await mirror.replace(listing(slice_of("web"), slice_of("db")))
+    await relist_with(mirror, listing(slice_of("web"), slice_of("db")))
     assert store.slices.entries["web-a.shop"] is entry
     assert store.versions[ANY_KEY].number == version
 
@@ -93,8 +97,8 @@ async def test_relist_touches_nothing_that_is_unchanged():
 async def test_relist_yields_and_never_leaves_a_service_without_endpoints(monkeypatch):
     monkeypatch.setattr("corepy.steps.TURN_SECONDS", 0)
     mirror, names = mirror_of(store := Store()), [f"app{number}" for number in range(20)]
-    await mirror.replace(listing(*(slice_of(name, "old") for name in names)))
-    relist = asyncio.create_task(mirror.replace(listing(*(slice_of(name) for name in names))))
+    await relist_with(mirror, listing(*(slice_of(name, "old") for name in names)))
+    relist = asyncio.create_task(relist_with(mirror, listing(*(slice_of(name) for name in names))))
     turns = 0
     while not relist.done():
         assert len(store.backends) == len(names)

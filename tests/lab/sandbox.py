@@ -166,19 +166,39 @@ class ControlPlane(contextlib.ExitStack):
         self.port, self._etcd_port, self._peer_port = ports
         self.etcd_url = f"http://127.0.0.1:{self._etcd_port}"
         self.ca = work / "certs/apiserver.crt"
-        self._apiserver = contextlib.ExitStack()
+        self._etcd, self._apiserver = contextlib.ExitStack(), contextlib.ExitStack()
 
     def start(self, *flags: str) -> None:
         shell(f"openssl genrsa -out {self.work}/sa.key 2048")
         (self.work / "tokens.csv").write_text(f"{ADMIN_TOKEN},admin,1,system:masters\n")
-        peer = f"http://127.0.0.1:{self._peer_port}"
-        etcd = f"""etcd --data-dir {self.work}/etcd --unsafe-no-fsync
-            --listen-client-urls {self.etcd_url} --advertise-client-urls {self.etcd_url}
-            --listen-peer-urls {peer} --initial-advertise-peer-urls {peer}
-            --initial-cluster default={peer}"""
-        self.enter_context(running(etcd.split(), self.work / "etcd.log"))
+        self.push(self._etcd)
         self.push(self._apiserver)
+        self._start_etcd()
         self.start_apiserver(*flags)
+
+    def _member(self) -> str:
+        peer = f"http://127.0.0.1:{self._peer_port}"
+        return f"""--data-dir {self.work}/etcd --initial-advertise-peer-urls {peer}
+            --initial-cluster default={peer}"""
+
+    def _start_etcd(self) -> None:
+        etcd = f"""etcd {self._member()} --unsafe-no-fsync
+            --listen-client-urls {self.etcd_url} --advertise-client-urls {self.etcd_url}
+            --listen-peer-urls http://127.0.0.1:{self._peer_port}"""
+        self._etcd.enter_context(running(etcd.split(), self.work / "etcd.log"))
+
+    def back_up(self) -> None:
+        shell(f"etcdctl --endpoints {self.etcd_url} snapshot save {self.work}/backup")
+
+    def restore(self) -> None:
+        """Go back to what `back_up` saved, in the steps that Kubernetes's manual gives."""
+        self.stop_apiserver()
+        self._etcd.close()
+        shutil.rmtree(self.work / "etcd")
+        tool = shutil.which("etcdutl") or "etcdctl"
+        shell(f"{tool} snapshot restore {self.work}/backup {self._member()}")
+        self._start_etcd()
+        self.start_apiserver()
 
     def start_apiserver(self, *flags: str) -> None:
         """Start kube-apiserver with FLAGS added, and wait until it serves. Sets `api`."""

@@ -121,13 +121,15 @@ class Call:
 class Gateway(_Background):
     """Passes plain HTTP on with a token, as `kubectl proxy` does, and notes each call.
 
-    If `intercept(call)` returns an aiohttp response, that is sent instead.
+    If `intercept(call)` returns an aiohttp response, that is sent instead. With `splicing`, a watch
+    stays open while the API server is away, and goes on with the same request once it is back.
     """
 
     def __init__(self, cluster, token):
         super().__init__()
         self.url = f"http://127.0.0.1:{self.port}"
         self.calls = []
+        self.splicing = False
         self.intercept = lambda call: None
         self._cluster, self._token = cluster, token
         self._watches = {}
@@ -178,11 +180,26 @@ class Gateway(_Background):
             await response.prepare(request)
             self._watches[transport] = (call, response)
             try:
-                while line := await real.content.readuntil(max_size=1 << 24):
-                    await response.write(line)
+                await self._copy(real, response)
+            except aiohttp.ClientPayloadError:
+                if not self.splicing:
+                    raise
+                await self._splice(request, response)
             finally:
                 del self._watches[transport]
             return response
+
+    async def _copy(self, real, response):
+        while line := await real.content.readuntil(max_size=1 << 24):
+            await response.write(line)
+
+    async def _splice(self, request, response):
+        while True:
+            with contextlib.suppress(aiohttp.ClientError):
+                async with self._session.get(request.path, params=request.query) as real:
+                    if real.status == 200:
+                        return await self._copy(real, response)
+            await asyncio.sleep(0.1)
 
 
 @pytest.fixture

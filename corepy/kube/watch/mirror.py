@@ -1,7 +1,9 @@
 """Applying listings and watch events to a table."""
 
 import logging
+import time
 from collections.abc import AsyncIterator
+from typing import NamedTuple
 
 import msgspec
 
@@ -15,12 +17,23 @@ from .table import Document, Resource
 _decode_event = msgspec.json.Decoder(Event).decode
 
 
+class Listing(NamedTuple):
+    """How a complete listing differs from the table."""
+
+    began: float
+    version: str
+    entries: dict[str, object]
+    """None for an object that is gone."""
+
+
 class Mirror:
     """An object that cannot be read counts as absent, as it would after a fresh start."""
 
     def __init__(self, resource: Resource, log: logging.Logger, skipped: Cell) -> None:
         self.version = ""
         """The resource version that the table has reached."""
+        self._replayed = 0
+        """Up to this version, the open watch repeats what the last listing had."""
         self._resource, self._table = resource, resource.table
         self._log, self._skipped = log, skipped
         self.api_version = resource.api_version
@@ -28,9 +41,9 @@ class Mirror:
         typed = msgspec.json.Decoder(resource.shape).decode
         self._decode = self._document if resource.shape is Document else typed
 
-    async def replace(self, pages: AsyncIterator[Page] | None) -> None:
-        """Make the table equal to a listing. If the listing breaks off, nothing has changed."""
-        table, pacer = self._table, Pacer()
+    async def compare(self, pages: AsyncIterator[Page] | None) -> Listing:
+        """It changes nothing, so a listing may break off."""
+        table, pacer, began = self._table, Pacer(), time.monotonic()
         changed, vanished, version = {}, set(table.entries), ""
         while pages and (page := await anext(pages, None)):
             version = page.metadata.resource_version
@@ -42,10 +55,21 @@ class Mirror:
                         changed[key] = entry
                 await pacer.take_turns()
         # Deletions last: a Service whose slice was replaced is never without endpoints.
-        for key, entry in (changed | dict.fromkeys(vanished)).items():
-            table.set(key, entry)
+        return Listing(began, version, changed | dict.fromkeys(vanished))
+
+    async def take(self, listing: Listing) -> None:
+        pacer = Pacer()
+        for key, entry in listing.entries.items():
+            self._table.set(key, entry)
             await pacer.take_turns()
-        self.version = version
+        self.version, self._replayed = listing.version, 0
+
+    def skip_replay_from(self, version: str) -> bool:
+        """For a watch that was opened before the last listing. False if it would miss events."""
+        if not (version.isdecimal() and self.version.isdecimal()):
+            return False
+        self._replayed = int(self.version) if int(version) <= int(self.version) else 0
+        return bool(self._replayed)
 
     def apply(self, line: bytes | None) -> None:
         """Take one line of a watch, or None for one too long. An error event raises ApiError."""
@@ -60,6 +84,11 @@ class Mirror:
             return
         if event.type == "ERROR":
             raise refusal(event.object)
+        if self._replayed:
+            version = _name(event.object).resource_version
+            if version.isdecimal() and int(version) <= self._replayed:
+                return
+            self._replayed = 0
         is_write = event.type in ("ADDED", "MODIFIED")
         if is_write and (item := self._read(event.object)) is not None:
             self._table.put(item)

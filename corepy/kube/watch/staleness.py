@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from corepy import before_scrape
 
 from . import metrics
+from .continuity import Continuity
 
 REMIND_AFTER = 60
 """Seconds before the same failure is logged again."""
@@ -16,16 +17,18 @@ MAX_RECENT = 8
 
 
 class Staleness:
-    def __init__(self, resource: str, host: str, log: logging.Logger) -> None:
+    def __init__(
+        self, resource: str, host: str, continuity: Continuity, log: logging.Logger
+    ) -> None:
         self.labels = (resource, host)
-        self._resource, self._log = resource, log
+        self._resource, self._continuity, self._log = resource, continuity, log
         self._since: float | None = time.monotonic()
         self._has_data = False
         self._logged_at: dict[str, float] = {}
 
     @property
     def seconds(self) -> float:
-        return 0 if self._since is None else time.monotonic() - self._since
+        return self._continuity.missed if self._since is None else time.monotonic() - self._since
 
     def listed(self, at: float) -> None:
         """The data is as it was at this time, but nothing follows it yet."""
@@ -33,7 +36,7 @@ class Staleness:
 
     def lost(self, at: float) -> None:
         if self._since is None:
-            self._since = at
+            self._since = at - self._continuity.missed
 
     def report(self, level: int, problem: str) -> None:
         now = time.monotonic()

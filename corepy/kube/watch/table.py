@@ -95,6 +95,8 @@ class Resource:
     field_selector: str = ""
     on_event: Callable[[Any], None] | None = None
     """Gets each object that a live watch delivers."""
+    namespace: str = ""
+    """Without one, the objects of all namespaces."""
 
     @property
     def rights(self) -> list[Right]:
