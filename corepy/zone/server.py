@@ -48,12 +48,12 @@ class Overlay(Protocol):
 
     version: Version
 
-    def over(self, base: Zone) -> Zone: ...
+    def over(self, base: Zone) -> Zone | None: ...
 
 
 def notify_secondaries(block: Block, origin: str) -> None:
-    if transfer := block.find(ZoneNotifier):
-        transfer.notify(origin)
+    for notifier in block.find_all(ZoneNotifier):
+        notifier.notify(origin)
 
 
 @provides(ZoneProvider)

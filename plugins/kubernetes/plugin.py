@@ -23,7 +23,7 @@ from corepy import (
     provides,
     read_text,
 )
-from corepy.kube import Cluster, Watch
+from corepy.kube import Cluster, Source, Watch
 from corepy.kube.cluster import ASSUMED_POD
 from corepy.kube.kinds import Right, is_well_known, misspelling
 from corepy.kube.model import key
@@ -32,6 +32,7 @@ from corepy.kube.watch.watch import Index, OnChange
 from corepy.zone.server import ZoneProvider
 
 from ..shared.interfaces import (
+    ClusterSource,
     ClusterZones,
     ExternalPublisher,
     MetadataProvider,
@@ -61,6 +62,7 @@ RESOLV_CONF = Path("/etc/resolv.conf")
 
 class _Offered(
     Cluster,
+    ClusterSource,
     ClusterZones,
     ExternalPublisher,
     MetadataProvider,
@@ -211,6 +213,10 @@ class Kubernetes(Plugin):
     @property
     def primary_zone(self) -> str:
         return self.options.primary_zone
+
+    @property
+    def source(self) -> Source:
+        return self.options.source
 
     @property
     def live(self) -> bool:

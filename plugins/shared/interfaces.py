@@ -7,10 +7,13 @@ The provider declares one with `@provides`, and the user asks with `block.find`.
 import ssl
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from pathlib import Path
-from typing import Protocol, TextIO, TypeVar, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, TextIO, TypeVar, runtime_checkable
 
 from corepy import Block, Directive, Handler, Peer, Request, Response, Zones
 from corepy.zone.server import ZoneProvider
+
+if TYPE_CHECKING:
+    from corepy.kube import Source
 
 T = TypeVar("T")
 
@@ -31,6 +34,17 @@ class SearchPathProvider(Protocol):
     def search_path(self, request: Request) -> Sequence[str]: ...
 
 
+class SigningKeys(Protocol):
+    """`tsig`, for `update`."""
+
+    key_names: frozenset[str]
+    """Those that the block itself defines."""
+
+    @property
+    def zones(self) -> Zones: ...
+    def knows(self, key_name: str) -> bool: ...
+
+
 class AccessList(Protocol):
     """`acl`, for a plugin in front of it whose answers it must guard too."""
 
@@ -45,6 +59,13 @@ class ClusterZones(Protocol):
     @property
     def primary_zone(self) -> str:
         """The first that is not a reverse zone."""
+
+
+class ClusterSource(Protocol):
+    """`kubernetes`, for a plugin whose connection to the same cluster must outlive a reload."""
+
+    @property
+    def source(self) -> "Source": ...
 
 
 class ExternalZone(ZoneProvider, Protocol):

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from corepy import TYPES, Directive, Handler, Plugin, Request, Response, WireError
+from corepy import TYPES, Directive, Handler, Plugin, Request, Response, WireError, Zones, provides
 
+from ..shared.interfaces import SigningKeys
 from ..shared.zone.messages import find_signature
 from .keys import read_secrets
 from .signature import Transaction, with_additionals
@@ -18,18 +19,19 @@ _CAUSES = {
 }
 
 
+@provides(SigningKeys)
 class Tsig(Plugin):
     name = "tsig"
     replayable = True
     sees_dns_updates = True
     in_diagnosis = "skip"
+    zones: Zones
 
     def __init__(self, directive: Directive) -> None:
         self.zones = directive.zones(default=self.block.zones)
         directive.known_options("secret", "secrets", "require", "require_opcode")
         self._own = read_secrets(directive, self.block)
         self.key_names = frozenset(self._own)
-        """Of this block's keys."""
         self._types = _required(directive.option("require"), TYPES.__getitem__, "TYPE")
         self._opcodes = _required(directive.option("require_opcode"), _opcode, "OPCODE")
 

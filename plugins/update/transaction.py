@@ -4,7 +4,7 @@ from corepy import CLASSES, TYPES, Record, Steps
 from corepy.zone.data import MAX_SET, Zone, is_newer, serial_of
 
 from ..shared.zone.messages import ANSWER, records_in
-from .changes import BESIDE_ALIAS, Sets
+from .changes import BESIDE_ALIAS, SINGLE, Sets, identity
 
 _IN, _NONE, _ANY = CLASSES["IN"], CLASSES["NONE"], CLASSES["ANY"]
 _SIGNERS_TYPES = ("RRSIG", "NSEC", "NSEC3", "NSEC3PARAM")
@@ -51,13 +51,12 @@ class Transaction:
                 if set(result) != set(self._zone.find(name, kind)):
                     changed[name, kind] = result
                 yield
-        # What goes comes first, so that a CNAME can take the place of other records.
-        return dict(sorted(changed.items(), key=lambda item: bool(item[1])))
+        return changed
 
     def _node(self, name: str) -> dict[str, Set]:
         if name not in self._nodes:
             self._nodes[name] = {
-                kind: {_identity(record): record for record in records}
+                kind: {identity(record): record for record in records}
                 for kind, records in self._zone.nodes.get(name, {}).items()
             }
         return self._nodes[name]
@@ -70,7 +69,7 @@ class Transaction:
                 raise UpdateError("FORMERR", f"the prerequisite for {name} has a TTL")
             self._check_name(name)
             if record.klass == _IN:
-                exact.setdefault((name, kind), set()).add(_identity(record))
+                exact.setdefault((name, kind), set()).add(identity(record))
                 continue
             if record.klass not in (_ANY, _NONE) or record.rdata:
                 raise UpdateError("FORMERR", f"the prerequisite for {name} has no known form")
@@ -115,7 +114,7 @@ class Transaction:
                 if kind in (other, "ANY") and other not in kept:
                     records.clear()
         elif kind not in kept or len(node.get(kind, ())) > 1:
-            node.get(kind, {}).pop(_identity(record), None)
+            node.get(kind, {}).pop(identity(record), None)
 
     def _add(self, node: dict[str, Set], record: Record) -> None:
         kind, present = record.type, {kind for kind, records in node.items() if records}
@@ -126,17 +125,9 @@ class Transaction:
             is_newer(serial_of(record), serial_of(old)) for old in records.values()
         ):
             return
-        if kind in ("SOA", "CNAME", "DNAME"):
+        if kind in SINGLE:
             records.clear()
-        records[_identity(record)] = record
+        records[identity(record)] = record
         self._ttls[record.name, kind] = record.ttl
         if len(records) > MAX_SET:
             raise UpdateError("REFUSED", f"{record.name} would have over {MAX_SET} {kind} records")
-
-
-def _identity(record: Record) -> bytes:
-    """The data, with a host's name in it in lower case."""
-    if record.type == "SOA":
-        return record.rdata[:-20].lower() + record.rdata[-20:]
-    target = record.target if record.rdata else None
-    return record.with_target(target.lower()).rdata if target else record.rdata

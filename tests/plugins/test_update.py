@@ -15,10 +15,8 @@ from corepy import Plugin
 from corepy.testing import Harness
 from tests.support.editing import refusal_of, until_answered, warnings_of
 from tests.support.needs import needs
+from tests.support.updates import FILE, RECORDS, corefile, message, send, serial
 from tests.support.zones import KEY, SECRET, TSIG, exchange, write_whole, zone_text
-
-RECORDS = "www A 10.0.0.1\nwww A 10.0.0.2\nwww TXT hello\nalias CNAME www\na.empty A 10.0.0.3"
-FILE = "file db {\nreload 10ms\n}"
 
 
 @pytest.fixture(autouse=True)
@@ -28,29 +26,8 @@ def db(tmp_path, monkeypatch):
     return path
 
 
-def corefile(options="", others=FILE, tsig=TSIG):
-    return f"z.test {{\nbind 127.0.0.1\n{tsig}\nupdate {{\n{options}\n}}\ncache 3600\n{others}\n}}"
-
-
-def message(*lines, zone="z.test.", key=KEY):
-    """Each line is a method of dnspython's UpdateMessage with its arguments."""
-    update = dns.update.UpdateMessage(zone, keyring=key)
-    for line in lines:
-        method, *words = line.split(maxsplit=4 if line.startswith(("add", "replace")) else 3)
-        getattr(update, method)(*(int(word) if word.isdigit() else word for word in words))
-    return update
-
-
-async def send(server, *lines, client="127.0.0.1", **how):
-    return (await exchange(server, message(*lines, **how), client=client)).rcode().name
-
-
 def contents(server, plugin="file"):
     return sorted(map(str, server.plugin(plugin).transfer("z.test.")))
-
-
-async def serial(server):
-    return int((await server.ask("z.test", "SOA")).values[0].split()[2])
 
 
 @pytest.mark.parametrize("others", [FILE, "", "auto {\ndirectory . ^(db)$ z.test\n}"])
@@ -146,7 +123,7 @@ async def test_what_replaces_what():
 @given(st.lists(st.tuples(st.booleans(), st.sampled_from(["a", "b.a", "c.b.a", "d.a", "e.f"]))))
 async def test_a_name_exists_while_it_or_one_below_has_records(steps):
     present = set()
-    async with Harness("z.test {\nupdate {\nunsigned\n}\n}") as server:
+    async with Harness("z.test {\nupdate {\nunsigned\nstore memory\n}\n}") as server:
         for adding, name in steps:
             await send(server, f"add {name} 5 TXT x" if adding else f"delete {name}", key=None)
             present = present | {name} if adding else present - {name}
@@ -213,24 +190,10 @@ async def test_a_damaged_update_is_no_failure_of_the_server(data):
     )
     wire = bytearray(message(*lines, key=None).to_wire())
     wire[data.draw(st.integers(4, len(wire) - 1))] = data.draw(st.integers(0, 255))
-    async with Harness("z.test {\nupdate {\nunsigned\n}\n}") as server:
+    async with Harness("z.test {\nupdate {\nunsigned\nstore memory\n}\n}") as server:
         (reply,) = await server.send(bytes(wire[: data.draw(st.sampled_from([None, -1, 30]))]))
         assert reply[3] & 0xF != 2
         assert (await server.ask("x.z.test", "MX")).rcode != "SERVFAIL"
-
-
-async def test_a_reload_and_an_edit_of_the_file_keep_the_changes_but_a_restart_does_not(db):
-    async with Harness(corefile()) as server:
-        await send(server, "add new 60 A 10.1.0.1", "delete www A")
-        assert await server.reload()
-        assert (await server.ask("new.z.test")).values == ["10.1.0.1"]
-        write_whole(db, zone_text(8, f"{RECORDS}\nedited A 10.2.0.1\nnew CNAME ns"))
-        await until_answered(server, "edited.z.test", ["10.2.0.1"])
-        assert (await server.ask("new.z.test")).values == ["10.1.0.1"]
-        assert (await server.ask("www.z.test")).values == []
-        assert await serial(server) == 9
-    async with Harness(corefile()) as server:
-        assert len((await server.ask("www.z.test")).values) == 2
 
 
 @pytest.mark.replay("either")
@@ -357,3 +320,10 @@ def test_refusals_and_warnings():
     assert "every update for z.test. is refused" in warnings_of(corefile(tsig=""))[0]
     assert "has the key typo." in warnings_of(corefile("key typo"))[0]
     assert warnings_of(corefile("key key.test")) == []
+
+
+@pytest.mark.parametrize("options", ["", "unsigned 10.0.0.0/8"])
+def test_one_of_several_keys_must_be_named(options):
+    two = TSIG.replace("}", f"secret transfers. {SECRET}\n}}")
+    assert "as in: key key.test." in refusal_of(corefile(options, tsig=two))
+    assert warnings_of(corefile(f"{options}\nkey key.test.", tsig=two)) == []
