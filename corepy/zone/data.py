@@ -26,6 +26,7 @@ class Zone:
         self.holds = Zones([origin]).covers
         self.nodes: dict[str, Node] = {origin: {}}
         self.soa: list[Record] = []
+        self.soa_is_made_up = False
         self._children: dict[str, int] = {}
         self._records = self._data = 0
         self._nsec_owners: list[tuple[list[bytes], str]] = []
@@ -47,6 +48,13 @@ class Zone:
         records.append(record)
         if record.type == "NSEC":
             self._nsec_owners.append((_canonical_key(record.name), record.name))
+
+    def ensure_soa(self, serial: int) -> None:
+        """Denials and transfers need one, and a backend's store may have none."""
+        if not self.soa:
+            server, mailbox = (x + self.origin.lstrip(".") for x in ("ns.dns.", "hostmaster."))
+            self.add(Record.of_soa(self.origin, 30, server, mailbox, serial, 7200, 1800, 86400, 30))
+            self.soa_is_made_up = True
 
     def finish(self) -> None:
         self._nsec_owners.sort()
@@ -132,6 +140,10 @@ def is_newer(serial: int, other: int) -> bool:
 
 def parent_of(name: str) -> str:
     return name.partition(".")[2] or "."
+
+
+def wildcard_below(name: str) -> str:
+    return "*." + name.lstrip(".")
 
 
 def _canonical_key(name: str) -> list[bytes]:

@@ -7,7 +7,8 @@ from ..wire.codes import TYPE_NAMES
 from ..wire.names import encode_name
 from ..wire.record import Record
 from ..wire.response import Response
-from .data import Zone
+from .data import Zone, wildcard_below
+from .partial import PartialZone
 
 MAX_CHAIN = 16
 MAX_HOSTS = 1000
@@ -22,6 +23,7 @@ _RECORD_HEAD = 12
 class Lookup:
     def __init__(self, zone: Zone, request: Request) -> None:
         self._zone, self._request = zone, request
+        self._partial = zone if isinstance(zone, PartialZone) else None
         self._type, self._signed = request.type, request.dnssec_ok
         self._answer: list[Record] = []
         self._proofs: list[Record] = []
@@ -29,17 +31,22 @@ class Lookup:
     async def respond(self) -> Response | None:
         """None if the zone has no record at all for the name: see `absent`."""
         name, zone = self._request.name, self._zone
+        if self._partial:
+            await self._partial.fetch_path(name)
+        is_bare = zone.soa_is_made_up and name == zone.origin and len(zone.nodes[name]) == 1
+        if is_bare and self._type != "SOA":
+            return None  # the store has nothing for it, so it may fall through
         if name == zone.origin and self._type == "NS" and (servers := self._find(name, "NS")):
-            return self._request.reply(servers, additional=self._glue(servers))
+            return self._request.reply(servers, additional=await self._glue(servers))
         path = zone.path_to(name)
         for step in path:
             if self._is_cut(step, name):
-                return self._refer(step)
+                return await self._refer(step)
             if step != name and "DNAME" in zone.nodes[step]:
                 return await self._redirect(step)
         if path[-1] == name:
             return await self._from_node(name) if zone.nodes[name] else None
-        if (wildcard := _wildcard_below(path[-1])) not in zone.nodes:
+        if (wildcard := wildcard_below(path[-1])) not in zone.nodes:
             return None
         self._request.set_metadata("zone/wildcard", wildcard)
         return await self._from_node(wildcard)
@@ -48,7 +55,7 @@ class Lookup:
         name = self._request.name
         if name in self._zone.nodes:
             return self._negative("NOERROR", name)
-        return self._negative("NXDOMAIN", name, _wildcard_below(self._zone.path_to(name)[-1]))
+        return self._negative("NXDOMAIN", name, wildcard_below(self._zone.path_to(name)[-1]))
 
     def _find(self, name: str, type: str) -> list[Record]:
         return self._zone.find(name, type, self._signed)
@@ -68,7 +75,7 @@ class Lookup:
             records = [record._replace(name=name) for record in records]
             self._proofs = self._zone.proofs(name) if self._signed else []
         self._answer += records
-        return await self._follow(records[0]) if aliased else self._positive()
+        return await self._follow(records[0]) if aliased else await self._positive()
 
     async def _redirect(self, owner: str) -> Response:
         name, records = self._request.name, self._find(owner, "DNAME")
@@ -81,16 +88,18 @@ class Lookup:
         except ValueError:
             return self._request.reply(self._answer, rcode="YXDOMAIN")
         self._answer.append(alias)
-        return self._positive() if self._type == "CNAME" else await self._follow(alias)
+        return await self._positive() if self._type == "CNAME" else await self._follow(alias)
 
     async def _follow(self, alias: Record) -> Response:
         """Add what a CNAME leads to. A name that the file does not list is asked of the server."""
         zone, seen = self._zone, {alias.name}
         while (name := _target(alias)) not in seen and len(seen) < MAX_CHAIN:
             seen.add(name)
+            if self._partial and zone.holds(name):
+                await self._partial.fetch_path(name)
             for step in zone.path_to(name) if zone.holds(name) else ():
                 if self._is_cut(step, name):
-                    return self._refer(step)
+                    return await self._refer(step)
             if not zone.nodes.get(name):
                 return await self._ask_server(name)
             aliases = self._find(name, "CNAME")
@@ -101,7 +110,7 @@ class Lookup:
                     return self._negative("NOERROR")
                 break
             alias = aliases[0]
-        response = self._positive()
+        response = await self._positive()
         if _target(alias) == self._request.name and not zone.nodes.get(self._request.name):
             # The circle goes through a wildcard or a DNAME, so no record in the zone ends it.
             response.rcode, response.error = "SERVFAIL", f"the CNAME at {alias.name} loops"
@@ -116,7 +125,7 @@ class Lookup:
         is_empty = reply.rcode == "NOERROR" and not (answer or reply.truncated)
         if reply.rcode == "NXDOMAIN" or is_empty:
             return self._negative(reply.rcode)
-        response = self._positive()
+        response = await self._positive()
         response.truncated |= reply.truncated
         if reply.rcode == "SERVFAIL":
             response.rcode, response.error = reply.rcode, reply.error
@@ -136,15 +145,15 @@ class Lookup:
                 return response
         return None
 
-    def _positive(self) -> Response:
+    async def _positive(self) -> Response:
         if response := self._truncated():
             return response
         wanting = (record for record in self._answer if record.type in _WANT_ADDRESSES)
-        hosts = map(_target, islice(wanting, MAX_HOSTS))
+        hosts = [*filter(self._zone.holds, map(_target, islice(wanting, MAX_HOSTS)))]
         return self._request.reply(
             self._answer,
             authority=[*self._find(self._zone.origin, "NS"), *dict.fromkeys(self._proofs)],
-            additional=self._addresses([*filter(self._zone.holds, hosts)]),
+            additional=await self._addresses(hosts) if hosts else (),
         )
 
     def _negative(self, rcode: str, *denied: str) -> Response:
@@ -152,31 +161,29 @@ class Lookup:
         authority = [*self._find(self._zone.origin, "SOA"), *dict.fromkeys(proofs)]
         return self._request.reply(self._answer, authority=authority, rcode=rcode)
 
-    def _refer(self, cut: str) -> Response:
+    async def _refer(self, cut: str) -> Response:
         servers = self._zone.find(cut, "NS")
         security = (self._find(cut, "DS") or self._find(cut, "NSEC")) if self._signed else []
         response = self._request.reply(
-            self._answer, authority=servers + security, additional=self._glue(servers)
+            self._answer, authority=servers + security, additional=await self._glue(servers)
         )
         response.authoritative = bool(self._answer)
         return response
 
-    def _glue(self, servers: list[Record]) -> list[Record]:
+    async def _glue(self, servers: list[Record]) -> list[Record]:
         """The addresses of name servers that lie within what they serve."""
         suffix = "." + servers[0].name.lstrip(".")
         hosts = (_target(record) for record in servers if record.type == "NS")
-        return self._addresses([host for host in hosts if f".{host}".endswith(suffix)])
+        return await self._addresses([host for host in hosts if f".{host}".endswith(suffix)])
 
-    def _addresses(self, hosts: list[str]) -> list[Record]:
+    async def _addresses(self, hosts: list[str]) -> list[Record]:
+        if self._partial:
+            await self._partial.fetch(hosts)
         return [
             record
             for host in dict.fromkeys(hosts)
             for record in self._find(host, "A") + self._find(host, "AAAA")
         ]
-
-
-def _wildcard_below(name: str) -> str:
-    return "*." + name.lstrip(".")
 
 
 def _is_proof(record: Record) -> bool:

@@ -1,6 +1,6 @@
-"""What `file`, `auto`, `secondary` and `update` have in common: answering from their zones."""
+"""What `file`, `auto`, `secondary`, `update` and backends share: answering from their zones."""
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Iterable
 from typing import Protocol, runtime_checkable
 
 from ..corefile.zones import Zones
@@ -13,13 +13,14 @@ from .data import Zone, parent_of
 from .lookup import Lookup
 
 OPCODE = 0x7800
+Transferred = Iterable[Record] | Awaitable[Iterable[Record]] | None
 
 
 @runtime_checkable
 class ZoneProvider(Protocol):
     """For `transfer`."""
 
-    def transfer(self, zone: str) -> Iterable[Record] | None:
+    def transfer(self, zone: str) -> Transferred:
         """The zone's records with the SOA first, or None if it is another's zone."""
 
 
@@ -92,7 +93,11 @@ class ZoneServer(Plugin):
         zone = self.served[origin].zone
         return self.overlays[origin].over(zone) if zone and origin in self.overlays else zone
 
-    def transfer(self, zone: str) -> Iterable[Record] | None:
+    def zone_for(self, request: Request, origin: str) -> Zone | None:
+        """What one query is answered from."""
+        return self.contents(origin)
+
+    def transfer(self, zone: str) -> Transferred:
         return self.contents(zone) if zone in self.served else None
 
     def notified(self, request: Request, origin: str) -> Response:
@@ -110,7 +115,7 @@ class ZoneServer(Plugin):
         request.depend_on(self.served[origin].version)
         if origin in self.overlays:
             request.depend_on(self.overlays[origin].version)
-        if (zone := self.contents(origin)) is None:
+        if (zone := self.zone_for(request, origin)) is None:
             return request.fail(error=f"the zone {origin} {self.served[origin].trouble}")
         lookup = Lookup(zone, request)
         if response := await lookup.respond():

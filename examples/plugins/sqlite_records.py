@@ -6,46 +6,31 @@ sqlite records.db corp.example {
 }
 """
 
-import asyncio
 import sqlite3
 from contextlib import closing
 
-from corepy import Directive, Handler, Plugin, Request, Response
+from corepy import Backend
 
-SELECT = "SELECT ttl, upper(type), data FROM records WHERE lower(name) IN (?, ?)"
+NAME = "lower(rtrim(name, '.')) || '.'"
+LINES = f"SELECT {NAME} || ' ' || ttl || ' ' || type || ' ' || data FROM records WHERE "
 
 
-class Sqlite(Plugin):
-    name = "sqlite"
-    backend = True  # behind cache, which spares the database
+class Sqlite(Backend):
+    name, arguments = "sqlite", "FILE"
 
-    def __init__(self, directive: Directive) -> None:
-        directive.expect(1, None, "FILE [ZONES...]")
-        directive.known_options("fallthrough")
-        self.path = self.block.path(directive.text(0)).absolute()
-        self.zones = directive.zones(1, self.block.zones)
-        self.fallthrough = directive.fallthrough()
+    def find(self, name):
+        return self.select(f"{NAME} = ?", name)
 
-    async def start(self) -> None:
+    def has_children(self, name):
+        return self.select(f"substr({NAME}, -length(?1)) = ?1 LIMIT 1", f".{name}")
+
+    def load(self, zone):  # for transfers
+        return self.select(f"'.' || {NAME} LIKE ?", f"%.{zone.lstrip('.')}")
+
+    def select(self, where, value):
+        path = self.block.path(self.directive.args[0]).absolute()
         try:
-            await asyncio.to_thread(self.select, ".")
+            with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as database:
+                return [line for (line,) in database.execute(LINES + where, [value])]
         except sqlite3.Error as error:
-            raise self.directive.error(f"cannot use {self.path}: {error}") from None
-
-    def select(self, name: str) -> list[tuple[int, str, str]]:
-        with closing(sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True)) as database:
-            return database.execute(SELECT, (name, name.removesuffix("."))).fetchall()
-
-    async def serve(self, request: Request, next: Handler) -> Response:
-        rows = await asyncio.to_thread(self.select, request.name)  # sqlite3 blocks
-        if not rows:
-            return await next(request) if self.fallthrough.covers(request.name) else request.deny()
-        response = request.reply(
-            f"{request.name} {ttl} IN {kind} {data}"
-            for ttl, kind, data in rows
-            if kind in (request.type, "CNAME")
-        )
-        if request.type != "CNAME" and rows[0][1] == "CNAME":
-            target = await request.lookup(rows[0][2], request.type)
-            response.answer += target.answer
-        return response
+            raise self.directive.error(f"cannot use {path}: {error}") from None

@@ -9,8 +9,7 @@ from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TextIO, TypeVar, runtime_checkable
 
-from corepy import Block, Directive, Handler, Peer, Request, Response, Zones
-from corepy.zone.server import ZoneProvider
+from corepy import Block, Directive, Handler, Peer, Record, Request, Response, Zones
 
 if TYPE_CHECKING:
     from corepy.kube import Source
@@ -68,7 +67,8 @@ class ClusterSource(Protocol):
     def source(self) -> "Source": ...
 
 
-class ExternalZone(ZoneProvider, Protocol):
+class ExternalZone(Protocol):
+    def transfer(self, zone: str) -> Iterable[Record] | None: ...
     def serve(self, request: Request, next: Handler) -> Awaitable[Response]: ...
 
 

@@ -2,7 +2,7 @@
 
 from asyncio import Semaphore
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Awaitable, Iterable, Iterator
 from itertools import chain
 
 from corepy import (
@@ -88,6 +88,7 @@ class Transfer(Plugin):
             return request.fail("REFUSED")
         for transfer in self._transfers:
             if (records := transfer(request.name)) is not None:
+                records = await records if isinstance(records, Awaitable) else records
                 return self._respond(request, iter(records))
         return await next(request)
 

@@ -1,7 +1,6 @@
 """update: change zones by dynamic updates (RFC 2136)."""
 
 import asyncio
-from collections.abc import Iterable
 from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING
@@ -11,7 +10,6 @@ from corepy import (
     Configuration,
     Directive,
     Handler,
-    Record,
     Request,
     Response,
     WireError,
@@ -19,7 +17,14 @@ from corepy import (
     run_between_queries,
 )
 from corepy.zone.data import Zone
-from corepy.zone.server import OPCODE, ServedZone, ZoneNotifier, ZoneServer, notify_secondaries
+from corepy.zone.server import (
+    OPCODE,
+    ServedZone,
+    Transferred,
+    ZoneNotifier,
+    ZoneServer,
+    notify_secondaries,
+)
 
 from .place import Place, read_place
 from .policy import Policy
@@ -156,7 +161,7 @@ class Update(ZoneServer):
     def _server_of(self, origin: str) -> ZoneServer:
         return next((other for other in self._others if origin in other.served), self)
 
-    def transfer(self, zone: str) -> Iterable[Record] | None:
+    def transfer(self, zone: str) -> Transferred:
         return super().transfer(zone) if self._server_of(zone) is self else None
 
     async def serve(self, request: Request, next: Handler) -> Response:

@@ -1,14 +1,21 @@
+import asyncio
 import shutil
+import socket
 import sqlite3
-from contextlib import closing
+import subprocess
+from contextlib import AsyncExitStack, closing
 from pathlib import Path
 
 import pytest
+import redis
 
 from corepy import ConfigError
 from corepy.testing import Harness
+from corepy.zone import backend
 from tests.lab import objects
-from tests.support.server import eventually
+from tests.support.editing import until_answered, until_logged
+from tests.support.needs import needs
+from tests.support.server import eventually, free_port
 
 EXAMPLES = Path(__file__).parents[2] / "examples/plugins"
 
@@ -64,11 +71,73 @@ async def test_sqlite():
             for passed_on in ("old.corp.example", "a.test"):
                 assert (await server.ask(passed_on)).values == ["192.0.2.7"]
             database.execute("UPDATE records SET data = '192.0.2.3' WHERE type = 'A'")
-            assert (await server.ask("web.corp.example")).values == ["192.0.2.1"]
-            server.skip(31)
             assert (await server.ask("web.corp.example")).values == ["192.0.2.3"]
             assert await server.reload(text.replace("fallthrough", ""))
-            assert (await server.ask("old.corp.example")).rcode == "NXDOMAIN"
+            denial = await server.ask("old.corp.example")
+            assert denial.rcode == "NXDOMAIN" and " SOA " in denial.authority[0]
+            database.execute("INSERT INTO records VALUES ('*.a.old.corp.example', 9, 'txt', 'hi')")
+            assert (await server.ask("old.corp.example")).rcode == "NOERROR"
+            assert (await server.ask("x.a.old.corp.example", "TXT")).values == ['"hi"']
+            for pattern in ("_ld", "%"):
+                assert (await server.ask(f"{pattern}.corp.example")).rcode == "NXDOMAIN"
+
+
+@needs("redis-server")
+async def test_redis_follows_notifications_and_outlasts_a_restart(monkeypatch, caplog):
+    port, running = free_port(), []
+    store = redis.Redis("127.0.0.1", port, password="s3cret-of-the-test")
+
+    def start():
+        flags = f"--bind 127.0.0.1 --port {port} --requirepass s3cret-of-the-test --appendonly yes"
+        running.append(subprocess.Popen(["redis-server", *flags.split()]))
+
+    async def add(line):
+        await asyncio.to_thread(eventually, lambda: listens(port))
+        await asyncio.to_thread(store.sadd, "dns:corp.example", line)
+
+    def stop():
+        running[-1].terminate()
+        running[-1].wait()
+
+    monkeypatch.setenv("REDIS_PASSWORD", "s3cret-of-the-test")
+    monkeypatch.setattr(backend, "RETRY_SECONDS", 0.05)
+    # Only notifications can bring the edits.
+    source = Path("redis_records.py")
+    source.write_text(source.read_text().replace("poll_seconds = 30", "poll_seconds = 3000"))
+    text = corefile("redis_records.py", "cache").replace("6379", str(port))
+    async with AsyncExitStack() as stack:
+        server = await stack.enter_async_context(Harness(text))
+        assert (await server.ask("a.corp.example")).rcode == "SERVFAIL"
+        start()
+        stack.callback(stop)
+        stack.callback(store.close)
+        for number in (1, 2):
+            await add(f"*.first{number}.corp.example 300 A 192.0.2.1")
+            await until_answered(server, f"a.first{number}.corp.example", ["192.0.2.1"])
+            async with asyncio.timeout(30):
+                while server.plugin("redis").troubles() or not store.pubsub_numpat():
+                    await asyncio.sleep(0.02)
+            name = f"next{number}.corp.example"
+            assert (await server.ask(name)).rcode == "NXDOMAIN"
+            await add(f"{name} 300 A 192.0.2.2")
+            await until_answered(server, name, ["192.0.2.2"])
+            if number == 1:
+                caplog.clear()
+                stop()
+                assert await server.reload()
+                await until_logged(caplog, "its last good records stay")
+                assert (await server.ask(name)).values == ["192.0.2.2"]
+                start()
+        stop()
+        start()  # and once under a plugin that is listening
+        await add("last.corp.example 300 A 192.0.2.3")
+        await until_answered(server, "last.corp.example", ["192.0.2.3"])
+    assert "s3cret" not in caplog.text
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def test_by_namespace(serve, cluster):

@@ -38,8 +38,8 @@ def test_the_testing_guide(tmp_path):
 
 
 def test_the_reference_covers_the_public_api():
-    pages = [DOCS / f"{name}.md" for name in ("plugin-api", "plugin-reference", "encrypted-dns")]
-    text = "".join(page.read_text() for page in pages)
+    pages = ("plugin-api", "plugin-reference", "encrypted-dns", "backends")
+    text = "".join((DOCS / f"{name}.md").read_text() for name in pages)
     code = " ".join(re.findall(r"`([^`\n]+)`", text))
     names = set(corepy.__all__)
     for cls in (corepy.Plugin, corepy.Request, corepy.Response, corepy.Directive, corepy.Record):

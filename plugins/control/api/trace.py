@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 
-from corepy import Configuration, QueryTrace, normalize_name, trace_query
+from corepy import Backend, Configuration, QueryTrace, hide_secrets, normalize_name, trace_query
 from corepy.control import fields
 from corepy.control.fault import Namespace
 from corepy.control.fields import declare
@@ -86,8 +86,13 @@ async def trace(configuration: Configuration | None, asked: Question) -> QueryTr
 
 def warnings_of(configuration: Configuration | None) -> list[str]:
     """What is wrong in the running server, and would otherwise show only in its answers."""
-    clusters = _clusters(configuration) if configuration else []
-    return list(dict.fromkeys(text for each in clusters for text in each.missing_kinds()))
+    if configuration is None:
+        return []
+    found = [text for each in _clusters(configuration) for text in each.missing_kinds()]
+    found += (
+        text for x in configuration.plugins if isinstance(x, Backend) for text in x.troubles()
+    )
+    return [hide_secrets(text) for text in dict.fromkeys(found)]
 
 
 def _clusters(configuration: Configuration) -> list["Cluster"]:
