@@ -1,46 +1,90 @@
-"""Sending the look-ups of this process to a server: those of socket, uvloop and aiodns."""
+"""Sending the look-ups of this process to a server."""
 
 import _socket
 import asyncio
+import os
 import socket
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import copy_context
+from types import ModuleType
 from typing import Any
 from unittest.mock import patch
-from weakref import WeakKeyDictionary
+from urllib.request import getproxies
 
-import pycares
 import uvloop
 
-from ..corefile.values import format_address
-from .stub import Stub, as_text, is_name
+from ..control.machine import take_proxies
+from .bypasses import check_destination, check_proxy, exempt, guarded
+from .resolver_libraries import patched_aiodns, patched_dnspython
+from .stub import DNS_PORT, Stub, as_text, is_name
 
 _INTERNET = (socket.AF_INET, socket.AF_INET6)
-_DISCARD_PORT = 9
-_getaddrinfo, _getnameinfo = _socket.getaddrinfo, _socket.getnameinfo
-_uvloop_connect = uvloop.Loop.create_connection
+
+
+def _numeric(function: Callable[..., Any]) -> Callable[..., Any]:
+    """One of the C library's, for calls that only convert addresses and ports."""
+
+    def call(*arguments: Any) -> Any:
+        (context := copy_context()).run(exempt.set, True)
+        return context.run(function, *arguments)
+
+    return call
+
+
+_getaddrinfo, _getnameinfo = _numeric(_socket.getaddrinfo), _numeric(_socket.getnameinfo)
+_gethostbyname = _numeric(_socket.gethostbyname)
 
 
 @contextmanager
 def patched(stub: Stub, *, c_library: bool = True) -> Iterator[None]:
     with ExitStack() as patches:
-        patches.enter_context(_patched_aiodns(*stub.server))
+        proxies = patches.enter_context(_without_proxies())
+        patches.enter_context(patched_aiodns(*stub.server))
+        patches.enter_context(patched_dnspython(*stub.server))
         if c_library:
-            for name, function in _socket_functions(stub).items():
-                # socket.getaddrinfo calls _socket's, so a name imported earlier is covered too.
-                module = _socket if name == "getaddrinfo" else socket
-                patches.enter_context(patch.object(module, name, function))
-            for name in ("connect", "connect_ex", "sendto"):
+            functions = _socket_functions(stub).items()
+            _replace_in_modules(pairs := [(getattr(_socket, x), new) for x, new in functions])
+            patches.callback(_replace_in_modules, [(new, old) for old, new in pairs])
+            for name in ("bind", "connect", "connect_ex", "sendmsg", "sendto"):
                 patches.enter_context(patch.object(socket.socket, name, _resolving(stub, name)))
-            for method in (getaddrinfo, getnameinfo, create_connection):
+            for method in _LOOP_METHODS:
                 patches.enter_context(patch.object(uvloop.Loop, method.__name__, method))
+            patches.enter_context(guarded(stub.server, proxies))
         yield
+
+
+@contextmanager
+def _without_proxies() -> Iterator[dict[str, str]]:
+    # urllib keeps the proxies that it has read once, and on macOS it has the system's too.
+    bypass = ["no_proxy", "NO_PROXY"] if getproxies().keys() - {"no"} else []
+    proxies = take_proxies()
+    earlier = {name: os.environ[name] for name in bypass if name in os.environ}
+    os.environ.update(dict.fromkeys(bypass, "*"))
+    try:
+        yield proxies
+    finally:
+        for name in bypass:
+            os.environ.pop(name, None)
+        os.environ.update(earlier | proxies)
+
+
+def _replace_in_modules(pairs: list[tuple[Any, Any]]) -> None:
+    """In all of them, so that `from socket import gethostbyname` is covered, before or after."""
+    new_by_id = {id(old): new for old, new in pairs}
+    for module in list(sys.modules.values()):
+        if issubclass(type(module), ModuleType):
+            names = object.__getattribute__(module, "__dict__")  # A lazy module stays unloaded.
+            found = {k: new_by_id[id(v)] for k, v in list(names.items()) if id(v) in new_by_id}
+            names.update(found)
 
 
 def _socket_functions(stub: Stub) -> dict[str, Callable[..., Any]]:
     def getaddrinfo(
         host: Any, port: Any, family: int = 0, type: int = 0, proto: int = 0, flags: int = 0
     ) -> list[Any]:
+        check_proxy(host, port)
         if flags & socket.AI_NUMERICHOST or not is_name(host):
             return _getaddrinfo(host, port, family, type, proto, flags)
         found = stub.addresses(as_text(host), family)
@@ -56,7 +100,7 @@ def _socket_functions(stub: Stub) -> dict[str, Callable[..., Any]]:
     def gethostbyname_ex(host: str) -> tuple[str, list[str], list[str]]:
         if is_name(host):
             return (*stub.addresses(as_text(host), socket.AF_INET),)
-        return host, [], [_socket.gethostbyname(host)]
+        return host, [], [_gethostbyname(host)]
 
     def gethostbyaddr(host: str) -> tuple[str, list[str], list[str]]:
         address = getaddrinfo(host, None)[0][4][0]
@@ -88,12 +132,16 @@ def _resolving(stub: Stub, name: str) -> Callable[..., Any]:
             case [*before, tuple([host, *rest])] if sock.family in _INTERNET and is_name(host):
                 address = stub.addresses(as_text(host), sock.family).addresses[0]
                 arguments = (*before, (address, *rest))
+        # A resolver of the program's own. One that does not connect would refuse our reply.
+        if name.startswith("connect") and sock.family == socket.AF_INET:
+            with suppress(IndexError):
+                arguments = (stub.server,) if arguments[0][1] == DNS_PORT else arguments
         return getattr(_socket.socket, name)(sock, *arguments)
 
     return method
 
 
-# uvloop asks the C library by itself. These three go through socket, as asyncio's own loop does.
+# uvloop asks the C library by itself. These go through socket, as asyncio's own loop does.
 async def getaddrinfo(loop: uvloop.Loop, host: Any, port: Any, **options: int) -> list[Any]:
     return await asyncio.to_thread(socket.getaddrinfo, host, port, **options)
 
@@ -105,7 +153,8 @@ async def getnameinfo(loop: uvloop.Loop, sockaddr: Any, flags: int = 0) -> tuple
 async def create_connection(
     loop: uvloop.Loop, protocol_factory: Any, host: Any = None, port: Any = None, **options: Any
 ) -> Any:
-    addresses = [host]
+    addresses, connect = [host], _uvloop["create_connection"]
+    check_destination(host, port)
     if is_name(host):
         if options.get("ssl") and options.get("server_hostname") is None:
             options["server_hostname"] = host
@@ -114,36 +163,49 @@ async def create_connection(
         addresses = [info[4][0] for info in infos]
     for address in addresses[:-1]:
         with suppress(OSError):
-            return await _uvloop_connect(loop, protocol_factory, address, port, **options)
-    return await _uvloop_connect(loop, protocol_factory, addresses[-1], port, **options)
+            return await connect(loop, protocol_factory, address, port, **options)
+    return await connect(loop, protocol_factory, addresses[-1], port, **options)
 
 
-@contextmanager
-def _patched_aiodns(host: str, port: int) -> Iterator[None]:
-    """Resolvers that exist already are redirected as they are used, and put back at the end."""
-    earlier = WeakKeyDictionary[pycares.Channel, list[str]]()
-    ours = format_address(host, port)
+async def create_datagram_endpoint(
+    loop: uvloop.Loop,
+    protocol_factory: Any,
+    local_addr: Any = None,
+    remote_addr: Any = None,
+    **options: Any,
+) -> Any:
+    family = options.get("family", 0)
+    ends = [await _resolved(loop, address, family) for address in (local_addr, remote_addr)]
+    if isinstance(ends[1], tuple):
+        check_destination(*ends[1][:2])
+    return await _uvloop["create_datagram_endpoint"](loop, protocol_factory, *ends, **options)
 
-    def redirecting(name: str) -> Callable[..., Any]:
-        original = getattr(pycares.Channel, name)
-        original = getattr(original, "unpatched", original)  # in a block inside another
 
-        def method(channel: pycares.Channel, *arguments: Any, **options: Any) -> Any:
-            earlier.setdefault(channel, channel.servers)
-            # c-ares has a cache, which would hide the next fault. A change of servers empties it.
-            channel.servers = [ours, format_address(host, _DISCARD_PORT)]
-            channel.servers = [ours]
-            return original(channel, *arguments, **options)
+async def create_server(
+    loop: uvloop.Loop, protocol_factory: Any, host: Any = None, port: Any = None, **options: Any
+) -> Any:
+    if is_name(host):
+        infos = await getaddrinfo(loop, host, port, family=options.get("family", 0))
+        host = list(dict.fromkeys(info[4][0] for info in infos))
+    return await _uvloop["create_server"](loop, protocol_factory, host, port, **options)
 
-        vars(method)["unpatched"] = original
-        return method
 
-    names = ("query", "search", "getaddrinfo", "gethostbyaddr", "getnameinfo")
-    methods: dict[str, Any] = {name: redirecting(name) for name in names}
-    try:
-        with patch.multiple(pycares.Channel, **methods):
-            yield
-    finally:
-        for channel, servers in list(earlier.items()):
-            with suppress(RuntimeError, pycares.AresError):  # It has been closed.
-                channel.servers = servers
+async def sock_connect(loop: uvloop.Loop, sock: socket.socket, address: Any) -> None:
+    await _uvloop["sock_connect"](loop, sock, await _resolved(loop, address, sock.family))
+
+
+async def _resolved(loop: uvloop.Loop, address: Any, family: int) -> Any:
+    if isinstance(address, tuple) and is_name(address[0]):
+        return (await getaddrinfo(loop, address[0], None, family=family))[0][4][0], *address[1:]
+    return address
+
+
+_LOOP_METHODS = (
+    getaddrinfo,
+    getnameinfo,
+    create_connection,
+    create_datagram_endpoint,
+    create_server,
+    sock_connect,
+)
+_uvloop = {method.__name__: getattr(uvloop.Loop, method.__name__) for method in _LOOP_METHODS}

@@ -30,8 +30,15 @@ class RunningServer(ControlClient):
         """
         from .patching import patched
 
-        stub = Stub((self.host, self.port), timeout)
+        stub = Stub((self.host, self.port), timeout, self._unclaimed)
         return patched(stub, c_library=not self._is_system_resolver())
+
+    def _unclaimed(self, name: str, since: float) -> bool:
+        queries = self.queries(name, since=since)
+        return bool(queries) and all(
+            query.plugin not in ("control", "faults") and (query.outside or not query.answers)
+            for query in queries
+        )
 
     def _is_system_resolver(self) -> bool:
         """As under `corepy run`. The C library then does better, for it has the search path."""

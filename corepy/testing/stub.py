@@ -1,19 +1,21 @@
 """A small stub resolver, which does what the C library's does but can be given a port."""
 
 import socket
+import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import ip_address
-from pathlib import Path
 from typing import NamedTuple
 
+from ..control.machine import hosts_lines
 from ..wire.names import normalize_name
 from .asking import ask
 from .reply import Reply
 
 _SENDS = 2
-_HOSTS = Path("/etc/hosts")
+DNS_PORT = 53
 _TYPES = {socket.AF_INET: ["A"], socket.AF_INET6: ["AAAA"]}
 
 
@@ -29,18 +31,25 @@ class Found(NamedTuple):
 class Stub:
     server: tuple[str, int]
     timeout: float
+    unclaimed: Callable[[str, float], bool]
+    """Whether the server had no say of its own on a name since a time. Then /etc/hosts counts."""
 
     def addresses(self, name: str, family: int) -> Found:
         """IPv4 comes first. Raises socket.gaierror."""
         types = _TYPES.get(socket.AddressFamily(family), ["A", "AAAA"])
-        if local := [a for a in _local_addresses(name) if ("AAAA" if ":" in a else "A") in types]:
-            return Found(name, [], local)
+        listed = [a for a in _local_addresses(name) if ("AAAA" if ":" in a else "A") in types]
+        local = Found(name, [], listed)
+        if name.lower().removesuffix(".") == "localhost":
+            return local
         try:
             name = normalize_name(name)
         except ValueError:
             raise _no_such_name() from None
+        began = time.time()
         with ThreadPoolExecutor() as both:  # together, so that a delay counts once
             replies = list(both.map(lambda type: self._ask(name, type), types))
+        if listed and self.unclaimed(name, began):
+            return local
         records = [line.split() for reply in replies if reply for line in reply.answer]
         if found := [record for record in records if record[3] in types]:
             aliases = dict.fromkeys(record[0][:-1] for record in records if record[3] == "CNAME")
@@ -51,9 +60,13 @@ class Stub:
 
     def name_of(self, address: str) -> str | None:
         parsed = ip_address(address.partition("%")[0])
-        if names := next((names for listed, *names in _hosts() if listed == str(parsed)), None):
-            return names[0]
+        name = next((name for listed, name, *_ in hosts_lines() if listed == str(parsed)), None)
+        if name == "localhost":
+            return name
+        began = time.time()
         reply = self._ask(parsed.reverse_pointer, "PTR")
+        if name and self.unclaimed(f"{parsed.reverse_pointer}.", began):
+            return name
         records = map(str.split, reply.answer if reply else [])
         return next((record[4][:-1] for record in records if record[3] == "PTR"), None)
 
@@ -89,14 +102,7 @@ def _no_such_name() -> socket.gaierror:
 
 def _local_addresses(name: str) -> list[str]:
     name = name.lower().removesuffix(".")
-    listed = [address for address, *names in _hosts() if name in names]
+    listed = [address for address, *names in hosts_lines() if name in names]
     if name == "localhost":
         listed += ["127.0.0.1", "::1"]
     return sorted(dict.fromkeys(listed), key=lambda address: ":" in address)
-
-
-def _hosts() -> list[list[str]]:
-    with suppress(OSError):
-        lines = _HOSTS.read_text(errors="replace").lower().splitlines()
-        return [words for line in lines if len(words := line.partition("#")[0].split()) > 1]
-    return []
