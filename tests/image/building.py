@@ -19,6 +19,7 @@ from pathlib import Path
 
 PROJECT = Path(__file__).parents[2]
 CACHE = Path(tempfile.gettempdir(), "corepy-node")
+CACHE.mkdir(exist_ok=True)
 """Downloads and images that all checkouts share. Delete it to have them made again."""
 APT_SETTINGS = ["http", "https", "Check-Date", "Check-Valid-Until"]
 
@@ -45,7 +46,6 @@ def debian_mirror(suite):
 @contextlib.contextmanager
 def locked(name):
     """Hold a lock that all test runs on this machine share."""
-    CACHE.mkdir(exist_ok=True)
     with (CACHE / f"{name}.lock").open("w") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield
