@@ -1,10 +1,11 @@
 """Walk the search path as a pod would, and say why it ends as it does."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from corepy import TYPES, Record, normalize_name
-from corepy.kube.model import Service
+from corepy import TYPES, QueryTrace, Record, normalize_name
+from corepy.kube.model import Place, Service
 from corepy_plugins.shared.public_names import has_public_ending
 
 from ..sources.facts import Facts
@@ -16,6 +17,9 @@ from .intent import cluster_reading, most_likely
 from .names import causes_for
 from .policies import Policies
 from .server import Server, Step, open_server
+
+_REASON = re.compile(r"([a-z-]+): (.*)")
+"""As the kubernetes plugin gives it: the code of a cause, and its text."""
 
 
 @dataclass
@@ -57,6 +61,7 @@ async def explain_for(server: Server, name: str, type: str, client: DnsClient) -
 async def walk(server: Server, name: str, type: str, client: DnsClient) -> list[Step]:
     """The steps up to the first that has an answer."""
     steps = []
+    name = name if server.has_search_path else name.removesuffix(".") + "."
     for candidate in client.search_path(name, server.domain):
         steps.append(step := await server.ask(candidate, type, client))
         if step.answers:
@@ -71,7 +76,8 @@ async def explain(server: Server, name: str, type: str, client: DnsClient) -> Ex
         result = await _answered(server, steps, client)
     else:
         result = _unanswered(server, name, steps, client)
-    said = (f"{plugin}: {note}" for step in steps for plugin, note in step.notes.items())
+    unshown = (step for step in steps if not (step.trace and step.name == result.name))
+    said = (f"{plugin}: {note}" for step in unshown for plugin, note in step.notes.items())
     told = " ".join(cause.message for cause in result.causes)
     result.notes += [x for x in dict.fromkeys(said) if x.partition(": ")[2] not in told]
     return result
@@ -110,7 +116,11 @@ def _unanswered(server: Server, name: str, steps: list[Step], client: DnsClient)
     meant = most_likely(server, name, steps)
     result = Explanation(meant.name, steps, causes=causes_of(server, meant))
     left = next((step for step in steps if step.forwarded), None)
-    if left and meant.result == "NXDOMAIN":
+    if left and left.trace and meant is not left:
+        if left.result not in ("NXDOMAIN", "NODATA"):
+            note = f"{left.name} gets {left.result} from {left.upstream}. A client reports that, "
+            result.notes.append(note + f"and it hides the {meant.result}.")
+    elif left and meant.result == "NXDOMAIN" and not left.trace:
         note = f"{left.name} leaves the cluster for {left.upstream}. "
         if has_public_ending(name) and not name.endswith(server.domain.removesuffix(".")):
             note += "It has the form of a public name too, and that upstream may know it. "
@@ -145,7 +155,7 @@ async def _answered(server: Server, steps: list[Step], client: DnsClient) -> Exp
     else:
         # The server could not complete the CNAME by itself.
         target = await server.ask(last.target or ".", step.type, client)
-        if target.upstream:
+        if target.upstream and not target.trace:
             note = f"{target.name} would be forwarded to {target.upstream}, which is never asked"
             server.facts.unchecked.append(note)
         elif not target.answers or target.answers[-1].type == "CNAME":
@@ -164,7 +174,7 @@ def _warnings(facts: Facts, service: Service, endpoint: str) -> list[str]:
 
 
 def _unfinished(server: Server, step: Step, target: Step) -> list[Cause]:
-    if target.not_run or target.plugin in target.notes:
+    if target.not_run or target.plugin in target.notes or not server.knows_objects:
         return causes_of(server, target)
     message = f"{step.name} is an alias of {target.name}, for which the server has no "
     message += f"{step.type} record"
@@ -175,12 +185,15 @@ def _unfinished(server: Server, step: Step, target: Step) -> list[Cause]:
 def causes_of(server: Server, step: Step) -> list[Cause]:
     """For a step with no answer. What was not run comes first, for it may undo the rest."""
     not_run = list(dict.fromkeys(step.not_run))
-    if (kinds := server.facts.unwatched) and not server.cluster_of(step.name):
+    if (kinds := server.facts.unwatched) and not (server.cluster_of(step.name) or step.trace):
         message = f"the answer may rest on {listed(kinds)}, which were not read"
         not_run.append(not_read(message, "Corefile"))
     overruled = step.plugin in step.notes and not step.forwarded
-    if step.cluster and not overruled and (causes := causes_for(step.cluster, *step.seen_as)):
+    cluster = step.cluster if server.knows_objects and not overruled else None
+    if cluster and (causes := causes_for(cluster, *step.seen_as)):
         return not_run + causes
+    if step.trace:
+        return [_traced_cause(step, step.trace)]
     if not_run and not step.forwarded and step.plugin in ("", *(x.field for x in not_run)):
         return not_run
     plugin = step.block and step.block.plugin(step.plugin)
@@ -202,6 +215,34 @@ def causes_of(server: Server, step: Step) -> list[Cause]:
         if overruled:
             message, fix = f"{message}: {step.notes[step.plugin]}", "change or remove that"
     return [*not_run, Cause(code, message, fix, "Corefile", step.plugin, place)]
+
+
+def _traced_cause(step: Step, trace: QueryTrace) -> Cause:
+    hop = step.deciding_hop
+    file, _, line = hop.place.rpartition(":") if hop else ("", "", "")
+    place, said = Place(file, int(line)) if hop else None, "; ".join(hop.notes) if hop else ""
+    name = f"{step.name}, rewritten to {step.rewritten_to}," if step.rewritten_to else step.name
+    if step.forwarded and step.result in ("NXDOMAIN", "NODATA"):
+        code = "upstream-denies"
+        message = f"{name} is not served from the cluster, and {step.upstream} says {step.result}"
+        fix = "correct the name, or add it with corepy override"
+    elif step.forwarded:
+        code = "upstream-fails"
+        message = f"{name} is not served from the cluster, and asking {step.upstream} "
+        message += f"gave {step.result}" + (f": {said}" if said else "")
+        fix = "check that upstream and the way to it, or forward to another"
+    elif step.plugin == "kubernetes" and (reason := _REASON.fullmatch(said)):
+        return Cause(reason[1], reason[2], "-f shows the object at fault", f"Name {step.name}")
+    else:
+        code = "stopped-by-corefile"
+        message = f"the {step.plugin} plugin answers {step.result}" + (f": {said}" if said else "")
+        fix = "change or remove that" if said else "narrow its zones, or let it fall through"
+        if step.plugin and not hop:
+            message, fix = f"{message}, and cache has kept that", "ask again when it has expired"
+        elif not step.plugin:
+            message = f"no {'plugin answers it' if trace.block else 'server block has its zone'}"
+            fix = "add what serves it"
+    return Cause(code, message, fix, "Corefile", step.plugin, place)
 
 
 async def explain_names(

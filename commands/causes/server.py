@@ -10,9 +10,21 @@ from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from corepy import Block, Handler, Offline, Plugin, Record, Request, Response, Zones
+from corepy import (
+    Block,
+    Handler,
+    Hop,
+    Offline,
+    Plugin,
+    QueryTrace,
+    Record,
+    Request,
+    Response,
+    Zones,
+    parse_record,
+)
 from corepy.kube.model import Metadata, Pod, PodStatus, Service
 from corepy_plugins.kubernetes.names import Query
 
@@ -50,6 +62,13 @@ class Step:
     """What plugins said of it, by their names."""
     not_run: list[Cause] = field(default_factory=list)
     """The plugins on its way that might have answered it."""
+    trace: QueryTrace | None = None
+    """If the running server was asked. Then the outcome is its own, and `upstream` was asked."""
+
+    @property
+    def deciding_hop(self) -> Hop | None:
+        hops = self.trace.hops if self.trace else ()
+        return next((x for x in hops if x.plugin == self.plugin and not x.depth), None)
 
     @property
     def forwarded(self) -> bool:
@@ -65,9 +84,19 @@ class Step:
 
     @property
     def result(self) -> str:
-        if self.forwarded:
+        if self.forwarded and not self.trace:
             return "FORWARDED"
         return "NODATA" if self.rcode == "NOERROR" and not self.answers else self.rcode
+
+
+class Tracer(Protocol):
+    """A running server."""
+
+    title: str
+
+    async def ask(
+        self, name: str, type: str, client: DnsClient, address: str
+    ) -> QueryTrace | None: ...
 
 
 @asynccontextmanager
@@ -86,6 +115,12 @@ async def open_server(inputs: Inputs, hints: Sequence[str] = ()) -> AsyncIterato
 
 
 class Server:
+    tracer: Tracer | None = None
+    knows_objects = True
+    """False if there is only a running server to go by, and the facts are empty."""
+    has_search_path = True
+    """False if that server has no cluster domain, so that its clients are no pods."""
+
     def __init__(self, chain: Chain, facts: Facts) -> None:
         self.setup, self.facts, self.configuration = chain.setup, facts, chain.configuration
         self._chain, self._backends = chain, chain.backends
@@ -148,11 +183,36 @@ class Server:
             if not (step.answers or isinstance(answerer, NotRun)):
                 step.upstream = ""  # A fault took the upstream's place.
             step.has_own_zone |= request.zone != "." or _has_own_zone(answerer, name)
+        if self.tracer and (trace := await self.tracer.ask(name, type, client, address)):
+            self._correct(step, trace)
+            return step
+        if step.block:
             self.facts.unchecked += self._gaps.pop(step.block, ())
         if any(block.view or block.plugin("acl") for block in blocks):
             note = f"acl and view may treat other clients than {address} differently"
             self.facts.unchecked.append(note)
         return step
+
+    def _correct(self, step: Step, trace: QueryTrace) -> None:
+        """Put what the running server did in place of what was worked out here."""
+        hops = [hop for hop in trace.hops if not hop.depth]
+        step.trace, step.not_run = trace, []
+        step.rcode = "NOERROR" if trace.result == "NODATA" else trace.result
+        step.answers = [parse_record(line) for line in trace.answers]
+        step.rewritten_to = next((x.name for x in reversed(hops) if x.name != step.name), "")
+        step.plugin = trace.answered_by or ""
+        if (decider := step.deciding_hop) and decider.source:
+            step.upstream = (step.upstream or "the upstream") if trace.relayed else ""
+            step.plugin, step.notes = decider.source, {}
+            return
+        step.upstream = (decider and decider.upstream) or ""
+        told = (x for x in hops if x.notes and x.plugin not in ("cache", "kubernetes"))
+        step.notes = {hop.plugin: "; ".join(hop.notes) for hop in told if not hop.upstream}
+        met = next((hop for hop in hops if hop.plugin == "kubernetes"), None)
+        if met is None or (met.action == "answered" and met is not decider):
+            step.cluster = None
+        elif step.cluster is None:
+            step.cluster, step.seen_as = self.cluster_of(met.name), (met.name, met.type)
 
     async def _serve(self, plugin: Plugin, serve: Any, request: Request, next: Handler) -> Response:
         step = self._step

@@ -68,8 +68,8 @@ async def _read(cluster: Cluster, source: Source) -> Status:
     status.answering = list(dict.fromkeys(x["program"] for x in status.servers if x["ready"]))
     await _read_files(cluster, serving, status)
     if dns.corepy or installed:
-        status.overrides = await _read_overrides(cluster, source, serving, status.unread)
-    status.warnings = _warnings(dns, up=bool(record), installed=bool(backup))
+        status.overrides = await _read_overrides(cluster, source, serving, status)
+    status.warnings += _warnings(dns, up=bool(record), installed=bool(backup))
     return status
 
 
@@ -101,9 +101,9 @@ async def _read_files(cluster: Cluster, server: DnsDeployment, status: Status) -
 
 
 async def _read_overrides(
-    cluster: Cluster, source: Source, server: DnsDeployment, unread: list[str]
+    cluster: Cluster, source: Source, server: DnsDeployment, status: Status
 ) -> list[Object]:
-    found = []
+    found, unread = [], status.unread
     for kind in ("DNSRecord", "DNSFault"):
         try:
             found += [_from_object(kind, item) for item in await cluster.find(kind)]
@@ -111,7 +111,7 @@ async def _read_overrides(
             if error.status != 404:
                 unread.append(f"{kind} objects were not read: {error}")
     try:
-        found += await asyncio.to_thread(_set_over_http, source, server)
+        found += await asyncio.to_thread(_set_over_http, source, server, status.warnings)
     except ControlError as error:
         unread.append(f"what was set through control's API was not read: {error}")
     return found
@@ -126,7 +126,7 @@ def _from_object(kind: str, item: Object) -> Object:
     return {"kind": kind, **names, "spec": item["spec"], **state}
 
 
-def _set_over_http(source: Source, server: DnsDeployment) -> list[Object]:
+def _set_over_http(source: Source, server: DnsDeployment, warnings: list[str]) -> list[Object]:
     with connect_to_cluster(
         namespace=server.namespace,
         selector=server.selector,
@@ -136,6 +136,9 @@ def _set_over_http(source: Source, server: DnsDeployment) -> list[Object]:
     ) as client:
         items = [("record", item) for item in client.records()]
         items += [("fault", item) for item in client.faults()]
+        warnings += dict.fromkeys(
+            x for each in client.get("/server") for x in each.get("warnings", ())
+        )
     found = {}
     for kind, item in items:
         own = ("id", "server", "hits")  # to each replica

@@ -10,11 +10,11 @@ from .. import app, terminal
 from ..causes.cause import listed
 from ..causes.clients import DnsClient
 from ..causes.lookup import explain_for
-from ..causes.server import open_server
 from ..errors import FAILED, OK
 from ..sources.facts import Facts
 from ..sources.inputs import Inputs, input_options
 from . import text
+from .trace import open_traced
 
 _NOT_RECORDS = ("AXFR", "IXFR", "OPT")
 _KINDS = {
@@ -63,6 +63,7 @@ def _question(text: str) -> tuple[str, str, str]:
     "corepy explain db-0.db -n shop",
     "corepy explain db --from deployment/web",
     "corepy explain _http._tcp.web SRV -f examples/app",
+    "corepy explain db.test --address 127.0.0.1:8153",
     "helm template shop ./chart | corepy explain -f - db-0.db",
     epilog="The exit code is 0 if the name resolves, and 1 if it does not.",
 )
@@ -74,25 +75,31 @@ def _question(text: str) -> tuple[str, str, str]:
     type=app.parsed_by(_workload),
     help="Ask as this pod or workload, with its namespace, DNS settings and NetworkPolicies.",
 )
+@click.option("--address", metavar="HOST:PORT", help="Ask the server that has this control API.")
+@click.option("--no-trace", is_flag=True, help="Ask no running server, and so no upstream.")
 @app.output_option()
 @input_options
 async def explain(
     question: tuple[str, str, str],
     type: str | None,
     workload: tuple[str, str] | None,
+    address: str | None,
+    no_trace: bool,
     inputs: Inputs,
     output: str,
 ) -> int:
     """Walk the search path as a pod would, and show what each step answers. For a name that does
-    not resolve, give the cause, the object and field at fault, and the fix. No upstream is asked.
+    not resolve, give the cause, the object and field at fault, and the fix. A running corepy is
+    asked for the real way of each query. Without one, no upstream is asked.
 
     NAME is short, full or an IP address. TYPE is A by default, PTR for an address, and SRV for
     _PORT._PROTOCOL.NAME.
     """
     asked, name, usual_type = question
     type = type or usual_type
-    async with open_server(inputs, name.split(".")[1:4]) as server:
-        facts = server.facts
+    hints, who = name.split(".")[1:4], "/".join(workload or ())
+    async with open_traced(inputs, hints, address, not no_trace, who) as server:
+        facts, workload = server.facts, workload if server.knows_objects else None
         client = _find_client(facts, *workload) if workload else DnsClient(facts, facts.namespace)
         result = await explain_for(server, name, type, client)
     if output == "json":

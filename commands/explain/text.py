@@ -1,10 +1,13 @@
 """An explanation as text and as JSON."""
 
+import msgspec
+
 from ..causes.cause import Cause
 from ..causes.clients import DnsClient
 from ..causes.lookup import Explanation
 from ..causes.server import Server, Step
-from ..terminal import paragraph, say, table
+from ..terminal import paragraph, say, table, warn
+from . import trace
 
 
 def as_json(
@@ -23,16 +26,18 @@ def as_json(
             {
                 "name": step.name,
                 "result": step.result,
-                "rcode": None if step.forwarded else step.rcode,
+                "rcode": None if step.result == "FORWARDED" else step.rcode,
                 "plugin": step.plugin or None,
                 "rewritten_to": step.rewritten_to or None,
                 "upstream": step.upstream or None,
                 "answers": [str(record) for record in step.answers],
+                "trace": msgspec.to_builtins(step.trace),
             }
             for step in result.steps
         ],
         "causes": [cause.as_json() for cause in result.causes],
         "notes": result.notes,
+        "server": server.tracer and server.tracer.title,
         "unchecked": server.facts.not_checked,
     }
 
@@ -44,11 +49,21 @@ def show(server: Server, client: DnsClient, result: Explanation, asked: str, typ
         verdict = "is not known to resolve"
     say(f"{asked} {type} ", (verdict, "green" if result.resolves else "red"), f" from {client}.")
     say()
-    say(f"Search path (ndots:{client.ndots}), with {server.setup.title}:")
-    table(((step.name, _outcome(step)) for step in result.steps), indent=2)
+    traces = {step.name: step.trace for step in result.steps if step.trace}
+    source = server.tracer.title if server.tracer and traces else server.setup.title
+    if server.has_search_path:
+        say(f"Search path (ndots:{client.ndots}), with {source}:")
+        table(((step.name, _outcome(step)) for step in result.steps), indent=2)
+    if way := traces.get(result.name):
+        if server.has_search_path:
+            say()
+        trace.show(way, source)
     if result.answers:
         say()
-        say("Answer" + (":" if facts.live else " (addresses not in the manifests are made up):"))
+        say(
+            "Answer"
+            + (":" if facts.live or traces else " (addresses not in the manifests are made up):")
+        )
         for record in result.answers:
             say(f"  {record}")
     for cause in result.causes:
@@ -60,10 +75,14 @@ def show(server: Server, client: DnsClient, result: Explanation, asked: str, typ
         say()
     for note in facts.not_checked:
         paragraph("could not check: ", note)
+    for warning in dict.fromkeys(text for each in traces.values() for text in each.warnings):
+        warn(warning)
 
 
 def _outcome(step: Step) -> str:
     renamed = f" (rewritten to {step.rewritten_to})" if step.rewritten_to else ""
+    if step.trace and step.upstream:
+        return f"{step.result} from {step.upstream}{renamed}"
     if step.forwarded:
         return f"would be forwarded to {step.upstream}{renamed}"
     by = f" from {step.plugin}" if step.plugin not in ("", "kubernetes") else ""

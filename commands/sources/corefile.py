@@ -36,9 +36,9 @@ class Setup:
         return text.replace(f"{self.scratch}/", "/") if self.scratch else text
 
 
-def assumed() -> Setup:
-    path = Path("Corefile")
-    return Setup(parse_corefile(path, KUBEADM), path, "kubeadm's Corefile (assumed)", assumed=True)
+def assumed(domain: str = "cluster.local") -> Setup:
+    path, text = Path("Corefile"), KUBEADM.replace("cluster.local", domain)
+    return Setup(parse_corefile(path, text), path, "kubeadm's Corefile (assumed)", assumed=True)
 
 
 def from_file(path: Path) -> Setup:

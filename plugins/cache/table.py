@@ -28,6 +28,7 @@ class Entry(msgspec.Struct, eq=False, gc=False):
     error: str | None
     udp_size: int
     relayed: bool
+    answerer: str
     weight: int = 0
     hits: Cell | None = None
     last_hit: float = 0

@@ -54,6 +54,8 @@ class Hop(msgspec.Struct):
     passed_as: str | None = None
     """The name and type that it passed on, if it changed them."""
     upstream: str | None = None
+    source: str | None = None
+    """Of a cache hit: the plugin that first gave the reply."""
     notes: list[str] = []
 
 
@@ -187,6 +189,7 @@ def _watched(found: QueryTrace, plugin: Plugin, serve: Serve) -> Serve:
                 outer.inner_seconds += seconds
         outcome = _outcome(response)
         hop.result, hop.upstream = outcome[0], request.metadata(f"{plugin.name}/upstream")
+        hop.source = request.metadata(f"{plugin.name}/source")
         if visit.got is None:
             hop.action = "answered"
         elif visit.got == outcome:
