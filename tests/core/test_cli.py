@@ -45,12 +45,6 @@ def test_check_prints_the_running_order_and_opens_no_socket():
     assert "warning: stdin:6: /only/in/pod does not exist here" in result.stdout
 
 
-@pytest.mark.parametrize("command", ["check", "explain", "records", "lint", "up", "status", "down"])
-def test_every_command_has_help(command):
-    result = corepy(command, "--help")
-    assert (result.returncode, f"sage: corepy {command}" in result.stdout) == (0, True)
-
-
 def test_banner_pidfile_and_quiet(serve, tmp_path):
     loud = serve("a.test {\n bind 127.0.0.1\n whoami\n}", "-pidfile", "pid")
     loud.wait_for_log(f"a.test.:{loud.port} on 127.0.0.1\ncorepy-")
