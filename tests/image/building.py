@@ -19,8 +19,8 @@ from pathlib import Path
 
 PROJECT = Path(__file__).parents[2]
 CACHE = Path(tempfile.gettempdir(), "corepy-node")
-CACHE.mkdir(exist_ok=True)
 """Downloads and images that all checkouts share. Delete it to have them made again."""
+CACHE.mkdir(exist_ok=True)
 APT_SETTINGS = ["http", "https", "Check-Date", "Check-Valid-Until"]
 
 
