@@ -40,6 +40,9 @@ _EXPAND_NOTHING = (  # noqa: SIM905
     "acl autopath cache chaos file forward grpc hosts k8s_external kubernetes nsid root secondary "
     "transfer"
 ).split()
+_LISTEN = ("health", "pprof", "prometheus", "ready")
+_CONNECT = ("dnstap", "etcd", "forward", "grpc")
+_EMPTY_PORT = re.compile(r"(?<!:):/?$")
 _PLACEHOLDER = re.compile(r"\{\{[^{}]+\}\}|\$\{\w+\}|\{(?:[/>.]?[A-Za-z_][\w/.-]*|[0-9])\}")
 
 
@@ -63,9 +66,26 @@ def argument_warnings(directive: Directive) -> Iterator[PlacedWarning]:
         else:
             options.insert(at + 1, Directive(rest[0], rest[1:], (), option.file, option.line))
             yield option, f"{rest[0]!r} is read as the next option; give it a line of its own"
+    if directive.name in (*_LISTEN, *_CONNECT):
+        yield from _empty_ports(directive)
     if directive.name in _EXPAND_NOTHING:
         for place in (directive, *options):
             yield from _unexpanded(directive.name, place)
+
+
+def _empty_ports(directive: Directive) -> Iterator[PlacedWarning]:
+    """Most come from an unset variable, as in :{$PORT}."""
+    listens = directive.name in _LISTEN or directive.args[:1] == ["listen"]
+    effect = "any free port is taken" if listens else "nothing can be reached there"
+    options = [x for x in directive._options if x.name in ("endpoint", "resolver")]
+    zones = {"etcd": len(directive.args), "forward": 1, "grpc": 1}.get(directive.name, 0)
+    for place in (directive, *options):
+        for word in place.args[zones if place is directive else 0 :]:
+            if _EMPTY_PORT.search(word):
+                yield (
+                    place,
+                    f"the port of {word!r} is empty and is read as 0, so {effect}; name one",
+                )
 
 
 def _unexpanded(name: str, place: Directive) -> Iterator[PlacedWarning]:

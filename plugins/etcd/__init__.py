@@ -92,4 +92,4 @@ def _endpoint(text: str, scheme: str) -> str:
         raise ValueError("a URL may not hold a password; write: credentials USER PASSWORD")
     if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
         raise ValueError(f"{text!r} is not an HTTP endpoint; write it as http://HOST:2379")
-    return f"{url.scheme}://{url.netloc}"
+    return f"{url.scheme}://{url.netloc}" + "0" * url.netloc.endswith(":")  # not HTTP's 80

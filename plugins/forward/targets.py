@@ -106,7 +106,10 @@ async def resolve(endpoint: Endpoint, resolvers: Sequence[str]) -> list[Endpoint
         return [endpoint]
     import aiodns
 
-    resolver = aiodns.DNSResolver(list(resolvers), timeout=RESOLVE_SECONDS, tries=2)
+    reachable = [x for x in resolvers if not x.endswith(":0")]  # c-ares would take 53 for it
+    if resolvers and not reachable:
+        raise LookupError(f"failed to resolve {endpoint.host!r}: the resolver has no port")
+    resolver = aiodns.DNSResolver(reachable, timeout=RESOLVE_SECONDS, tries=2)
     try:
         hosts = await (_ask_for if resolvers else _look_up)(resolver, endpoint.host)
     except aiodns.error.DNSError as error:

@@ -37,6 +37,8 @@ def split_host(text: str, default_port: int) -> tuple[str, int]:
         host, _, port = text.rpartition(":")
     else:
         host = text
+    if port == "":
+        return host, 0  # as in CoreDNS, which starts and never reaches it
     try:
         return host, default_port if port is None else parse_integer(port, 1, 65535)
     except ValueError as error:

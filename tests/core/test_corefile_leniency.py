@@ -49,6 +49,7 @@ REFUSED = [
     ". {; cache {; success 10",
     "a {; whoami; }; }; b {; whoami; }",
     "a {}; b {; whoami; }",
+    ".: {; whoami; }",
     ". {; hosts {; reload 3s 40; }; }",
     ". {; forward . 127.0.0.2 {; max_fails 3 4; }; }",
 ]
@@ -82,6 +83,7 @@ def test_coredns_starts_with_just_those(tmp_path):
         text for text in ["", *(mistaken for mistaken, _, _ in TOLERATED)] if not starts(text)
     ] == []
     assert [text for text in REFUSED if starts(text)] == []
+    assert starts(". {; health 127.0.0.1:; forward . 127.0.0.1:; transfer {; to 127.0.0.1:; }; }")
 
 
 async def test_a_corefile_without_a_block_starts_but_no_reload_goes_to_one(caplog):
@@ -166,3 +168,42 @@ def test_a_mistake_gets_a_warning(text, said):
 )
 def test_a_sound_corefile_gets_none(text):
     assert warnings_of(lines(text)) == []
+
+
+@pytest.mark.parametrize(
+    ("directive", "effect"),
+    [
+        ("health :", "any free port"),
+        ("ready 127.0.0.1:{$UNSET_PORT}", "any free port"),
+        ("prometheus localhost:", "any free port"),
+        ("pprof [::1]:", "any free port"),
+        ("dnstap listen tcp://127.0.0.1:", "any free port"),
+        ("dnstap tcp://127.0.0.1:", "nothing can be reached"),
+        ("forward . 127.0.0.1: 2001:db8::", "nothing can be reached"),
+        ("forward . tls://[::1]:", "nothing can be reached"),
+        ("forward . 127.0.0.1:1053 {; resolver 127.0.0.1:; }", "nothing can be reached"),
+        ("grpc . 127.0.0.1:", "nothing can be reached"),
+        ("etcd {; endpoint http://127.0.0.1:; }", "nothing can be reached"),
+    ],
+)
+def test_an_empty_port_is_0(directive, effect):
+    [warning] = warnings_of(lines(f". {{; {directive}; }}"))
+    assert f"is empty and is read as 0, so {effect}" in warning
+
+
+def test_an_empty_port_is_53_for_transfers():
+    peers = "127.0.0.1: [::1]: 2001:db8::"
+    text = f"a.test {{; secondary {{; transfer from {peers}; }}; transfer {{; to {peers}; }}; }}"
+    configuration = load_configuration("Corefile", lines(text), checking=True)
+    rule = configuration.blocks[0].plugin("transfer")._rules["a.test."]
+    assert rule.secondaries == [("127.0.0.1", 53), ("::1", 53), ("2001:db8::", 53)]
+    assert configuration.warnings == []
+
+
+async def test_the_server_runs_with_empty_ports(upstream):
+    text = (
+        f". {{; health 127.0.0.1:; forward . 127.0.0.1: {upstream()} {{; policy sequential; }}; }}"
+    )
+    async with Harness(lines(text)) as server:
+        assert (await server.ask("a.test")).rcode == "NOERROR"
+        assert not await server.reload(lines(". {; forward . a.test {; resolver 127.0.0.1:; }; }"))

@@ -8,9 +8,10 @@ Address = tuple[str, int]
 
 
 def parse_peer(text: str) -> Address:
-    """An IP address, with port 53 unless it names one."""
+    """An IP address, with port 53 unless it names one. As in CoreDNS, an empty one is 53."""
     has_port = text.count(":") == 1 or "]:" in text
     host, port = parse_address(text) if has_port else (text.strip("[]"), 53)
+    port = 53 if text.endswith(":") else port
     return parse_ip(host), port
 
 
