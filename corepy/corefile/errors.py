@@ -1,9 +1,12 @@
 """What is said about bad input."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 from ..redaction import hide_secrets
+
+_LONG_WORD = re.compile(r"(?<!\S)(\S{100})\S{400,}(\S{20})")
 
 
 class ConfigError(Exception):
@@ -11,6 +14,7 @@ class ConfigError(Exception):
 
     def __init__(self, file: str, line: int, cause: str, fix: str = "") -> None:
         file, cause, fix = map(hide_secrets, (file, cause, fix))
+        cause = _LONG_WORD.sub(r"\1...\2", cause)
         place = f"{file}:{line}" if line else file
         super().__init__(f"{place}: {cause}" + (f"; {fix}" if fix else ""))
         self.file, self.line, self.cause, self.fix = file, line, cause, fix

@@ -1,18 +1,23 @@
 """The words that an `import` stands for, and the limits on all words and on nesting."""
 
+import os
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from .errors import nearest
-from .files import MIB, find_files, is_glob, read_text
-from .lexer import Token, tokenize
+from .files import MIB, file_stamp, find_files, is_glob, read_text
+from .lexer import MAX_CHARACTERS, MAX_TOKENS, TOO_MANY_WORDS, Token, tokenize
 from .watching import Sources
 
 MAX_FILE_SIZE = 16 * MIB
-MAX_TOKENS = 500_000
+MAX_SIZE = 32 * MIB
+"""Of the imported files together, comments included."""
+MAX_IMPORTS = 50_000
+"""Of snippets and files, however often each is imported."""
 MAX_DEPTH = 32
+_FEWER = "import less, or less often"
 
 
 class Importer:
@@ -21,30 +26,54 @@ class Importer:
         self._sources, self._warnings, self._checking = sources, warnings, checking
         self._open: list[str] = []
         self._absent: set[str] = set()
-        self._tokens_read = 0
+        self._files: dict[tuple[str, str], list[tuple[str, list[Token]]]] = {}
+        """For each pattern and folder, the real path and the words of each file."""
+        self._tokens = self._characters = self._imports = self._bytes_read = 0
 
     def queue(self, tokens: list[Token]) -> deque[Token]:
-        self._tokens_read += len(tokens)
-        if self._tokens_read > MAX_TOKENS:
-            raise tokens[0].error(f"with its imports, the Corefile has over {MAX_TOKENS} words")
+        self._tokens += len(tokens)
+        self._characters += _size_of(tokens)
+        if self._tokens > MAX_TOKENS or self._characters > MAX_CHARACTERS:
+            raise tokens[0].error(TOO_MANY_WORDS)
         return deque(tokens)
 
     def expand(self, keyword: Token, args: list[str]) -> Iterator[deque[Token]]:
         if len(args) != 1 or not args[0]:
             raise keyword.error("import takes one snippet, file or glob")
-        pattern, folder = args[0], Path(keyword.file).parent
+        key = pattern, folder = args[0], os.path.dirname(keyword.file)  # noqa: PTH120 - quicker
         if pattern in self.snippets:
-            with self.nested(keyword, f"({pattern})"):
-                yield self.queue(self.snippets[pattern])
-            return
+            parts = [(f"({pattern})", self.snippets[pattern])]
+        elif key in self._files:
+            parts = self._files[key]
+        else:
+            parts = self._files[key] = self._read_files(keyword, pattern, Path(folder))
+        self._imports += len(parts) or 1
+        if self._imports > MAX_IMPORTS:
+            raise keyword.error(f"the Corefile makes over {MAX_IMPORTS} imports", _FEWER)
+        for what, tokens in parts:
+            with self.nested(keyword, what):
+                yield self.queue(tokens)
+
+    def _read_files(
+        self, keyword: Token, pattern: str, folder: Path
+    ) -> list[tuple[str, list[Token]]]:
+        stamps = map(file_stamp, find_files(pattern, folder))
+        # Opening a file costs as much as reading 4 KiB.
+        self._bytes_read += sum(max(4096, stamp[1] if stamp else 0) for stamp in stamps) or 4096
+        if self._bytes_read > MAX_SIZE:
+            limits = f"{MAX_SIZE // MIB} MiB together, or over {MAX_SIZE // 4096} in number"
+            raise keyword.error(f"the imported files are over {limits}", _FEWER)
         self._sources.watch(pattern, folder)
-        paths = find_files(pattern, folder)
-        if not paths:
+        if not (paths := find_files(pattern, folder)):
             self._warn_of_absent(keyword, f"No files matching import glob pattern: {pattern}")
+        parts, room, size = [], MAX_TOKENS - self._tokens, self._characters
         for path in paths:
             if (text := self._read_import(keyword, pattern, path)) is not None:
-                with self.nested(keyword, str(path.resolve())):
-                    yield self.queue(tokenize(text, str(path)))
+                parts.append((str(path.resolve()), tokenize(text, str(path), room)))
+                room -= len(parts[-1][1])
+                if (size := size + _size_of(parts[-1][1])) > MAX_CHARACTERS:
+                    raise keyword.error(TOO_MANY_WORDS)
+        return parts
 
     def _read_import(self, keyword: Token, pattern: str, path: Path) -> str | None:
         try:
@@ -80,3 +109,7 @@ class Importer:
             yield
         finally:
             self._open.pop()
+
+
+def _size_of(tokens: list[Token]) -> int:
+    return sum(len(token.text) for token in tokens)

@@ -7,11 +7,18 @@ from typing import NamedTuple
 from ..redaction import mark_secrets_in
 from .errors import ConfigError
 
+MAX_WORD = 256 << 10
+# One match takes many lines of comments, but not all: each repeat costs `re` memory.
 _PIECE = re.compile(
-    r'(?P<skip>[^\S\n]+|#.*)|(?P<end>\n)|"(?P<quoted>(?>(?:[^"\\]+|\\[\s\S])*))"|(?P<word>[^\s#]+)'
+    r"(?P<skip>\s+(?:#.*\s*){0,1000}|(?:#.*\s*){1,1000})"
+    rf'|"(?P<quoted>(?>(?:[^"\\]+|\\[\s\S]){{0,{MAX_WORD}}}))"|(?P<word>[^\s#]+)'
 )
 _VARIABLE = re.compile(r"\{\$([^{}]+)\}|\{%([^{}%]+)%\}")
-_ESCAPE = re.compile(r"\\[\s\S]")
+MAX_TOKENS, MAX_CHARACTERS = 500_000, 8 << 20
+TOO_MANY_WORDS = (
+    f"with its imports, the Corefile has over {MAX_TOKENS} words or {MAX_CHARACTERS >> 20} MiB "
+    "of them; import less, or keep the data in hosts or zone files"
+)
 
 
 class Token(NamedTuple):
@@ -28,13 +35,21 @@ class Token(NamedTuple):
         return ConfigError(self.file, self.line, cause, fix)
 
 
-def tokenize(text: str, file: str) -> list[Token]:
-    tokens, line, starts_line = [], 1, True
+def tokenize(text: str, file: str, most: int = MAX_TOKENS) -> list[Token]:
+    tokens, line, starts_line, size = list[Token](), 1, True, 0
     for piece in _PIECE.finditer(text):
-        if piece["end"]:
-            line, starts_line = line + 1, True
-        elif (quoted := piece["quoted"]) is not None:
-            unescaped = _ESCAPE.sub(lambda m: '"' if m[0] == '\\"' else m[0], quoted)
+        if skipped := piece["skip"]:
+            if "\n" in skipped:
+                line, starts_line = line + skipped.count("\n"), True
+            continue
+        size += (length := len(piece[0]))
+        if length > MAX_WORD:
+            cause = f"this word is longer than {MAX_WORD >> 10} KiB"
+            raise ConfigError(file, line, cause, 'look for a stray "')
+        if len(tokens) >= most or size > MAX_CHARACTERS:
+            raise ConfigError(file, line, TOO_MANY_WORDS)
+        if (quoted := piece["quoted"]) is not None:
+            unescaped = quoted.replace('\\"', '"')
             tokens.append(Token(_expand(unescaped), file, line, starts_line, True))
             line, starts_line = line + quoted.count("\n"), False
         elif word := piece["word"]:
@@ -54,4 +69,6 @@ def _spelled(token: Token) -> str:
 
 
 def _expand(word: str) -> str:
+    if "{" not in word:
+        return word
     return _VARIABLE.sub(lambda match: os.environ.get(match[1] or match[2], ""), word)

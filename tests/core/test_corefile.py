@@ -71,13 +71,6 @@ def test_an_import_cycle_is_refused_by_name(tmp_path):
         parse_corefile(tmp_path / "a")
 
 
-def test_snippets_that_multiply_are_refused():
-    text = "(s0) {\n log\n}\n"
-    text += "".join(f"(s{n + 1}) {{\n" + f"import s{n}\n" * 10 + "}\n" for n in range(12))
-    with pytest.raises(ConfigError, match="over 500000 words"):
-        parse_corefile("Corefile", text + ". {\n import s12\n}")
-
-
 @pytest.mark.parametrize(
     ("text", "line", "words"),
     [

@@ -15,7 +15,10 @@ import yaml
 
 from ..model.tree import Builder, Fields, Items, Malformed
 
-PLACEHOLDER = re.compile(r"\{\{.*?(?:\}\}|$)|\{%.*?(?:%\}|$)|\$\{.*?\}|\$\(\w+\)|\$[A-Z_]{2,}")
+# One that is never closed ends with its line. Otherwise each opening would search the rest again.
+PLACEHOLDER = re.compile(
+    r"\{\{.*?(?:\}\}|$)|\{%.*?(?:%\}|$)|\$\{.*?(?:\}|$)|\$\(\w+\)|\$[A-Z_]{2,}", re.MULTILINE
+)
 _TEMPLATE_LINE = re.compile(r"\s*(?:- +)?(?:[^\s#]+: +)?(?:\{\{|\{%)")
 _JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[{}\[\]\n]|[^\s,:{}\[\]"]+')
 _JSON_SPACE = re.compile(r"[ \t\r\n]*")

@@ -5,6 +5,7 @@ from typing import Any
 
 MAX_DEPTH = 200
 MAX_ALIASED_VALUES = 1_000_000
+MAX_ALIASED_TEXT = 16 << 20
 
 
 class Malformed(Exception):
@@ -52,6 +53,7 @@ class _Open:
     node: Fields | Items
     anchor: str | None
     values_before: int
+    text_before: int
     key: str | None = None
     key_line: int = 0
 
@@ -60,10 +62,10 @@ class Builder:
     """Builds documents without recursion, and counts what aliases would expand to."""
 
     def __init__(self) -> None:
-        self._open = [_Open(Items(1), None, 0)]
-        self._anchors: dict[str, tuple[Any, int]] = {}
-        self._values = 0
-        self._aliased = 0
+        self._open = [_Open(Items(1), None, 0, 0)]
+        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        """Each one's node, and the values and characters that it stands for."""
+        self._values = self._text = self._aliased = self._aliased_text = 0
 
     @property
     def wants_key(self) -> bool:
@@ -82,27 +84,31 @@ class Builder:
     def open(self, node: Fields | Items, anchor: str | None = None) -> None:
         if len(self._open) > MAX_DEPTH:
             raise Malformed(node.line, f"nested deeper than the limit of {MAX_DEPTH} levels")
-        self._open.append(_Open(node, anchor, self._values))
+        self._open.append(_Open(node, anchor, self._values, self._text))
 
     def close(self) -> None:
         done = self._open.pop()
         self._add(done.node, done.node.line)
         if done.anchor:
-            self._anchors[done.anchor] = done.node, self._values - done.values_before
+            sizes = self._values - done.values_before, self._text - done.text_before
+            self._anchors[done.anchor] = done.node, *sizes
 
     def scalar(self, value: Any, line: int, anchor: str | None = None) -> None:
         self._add(value, line)
+        self._text += (length := len(value) if isinstance(value, str) else 0)
         if anchor:
-            self._anchors[anchor] = value, 1
+            self._anchors[anchor] = value, 1, length
 
     def alias(self, anchor: str, line: int) -> None:
         if anchor not in self._anchors:
             raise Malformed(line, "this alias has no finished anchor before it")
-        value, size = self._anchors[anchor]
+        value, size, length = self._anchors[anchor]
+        self._text += length
+        self._aliased_text += length
         self._values += size
         self._aliased += size
-        if self._aliased > MAX_ALIASED_VALUES:
-            limit = f"{MAX_ALIASED_VALUES:,} values"
+        if self._aliased > MAX_ALIASED_VALUES or self._aliased_text > MAX_ALIASED_TEXT:
+            limit = f"{MAX_ALIASED_VALUES:,} values or {MAX_ALIASED_TEXT >> 20} MiB of text"
             raise Malformed(line, f"alias bomb: aliases expand past the limit of {limit}")
         self._add(value, line)
 
