@@ -17,12 +17,13 @@ from corepy import ConfigError
 from corepy.control.client import CONTROL_VARIABLE, TOKEN_VARIABLE, ControlClient
 from corepy.control.endpoint import ControlError
 from corepy.control.fault import read_words
+from corepy.control.machine import take_proxies
 
 from .. import app, terminal
 from ..errors import CommandError
 from ..report.causes import INPUTS_VARIABLE, Inputs
 from ..report.resolv_conf import ResolvConf
-from .sandbox import loopback, namespaces, network, process, resolver_files, server
+from .sandbox import loopback, namespaces, network, process, resolver_files, routing, server
 from .sandbox.helper import Helper
 from .sandbox.linux import UNNAMED, unnamed_file
 
@@ -97,6 +98,9 @@ def _run(
     inputs = Inputs(conf and str(Path(conf).absolute()), files, namespace)
     control = _enter_sandbox(inputs, offline)
     os.environ.pop(TOKEN_VARIABLE, None)
+    if proxies := take_proxies():
+        cause = "a proxy would look names up without corepy"
+        terminal.warn(f"the command runs without {', '.join(proxies)}, for {cause}")
     for line in override:
         ControlClient({"--override": control}).add_record(line)
     for fields in (fields for faults in fault for fields in faults):
@@ -135,11 +139,13 @@ def _enter_sandbox(inputs: Inputs, offline: bool) -> str:
         import aiohttp.web  # noqa: F401 - the server's slowest import, while the network comes up
 
         outside.result()
+    routing.divert_dns()
     started = Helper(lambda link: server.serve(link, inputs, machine, offline)).result()
     own = replace(machine, nameservers=[namespaces.SERVER_ADDRESS])
     if inputs.files or inputs.namespace:
         own = own.for_pod(inputs.namespace or "default", started["domain"])
-    resolver_files.use_resolver(str(own))
+    covered = resolver_files.use_resolver(str(own), resolver_files.own_hosts())
+    Helper(lambda link: resolver_files.keep_covered(link, covered)).result()
     return str(started["control"])
 
 

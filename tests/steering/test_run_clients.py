@@ -90,8 +90,10 @@ def test_objects_in_the_manifests_act_on_the_commands_namespace(machine):
     record = """apiVersion: corepy.test/v1\nkind: DNSRecord\nmetadata: {name: a, namespace: %s}
 spec: {records: ["pay.test. A %s"]}\n---\n"""
     manifests = record % ("shop", "192.0.2.7") + record % ("other", "192.0.2.8")
-    output = machine.run("-f", "-", "-n", "shop", "getent", "hosts", "pay.test", input=manifests)
-    assert output.split() == ["192.0.2.7", "pay.test"]
+    run = "corepy run -f - -n shop getent hosts pay.test"
+    done = machine.call(*run.split(), input=manifests)
+    assert done.stdout.split() == ["192.0.2.7", "pay.test"]
+    assert "DNSRecord other/a does not act on the command; for that, add -n other" in done.stderr
 
 
 def test_a_clusters_corefile_runs_and_leaves_the_commands_ports_alone(machine):

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import resource
+import select
 import signal
 import socket
 import traceback
@@ -29,6 +30,13 @@ class Link:
     def send(self, **message: object) -> None:
         with suppress(OSError):
             self._socket.sendall(json.dumps(message).encode() + b"\n")
+
+    def wait(self, file: int, event: int, seconds: float | None) -> bool:
+        """For an event of poll(2). False if the command's process has ended."""
+        poll = select.poll()
+        poll.register(file, event)
+        poll.register(self._owner, select.POLLIN)
+        return self._owner not in dict(poll.poll(seconds and seconds * 1000))
 
     def when_owner_ends(self, callback: Callable[[], object]) -> None:
         loop = asyncio.get_running_loop()

@@ -16,13 +16,12 @@ from typing import NamedTuple
 
 from . import linux
 from .helper import Link
-from .namespaces import SERVER_ADDRESS
+from .namespaces import OWN_PREFIX
 from .relay import Relay, family_of
+from .routing import DNS_PORT, MACHINE_DNS_PORT
 
 SCAN_SECONDS = 0.1
 _MOST_CPU = 0.02
-_DNS_PORT = 53
-_OWN_PREFIX = SERVER_ADDRESS.rpartition(".")[0] + "."
 _TCP_LISTENING, _UDP_UNCONNECTED = "0A", "07"
 _LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -35,7 +34,7 @@ class Port(NamedTuple):
 
 def stand_ins(nameservers: list[str]) -> dict[str, str]:
     """Addresses in the command's network, each with the machine's name server that it leads to."""
-    return {f"{_OWN_PREFIX}{number}": real for number, real in enumerate(nameservers, 2)}
+    return {f"{OWN_PREFIX}{number}": real for number, real in enumerate(nameservers, 2)}
 
 
 async def mirror_loopback(link: Link, network: int, resolvers: Mapping[str, str]) -> None:
@@ -44,15 +43,17 @@ async def mirror_loopback(link: Link, network: int, resolvers: Mapping[str, str]
     relay, ended = Relay(), asyncio.Event()
 
     def mirror(port: Port, target: str | None = None) -> asyncio.Task[None] | None:
+        moved = port.number == DNS_PORT and not target  # Inside, that port is corepy's.
+        here = port._replace(number=MACHINE_DNS_PORT) if moved else port
         try:
-            sock = inside.submit(_bind, port).result()
+            sock = inside.submit(_bind, here).result()
         except OSError:  # The command has the port, or the address exists only outside.
             return None
-        return relay.serve(sock, target)
+        return relay.serve(sock, target, port.number)
 
     for host, real in resolvers.items():
         for kind in (socket.SOCK_DGRAM, socket.SOCK_STREAM):
-            mirror(Port(kind, host, _DNS_PORT), real)
+            mirror(Port(kind, host, DNS_PORT), real)
     mirrors: dict[Port, asyncio.Task[None] | None] = {}
 
     def scan() -> None:
@@ -82,6 +83,8 @@ def _bind(port: Port) -> socket.socket:
             sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
         if port.kind == socket.SOCK_STREAM:
             sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        if port.number == DNS_PORT:  # beside the server, which listens on every address
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
         sock.bind((port.host, port.number))
         if port.kind == socket.SOCK_STREAM:
             sock.listen(socket.SOMAXCONN)
@@ -98,11 +101,10 @@ def _listening() -> Iterator[Port]:
         for host, number in _bound(table, _TCP_LISTENING if stream else _UDP_UNCONNECTED):
             # The table does not tell whether an IPv6 wildcard takes IPv4 too.
             for each in _LOOPBACK_OF if host == "::" else [host]:
-                if each.startswith(_OWN_PREFIX):  # of a `corepy run` around this one
+                if each.startswith(OWN_PREFIX):  # of a `corepy run` around this one
                     continue
-                # A datagram must be answered from the address asked, and corepy needs port 53.
-                exact = not stream or number == _DNS_PORT
-                yield Port(kind, _LOOPBACK_OF.get(each, each) if exact else each, number)
+                # A datagram must be answered from the address asked.
+                yield Port(kind, each if stream else _LOOPBACK_OF.get(each, each), number)
 
 
 def _bound(table: str, state: str) -> Iterator[tuple[str, int]]:

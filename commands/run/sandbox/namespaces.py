@@ -10,6 +10,7 @@ from . import linux
 
 SERVER_ADDRESS = "127.53.0.1"
 """Not 127.0.0.1 or 127.0.0.53, whose port 53 may be a service of the machine's."""
+OWN_PREFIX = "127.53.0."
 
 _SWITCHES = (
     ("kernel.apparmor_restrict_unprivileged_userns", "1", "0"),

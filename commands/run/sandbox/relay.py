@@ -1,4 +1,4 @@
-"""Carrying TCP and UDP from a socket in the command's network to the same port outside."""
+"""Carrying TCP and UDP from a socket in the command's network to a port outside."""
 
 import asyncio
 import socket
@@ -24,10 +24,10 @@ class Relay:
         self._tasks: set[asyncio.Task[None]] = set()
         self._sending: set[asyncio.Task[None]] = set()
 
-    def serve(self, sock: socket.socket, target: str | None) -> asyncio.Task[None]:
+    def serve(self, sock: socket.socket, target: str | None, port: int) -> asyncio.Task[None]:
         """Until it is cancelled. Without a target, traffic goes to the address that it was for."""
         serve = self._accept if sock.type == socket.SOCK_STREAM else self._pass_datagrams
-        return _keep(self._tasks, serve(sock, target))
+        return _keep(self._tasks, serve(sock, target, port))
 
     async def drain(self) -> None:
         """Deliver what the command sent just before it ended."""
@@ -35,7 +35,7 @@ class Relay:
         if self._sending:
             await asyncio.wait(self._sending, timeout=DRAIN_SECONDS)
 
-    async def _accept(self, listener: socket.socket, target: str | None) -> None:
+    async def _accept(self, listener: socket.socket, target: str | None, port: int) -> None:
         with listener:
             while True:
                 try:
@@ -43,11 +43,10 @@ class Relay:
                 except OSError:  # out of descriptors
                     await asyncio.sleep(0.1)
                 else:
-                    _keep(self._tasks, self._pass_stream(client, target))
+                    _keep(self._tasks, self._pass_stream(client, target, port))
 
-    async def _pass_stream(self, client: socket.socket, target: str | None) -> None:
-        host, port = client.getsockname()[:2]
-        host = target or host
+    async def _pass_stream(self, client: socket.socket, target: str | None, port: int) -> None:
+        host = target or client.getsockname()[0]
         with client, suppress(OSError), socket.socket(family_of(host)) as server:
             server.setblocking(False)
             try:
@@ -67,9 +66,8 @@ class Relay:
             await self._loop.sock_sendall(sink, data)
         sink.shutdown(socket.SHUT_WR)
 
-    async def _pass_datagrams(self, sock: socket.socket, target: str | None) -> None:
-        host, port = sock.getsockname()[:2]
-        host = target or host
+    async def _pass_datagrams(self, sock: socket.socket, target: str | None, port: int) -> None:
+        host = target or sock.getsockname()[0]
         clients: dict[Any, socket.socket] = {}
 
         def forget(client: Any) -> None:
