@@ -10,7 +10,7 @@ from corepy_plugins.shared.public_names import has_public_ending
 
 from ..sources.facts import Facts
 from ..sources.inputs import Inputs
-from . import aliases, hostnames, readiness, selectors
+from . import aliases, hostnames, outside_names, readiness, selectors
 from .cause import Cause, listed, not_read
 from .clients import DnsClient
 from .intent import cluster_reading, most_likely
@@ -43,6 +43,7 @@ async def explain_for(server: Server, name: str, type: str, client: DnsClient) -
     if client.other_resolver:
         return await _from_other_resolver(server, name, type, client)
     result = await explain(server, name, type, client)
+    await _add_outside_names(server, name, result)
     if servers := client.unknown_resolvers:
         server.facts.unchecked.append(f"{listed(servers)}, of dnsConfig, is taken for cluster DNS")
     elif blocked := Policies(server.facts).blocking(client):
@@ -56,6 +57,24 @@ async def explain_for(server: Server, name: str, type: str, client: DnsClient) -
                 f"{cause.code}: in {where}, {cause.message}. To fix it, {cause.fix}."
             )
     return result
+
+
+async def _add_outside_names(server: Server, name: str, result: Explanation) -> None:
+    step = next((x for x in result.steps if x.name == name.removesuffix(".") + "."), None)
+    if step is None:
+        return
+    if step.forwarded and not step.trace and outside_names.is_node(server.facts, step.name[:-1]):
+        result.name, result.causes = step.name, causes_of(server, step)
+        result.notes = ["It is a node's name. In kind and k3d, the upstream knows those."]
+    elif cause := await outside_names.unserved_claim(server, step):
+        if isinstance(cause, str):
+            result.notes.append(cause + ".")
+        elif result.resolves:
+            result.notes.append(f"{cause.code}: {cause.message}. To fix it, {cause.fix}.")
+        elif result.name == step.name:
+            result.causes.append(cause)
+        else:
+            result.name, result.causes = step.name, [*causes_of(server, step), cause]
 
 
 async def walk(server: Server, name: str, type: str, client: DnsClient) -> list[Step]:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from corepy import ConfigError, read_text
+from corepy.kube import Source
 from corepy.kube.manifests.inventory import Inventory
 from corepy.kube.model import FieldPath, Object, Other, Place, Pod, Workload, dotted
 
@@ -24,6 +25,8 @@ class Facts:
     namespace_given: bool = False
     live: bool = False
     """They come from an API server, so nothing in them is derived."""
+    source: Source | None = None
+    """That of a live cluster, to read more from."""
     dns_namespace: str = "kube-system"
     dns_service: str = "kube-dns.kube-system"
     """The key of the Service that pods ask."""

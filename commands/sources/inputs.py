@@ -41,6 +41,7 @@ class Inputs:
 
         async with connect(self.source) as cluster:
             facts = await live.read_facts(cluster.client, namespace, hints, self.config_maps)
+            facts.source = self.source
             return await live.read_dns(cluster.client, facts, chain, scratch), facts
 
 

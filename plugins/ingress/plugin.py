@@ -50,14 +50,15 @@ class Ingress(Plugin):
         self._logged: set[str] = set()
 
     def _read_host(self, option: Directive) -> None:
+        addresses = []
         for word in option.expect(1, None, "ADDRESS..."):
             if not (address := canonical(word)):
                 fix = "give the address at which pods reach the machine, such as 172.18.0.1"
                 raise option.error(f"{word!r} is not an IP address", fix)
-            self._host.append(address)
+            addresses.append(address)
+        self._host = self._host or addresses  # `corepy up` puts its line after the user's.
         if not self.zones.covers(HOST_NAME):
-            fix = "add it to them, or remove this line"
-            raise option.error(f"{HOST_NAME[:-1]} is not in the directive's zones", fix)
+            self.zones = Zones([*self.zones, HOST_NAME])
 
     def _read_service(self, option: Directive) -> None:
         service, class_name = (*option.expect(1, 2, "NAMESPACE/NAME [CLASS]"), "")[:2]

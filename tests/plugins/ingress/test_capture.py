@@ -220,7 +220,10 @@ async def test_a_wildcard_over_the_nodes_search_domain(tmp_path, node_searches):
 
 async def test_the_host_has_a_name_unless_the_upstream_gives_it_one(tmp_path, monkeypatch):
     write_manifests(tmp_path, API)
-    directive, name = "ingress {\nhost 172.18.0.1 fc00::1\n}", "host.docker.internal"
+    directive, name = (
+        "ingress test {\nhost 172.18.0.1 fc00::1\nhost 10.0.0.1\n}",
+        "host.docker.internal",
+    )
     async with in_world(tmp_path, directive) as server:
         assert (await server.ask(name)).values == ["192.0.2.8"]
         assert "fc00::1" not in (await server.ask(name, "AAAA")).values
