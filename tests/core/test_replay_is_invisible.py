@@ -172,10 +172,11 @@ def counts():
 
 
 async def play(seed, watchers, folder):
-    chance, replies, before = random.Random(seed), [], counts()
+    chance, replies = random.Random(seed), []
     settings = {"control": free_port(), "ttl": 30, "watchers": watchers}
     control = ControlClient(f"127.0.0.1:{settings['control']}")
     async with Harness(COREFILE % settings, Outside, folder=folder) as server:
+        before = counts()
         for _ in range(1200):
             step = chance.random()
             if step < 0.02:
@@ -191,7 +192,17 @@ async def play(seed, watchers, folder):
                 name, kind = chance.choice(NAMES), chance.choice(["A", "A", "A", "PTR"])
                 for client in chance.choices(CLIENTS, k=chance.randint(1, 3)):
                     got = await server.ask(name, kind, client=client, **how)
-                    replies.append((got.rcode, got.flags, sorted(got.answer), got.authority))
+                    replies.append(
+                        (
+                            name,
+                            kind,
+                            client,
+                            got.rcode,
+                            got.flags,
+                            sorted(got.answer),
+                            got.authority,
+                        )
+                    )
         journal = await asyncio.to_thread(control.queries)
     counted = {key: value - before.get(key, 0) for key, value in counts().items()}
     journal = [(q.client, q.name, q.rcode, q.plugin, sorted(q.answers)) for q in journal]
@@ -204,6 +215,7 @@ async def play(seed, watchers, folder):
 async def test_replay_changes_nothing(seed, watchers, tmp_path, monkeypatch):
     (tmp_path / "user.py").write_text(USER_PLUGIN)
     (tmp_path / "cluster.yaml").write_text(yaml.safe_dump_all(MANIFESTS))
+    await asyncio.sleep(0.05)  # a file this new would be read twice, which undoes `change_cluster`
     monkeypatch.setattr(clock, "monotonic", lambda: 0.0)
     monkeypatch.setattr(store_module, "time", SimpleNamespace(time=lambda: 1e9))
     lines, started, outcomes = [], [], []

@@ -160,22 +160,20 @@ async def test_messages_wait_for_a_reader_that_is_away_and_a_reload_loses_none(r
 
 @pytest.mark.parametrize(("rest", "kept"), [("full", 18), ("full 2", 35)])
 async def test_what_waits_is_bounded_by_bytes(rest, kept, caplog):
-    before = counted(DROPPED)
     text = corefile(f"dnstap absent {rest} {{; extra {'x' * 60_000}; }}", "whoami")
     async with Harness(text) as server:
         assert {(await server.ask("a.test")).rcode for _ in range(50)} == {"NOERROR"}
-    assert counted(DROPPED) - before == 100 - kept
+    assert counted(DROPPED) == 100 - kept
     assert caplog.text.count("dropping messages: absent is not being read") == 1
 
 
 @pytest.mark.replay("either")
 async def test_what_waits_is_bounded_by_number():
-    before = counted(DROPPED)
     async with Harness(corefile("dnstap absent brief 9 2", "fixed"), Fixed) as server:
         query = bytes.fromhex("000101000001000000000000") + b"\1a\0\0\1\0\1"
         for _ in range(10_005):
             await server.send(query)
-    assert counted(DROPPED) - before == 10
+    assert counted(DROPPED) == 10
 
 
 async def join(ours):
