@@ -72,7 +72,7 @@ class Pipeline:
             except BadQueryError as damage:
                 return damage.reply or b""
         started, shedder = monotonic(), self.shedder
-        if (started < shedder.until and shedder.sheds(query, local)) or (
+        if (started < shedder.until and shedder.sheds(query, local, peer, started)) or (
             len(self._running) >= MAX_RUNNING
         ):
             return shedder.refuse(query, started)

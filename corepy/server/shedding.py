@@ -3,6 +3,7 @@
 from time import monotonic
 
 from ..plugin.request import Request
+from ..plugin.trace import Peer
 from ..report.logs import log
 from ..report.metrics import Counter
 from ..wire.codes import CD, HEADER_SIZE, OPCODE, QR, RCODES, RD
@@ -13,6 +14,7 @@ from .router import Router
 OVERLOAD_SECONDS = 0.02
 """For so long after a plugin has refused a query, its like would be refused too."""
 LOG_SECONDS = 10
+_MAX_CLIENTS = 4096
 _REFUSED = QR | RCODES["REFUSED"]
 _SHED = Counter("corepy_queries_shed_total", "Queries refused before they met a plugin.").labels()
 
@@ -20,7 +22,8 @@ _SHED = Counter("corepy_queries_shed_total", "Queries refused before they met a 
 class Shedder:
     """It sheds only while queries queue up and a plugin says that it is overloaded.
 
-    Names in a zone that a block or a plugin claims, such as the cluster's, are still served.
+    It sheds only the clients that the plugin has turned away. Their names in a zone that a block
+    or a plugin claims, such as the cluster's, are still served.
     """
 
     def __init__(self) -> None:
@@ -28,16 +31,22 @@ class Shedder:
         """Whether more queries have come in than the last read could take."""
         self.until = 0.0
         self._router: Router | None = None
+        self._clients: dict[str, float] = {}
+        """For each, when its shedding ends."""
         self._next_log = 0.0
 
     def note_overload(self, request: Request, router: Router) -> None:
         if not router.claimed.covers(request.name):
             self.until, self._router = monotonic() + OVERLOAD_SECONDS, router
+            if len(self._clients) >= _MAX_CLIENTS:
+                self._clients.clear()
+            self._clients[request.peer[0]] = self.until
 
-    def sheds(self, query: Query, local: LocalAddress) -> bool:
+    def sheds(self, query: Query, local: LocalAddress, peer: Peer, time: float) -> bool:
         router = local.binding.router
         queued = self.behind and router is self._router and not local.stream
-        return queued and not router.claimed.covers(query.name)
+        floods = queued and time < self._clients.get(peer[0], 0)
+        return floods and not router.claimed.covers(query.name)
 
     def refuse(self, query: Query, time: float) -> bytes:
         _SHED.value += 1

@@ -15,6 +15,7 @@ from ..shared.upstreams import POLICIES
 from .channel import Address, Channel, Failure, Outcome
 from .replies import HEADER_SIZE, read_datagram_reply
 from .settings import MAX_CONCURRENT, Settings
+from .shares import Shares
 from .upstreams import Upstream, UpstreamList
 
 _MARGIN = 0.25
@@ -34,6 +35,7 @@ _REJECTED = Counter(
 _ALL_DOWN = Counter(
     "coredns_forward_healthcheck_broken_total", "Times that a query found every upstream down."
 ).labels()
+_ALL_SHARES = Shares()
 
 Result = tuple[Response, str]
 """A response, and the address of the upstream that was asked last."""
@@ -54,7 +56,8 @@ class Forwarder:
         self._takes_all = "." in settings.zones and not settings.excepted
         self._extra_time = max(0, settings.read_timeout - _LONGEST_USUAL_WAIT)
         self._plain = not (tap or settings.failover or settings.prefer_udp)
-        self._waiting = 0
+        self._waiting, self._shares = 0, Shares()
+        self._half = settings.max_concurrent // 2
         self._joiners: dict[object, _Joiners] = {}
 
     def takes(self, name: str) -> bool:
@@ -69,12 +72,13 @@ class Forwarder:
         )
         return is_nodata and self.settings.next_on_nodata
 
-    async def forward(self, request: Request) -> Response:
-        if stopped := leave(request):
-            return stopped
+    async def forward(self, request: Request, has_place: bool = False) -> Response:
+        if not has_place:
+            if stopped := leave(request):
+                return stopped
+            if self._waiting >= self._half or _WAITING.value >= MAX_CONCURRENT // 2:
+                return await self._forward_if_room(request)
         settings, query, joiners = self.settings, request.query, self._joiners
-        if self._waiting >= settings.max_concurrent or _WAITING.value >= MAX_CONCURRENT:
-            return self._refuse(request)
         if self._extra_time:
             request.extend_deadline(self._extra_time)
         stream = request.origin.transport == "tcp" and not settings.prefer_udp
@@ -102,6 +106,26 @@ class Forwarder:
         if (self._publishes_metadata or request.origin.traced) and result[1]:
             request.set_metadata("forward/upstream", result[1])
         return result[0]
+
+    async def _forward_if_room(self, request: Request) -> Response:
+        """Only from half a limit on is it worth noting who holds the places."""
+        client, is_full = request.peer[0], self._waiting >= self.settings.max_concurrent
+        if (is_full or _WAITING.value >= MAX_CONCURRENT) and not (
+            self._shares if is_full else _ALL_SHARES
+        ).make_room(client):
+            return self._refuse(request)
+        try:
+            async with asyncio.timeout(None) as wait:
+                self._shares.add(client, wait)
+                _ALL_SHARES.add(client, wait)
+                try:
+                    return await self.forward(request, has_place=True)
+                finally:
+                    self._shares.remove(client, wait)
+                    _ALL_SHARES.remove(client, wait)
+        except TimeoutError:
+            _REJECTED.value += 1
+            return request.overloaded("too many queries wait, and this client has the most")
 
     def _refuse(self, request: Request) -> Response:
         _REJECTED.value += 1

@@ -56,6 +56,10 @@ async def test_a_claimed_zone_is_never_shed_and_is_no_cause_to_shed_others(serve
     assert not await is_shed(server, f"a.{zone}")
 
 
+async def test_only_the_client_that_was_turned_away_is_shed(server):
+    assert not await is_shed(server, client="127.0.0.2")
+
+
 async def test_tcp_is_not_shed(server):
     assert not await is_shed(server, tcp=True)
 
