@@ -65,13 +65,15 @@ class Request(msgspec.Struct, frozen=True, eq=False):
 
     @property
     def client(self) -> str:
-        """The client's IP address. Once it is read, the reply is never replayed."""
-        self.trace.recording = False
+        """The client's IP address. Once it is read, no other client gets this reply."""
+        trace = self.trace
+        trace.recording = False
+        trace.reads.append(_ALWAYS_STALE)  # for a cache in front of the reader
         return peer_address(self.peer)
 
     @property
     def client_port(self) -> int:
-        self.trace.recording = False
+        self.forbid_caching()
         return int(self.peer[1])
 
     @property

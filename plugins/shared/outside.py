@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from corepy import Request, Response, Version
+from corepy import Request, Response, Version, unchanged
 
 LEFT = Version(), 0
 """Among a request's reads if its answer is from outside. Caches hand it on with the answer."""
@@ -13,9 +13,13 @@ def leave(request: Request) -> Response | None:
     """Call before asking another server. If it gives a response, return that and ask nobody."""
     trace = request.trace
     trace.reads.append(LEFT)
-    if trace.metadata and (request.metadata(_CONTROL) or request.metadata(_FAULTS)):
-        request.forbid_caching()
-        return request.fail()
+    if trace.metadata:
+        known = len(trace.reads)
+        if request.metadata(_CONTROL) or request.metadata(_FAULTS):
+            request.forbid_caching()
+            return request.fail()
+        # Asking who the client is has not made the upstream's reply that client's own.
+        trace.reads[known:] = [read for read in trace.reads[known:] if unchanged([read])]
     return None
 
 

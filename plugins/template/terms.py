@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from corepy import Request
+
 from ..shared.expression.source import Token
 from ..shared.expression.values import EvaluationError, parse_unsigned, show
 from .fields import FIELDS, MAPS, Facts, Getter
@@ -55,10 +57,15 @@ def field(token: Token, path: str) -> Getter:
     return FIELDS[path]
 
 
+def _metadata(request: Request, label: str) -> str:
+    request.forbid_caching()  # it may be about the client
+    return request.metadata(label) or ""
+
+
 def call(name: Token, arguments: Sequence[Getter]) -> Getter:
     if name.text in _META:
         _check_count(name, arguments, 1, 1)
-        return lambda facts: facts.request.metadata(str(arguments[0](facts))) or ""
+        return lambda facts: _metadata(facts.request, str(arguments[0](facts)))
     if name.text in _JUNCTIONS:
         _check_count(name, arguments, 1, MAX_ARGUMENTS)
         return _junction(name.text == "or", arguments)

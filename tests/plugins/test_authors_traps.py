@@ -67,6 +67,32 @@ async def test_a_response_reads_the_same_from_the_cache(upstream, source):
     assert miss["relayed"] == (source != "backend")
 
 
+class Office(Plugin):
+    name, backend = "office", True
+
+    def provide_metadata(self, request):
+        request.set_metadata("office/host", request.peer[0])
+
+    async def serve(self, request, next):
+        return request.reply(f"{request.name} 60 TXT {request.client}")
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [],
+        ['answer "a.test. 60 TXT {{ .Remote }}"'],
+        ['answer "a.test. 60 TXT {{ .Meta `office/host` }}"'],
+        ["var host metadata('office/host')", 'answer "a.test. 60 TXT {{ .Var.host }}"'],
+    ],
+)
+async def test_the_cache_gives_no_client_the_answer_of_another(lines):
+    template = "template IN TXT {\n" + "\n".join(lines) + "\n}" if lines else ""
+    async with Harness(f". {{\n metadata\n cache\n office\n {template}\n}}", Office) as server:
+        for client in ["127.0.0.2", "127.0.0.3"] * 2:
+            assert (await server.ask("a.test", "TXT", client=client)).values == [f'"{client}"']
+
+
 async def test_without_a_plugin_of_ones_own_a_hit_has_aa_as_in_coredns():
     async with Harness(". {\n cache\n}", upstream=WORLD) as server:
         assert ["aa" in (await server.ask("web.test")).flags for _ in range(2)] == [False, True]
