@@ -1,5 +1,7 @@
 """A server that another program starts and steers, as `corepy run` and a test's DnsServer do."""
 
+from typing import Protocol, runtime_checkable
+
 from ..corefile.directive import Directive
 from ..corefile.parser import Corefile
 from ..corefile.values import format_address
@@ -10,6 +12,13 @@ from ..server.lifecycle import Server
 NOTHING_EXISTS = ". {\n    template ANY ANY {\n        rcode NXDOMAIN\n    }\n}\n"
 LOOPBACK = "127.0.0.1"
 _ACCESS = ("token_file", "allow_host")
+
+
+@runtime_checkable
+class Listening(Protocol):
+    """`control`, once it has started."""
+
+    address: tuple[str, int]
 
 
 def put_under_control(corefile: Corefile, *more: Directive) -> None:
@@ -37,7 +46,7 @@ def move_to_port(blocks: list[Block], new: int) -> list[Block]:
 
 def control_address(host: Host) -> str:
     assert host.configuration
-    return format_address(*host.configuration.blocks[0].plugin("control").address)
+    return format_address(*host.configuration.blocks[0].require("control", Listening).address)
 
 
 async def serve_until_exit(server: Server) -> None:

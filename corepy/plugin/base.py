@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeVar, cast, overload
 
 from ..corefile.directive import Directive
+from ..corefile.errors import ConfigError
 from ..corefile.files import read_text
 from ..corefile.parser import ServerBlock
 from ..corefile.watching import Sources
@@ -230,13 +231,23 @@ class Block(BackgroundTasks):
         return list(dict.fromkeys(pairs))
 
     @overload
-    def plugin(self, which: str) -> Any: ...
+    def plugin(self, which: str) -> Plugin | None: ...
     @overload
     def plugin(self, which: type[P]) -> P | None: ...
-    def plugin(self, which: str | type[Plugin]) -> Any:
+    def plugin(self, which: str | type[Plugin]) -> Plugin | None:
         """Another plugin of this block, by name or class, or None. Ask from `link` on."""
         name = which if isinstance(which, str) else which.name
         return next((plugin for plugin in self.plugins if plugin.name == name), None)
+
+    def require(self, name: str, interface: Interface[T]) -> T:
+        """The block's plugin of this name, as a Protocol that it provides. Raises ConfigError."""
+        plugin = self.plugin(name)
+        if found := _offering(interface, [plugin] if plugin else []):
+            return found[0]
+        if plugin:
+            raise plugin.directive.error(f"it does not provide {interface.__name__}")
+        cause = f"a plugin of this block needs the {name} plugin"
+        raise ConfigError(self.source.file, self.source.line, cause, "add that to the block")
 
     def find(self, interface: Interface[T]) -> T | None:
         """The block's first plugin that `provides` this Protocol, or is an instance of it."""

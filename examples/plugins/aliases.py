@@ -5,6 +5,7 @@ aliases
 """
 
 from corepy import Plugin, Record, normalize_name
+from corepy.kube import Cluster
 
 
 def aliases_of(service):
@@ -17,7 +18,8 @@ class Aliases(Plugin):
     replayable = True
 
     def link(self):
-        self.services = self.block.plugin("kubernetes").watch("v1", "Service", index=aliases_of)
+        kubernetes = self.block.require("kubernetes", Cluster)
+        self.services = kubernetes.watch("v1", "Service", index=aliases_of)
 
     async def serve(self, request, next):
         if not (services := self.services.find(request, request.name)):

@@ -8,6 +8,7 @@ by_namespace db.internal {
 """
 
 from corepy import Directive, Handler, Plugin, Request, Response, normalize_name
+from corepy.kube import Cluster
 
 
 class ByNamespace(Plugin):
@@ -23,15 +24,12 @@ class ByNamespace(Plugin):
             self.targets[option.name] = option.value(0, normalize_name)
 
     def link(self) -> None:
-        self.kubernetes = self.block.plugin("kubernetes")
-        if self.kubernetes is None:
-            raise self.directive.error("it needs the kubernetes plugin", "add that to this block")
+        self.kubernetes = self.block.require("kubernetes", Cluster)
         self.kubernetes.need_pods()
 
     async def serve(self, request: Request, next: Handler) -> Response:
         if request.name != self.alias:
             return await next(request)
-        request.forbid_caching()  # the answer is this client's, also inside another look-up
         pod = self.kubernetes.client_pod(request)
         target = self.targets.get(pod.namespace if pod else "*") or self.targets.get("*")
         if target is None:

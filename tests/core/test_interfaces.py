@@ -2,7 +2,9 @@
 
 from typing import Protocol, runtime_checkable
 
-from corepy import Plugin, load_configuration, provides
+import pytest
+
+from corepy import ConfigError, Plugin, load_configuration, provides
 
 
 class Greets(Protocol):
@@ -33,6 +35,16 @@ class Declared(ByChance):
 
 class Heir(Declared):
     name = "heir"
+
+
+def test_a_plugin_is_required_by_name_and_protocol():
+    text = "a. {\n by_chance\n declared\n}"
+    [block] = load_configuration("Corefile", text, plugins=[ByChance, Declared]).blocks
+    assert block.require("declared", Greets) is block.plugins[1]
+    with pytest.raises(ConfigError, match="Corefile:2: by_chance: it does not provide Greets"):
+        block.require("by_chance", Greets)
+    with pytest.raises(ConfigError, match=r"Corefile:1: .* needs the heir plugin; add"):
+        block.require("heir", Greets)
 
 
 def test_a_protocol_is_declared_unless_it_is_runtime_checkable():

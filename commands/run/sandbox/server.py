@@ -25,6 +25,7 @@ from corepy.report.logs import log, log_to_stdout
 from corepy.report.output import STDOUT
 from corepy.server.lifecycle import Server
 from corepy_plugins.hosts import Hosts
+from corepy_plugins.shared.interfaces import ClusterZones
 
 from ...errors import CommandError
 from ...report.causes import Inputs
@@ -171,5 +172,4 @@ def _kubernetes_directives(corefile: Corefile) -> list[Directive]:
 
 
 def _cluster_domain(configuration: Configuration) -> str | None:
-    plugins = (block.plugin("kubernetes") for block in configuration.blocks)
-    return next((plugin.options.primary_zone for plugin in plugins if plugin), None)
+    return next((plugin.primary_zone for plugin in configuration.find_all(ClusterZones)), None)
