@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import corepy
+from tests.support.diagnosis import corepy as run_corepy
 from tests.support.pages import DOCS, fenced
 from tests.support.server import eventually
 
@@ -17,16 +18,22 @@ def run_pytest(folder):
 
 
 def test_the_tutorial(serve, tmp_path):
-    first, second, tests = fenced(TUTORIAL, "python")
+    first, second, tests, backend = fenced(TUTORIAL, "python")
     corefiles = fenced(TUTORIAL, "corefile")
     (tmp_path / "hello.py").write_text(first)
     server = serve(corefiles[0])
     assert server.values("hello.test") == ["192.0.2.1"]
 
     (tmp_path / "hello.py").write_text(second)
-    server.write(corefiles[1])
+    (tmp_path / "lab.py").write_text(backend)
+    server.write(corefiles[1].replace("control", "control CONTROL"))
     eventually(lambda: server.values("hello.test") == ["192.0.2.2"])
     assert server.ask("hello.test").answer[0].ttl == 5
+
+    command, *shown = fenced(TUTORIAL, "console")[1].splitlines()
+    ran = run_corepy(*command.replace("8153", str(server.ports["CONTROL"])).split()[2:])
+    varying = re.compile(r"[\d.]+ ms|\(\S*Corefile[.\d]*|:\d{4,5}")
+    assert varying.sub("", ran.out).split() == varying.sub("", " ".join(shown)).split()
 
     (tmp_path / "test_hello.py").write_text(tests)
     assert "3 passed in" in run_pytest(tmp_path)
