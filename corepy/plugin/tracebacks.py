@@ -11,7 +11,11 @@ from typing import Any
 from .registry import BUILT_IN, installed_plugins, origin_of
 
 MAX_FRAMES = 20
-_MACHINERY = (str(Path(__file__).parents[1]) + "/", str(Path(asyncio.__file__).parent), "<frozen")
+_MACHINERY = (
+    str(Path(__file__).parents[1]) + "/",
+    *(str(Path(asyncio.__file__).parents[1] / name) for name in ("asyncio", "concurrent")),
+    "<frozen",
+)
 
 
 def _authors_frames(frames: Iterable[tuple[FrameType, int]]) -> traceback.StackSummary:

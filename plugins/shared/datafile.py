@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from errno import ENOENT
 from os.path import exists
 from pathlib import Path
+from time import monotonic
 from typing import Generic, TypeVar
 
 from corepy import Block, ConfigError, FileWatch, Steps, run_at_once, run_between_queries
@@ -65,6 +66,7 @@ class DataFile(Generic[T]):
         self._watch, self._paths = FileWatch(), {path}
         self._unreadable = self._is_behind = False
         self._trouble = ""
+        self._hurry_until = 0.0
 
     def parse(self, path: Path, read: Reader) -> Steps[T]:
         """Raises ConfigError, or what `read` raises."""
@@ -104,7 +106,9 @@ class DataFile(Generic[T]):
     async def follow(self) -> None:
         """Even without an interval, the reading that a reload had to put off is made up for."""
         while self.interval or self._is_behind:
-            await asyncio.sleep(self.interval or CATCH_UP_SECONDS)
+            is_hurried = self._is_behind or monotonic() < self._hurry_until
+            pause = self.interval or CATCH_UP_SECONDS
+            await asyncio.sleep(min(pause, CATCH_UP_SECONDS) if is_hurried else pause)
             await self._watch.settled(lambda: self._paths)
             if self._unreadable or self._watch.wait(self._paths) == 0:
                 try:
@@ -133,6 +137,8 @@ class DataFile(Generic[T]):
             self._attempt = {}
             data = yield from self.parse(self.path, self._read)
             self._served, self._paths = self._attempt, set(self._attempt)
+            if any(b"\n" not in x[-2:] for x in self._served.values()):
+                self._hurry_until = monotonic() + self.interval  # its last line may be half written
             self.take(data, edited=edited)
         self.good.contents, self.good.watch = self._served, self._watch.copy()
         self._attempt, self._is_behind, self._trouble = {}, False, ""

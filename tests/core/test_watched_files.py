@@ -408,6 +408,17 @@ async def test_reloads_keep_the_last_good_data_and_take_the_corefile(
         await until_answered(server, "www.z.test", ["10.0.0.2"])
 
 
+@pytest.mark.parametrize("kind", DATA)
+async def test_half_a_line_is_not_served_for_a_whole_interval(kind, monkeypatch):
+    monkeypatch.setattr("corepy_plugins.shared.datafile.CATCH_UP_SECONDS", 0.01)
+    corefile, name, text = DATA[kind]
+    whole = text % "192.0.2.222"
+    write({name: whole[:-2]})
+    async with Harness(corefile % "1h") as server:
+        write({name: whole})
+        await until_answered(server, "www.z.test", ["192.0.2.222"])
+
+
 async def test_an_emptied_file_keeps_its_names_for_a_while_and_then_loses_them(monkeypatch):
     monkeypatch.setattr(FileWatch, "EMPTY_SECONDS", 1000)
     write({"data": "10.0.0.1 www.z.test\n", "other": ""})
