@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import copy_context
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 from unittest.mock import patch
 from urllib.request import getproxies
 
@@ -20,13 +20,15 @@ from .bypasses import check_destination, check_proxy, exempt, guarded
 from .resolver_libraries import patched_aiodns, patched_dnspython
 from .stub import DNS_PORT, Stub, as_text, is_name
 
+T = TypeVar("T")
+
 _INTERNET = (socket.AF_INET, socket.AF_INET6)
 
 
-def _numeric(function: Callable[..., Any]) -> Callable[..., Any]:
+def _numeric(function: Callable[..., T]) -> Callable[..., T]:
     """One of the C library's, for calls that only convert addresses and ports."""
 
-    def call(*arguments: Any) -> Any:
+    def call(*arguments: Any) -> T:
         (context := copy_context()).run(exempt.set, True)
         return context.run(function, *arguments)
 
