@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import click
 
-from corepy import Record, normalize_name, parse_record
 from corepy.control.client import ControlClient
+from corepy.control.record import OverrideSpec, read_override
 from corepy.kube.discovery import SYSTEM
 
 from .. import app
@@ -16,7 +16,6 @@ from ..cluster.control import Servers, server_options
 from ..errors import CANNOT_START, CommandError
 from . import objects, rules
 
-_DEFAULT_TTL = 5
 RecordSets = dict[tuple[str, str], list[str]]
 """Lines, by their name and type."""
 
@@ -58,18 +57,17 @@ def _record_sets(lines: Sequence[str]) -> RecordSets:
         lines = [" ".join(lines)]
     sets: RecordSets = defaultdict(list)
     for line in lines:
-        record = _parse(line)
-        sets[record.name, record.type].append(str(record))
+        spec = _parse(line)
+        sets[spec.record.name, spec.record.type].append(spec.line)
     return sets
 
 
-def _parse(line: str) -> Record:
+def _parse(line: str) -> OverrideSpec:
     try:
-        record = parse_record(line, ".", _DEFAULT_TTL)
+        return read_override(line)
     except ValueError as error:
         fix = "write a line such as 'db.example.com A 192.0.2.9'"
         raise CommandError(f"{error}; {fix}", CANNOT_START) from None
-    return record._replace(name=normalize_name(record.name))
 
 
 def _object_name(name: str, type: str, namespace: str | None) -> str:
@@ -85,7 +83,7 @@ def _replace(client: ControlClient, sets: RecordSets, namespace: str | None) -> 
     old = [
         (item, record.type)
         for item in client.records()
-        if ((record := _parse(item["record"])).name, record.type) in sets
+        if ((record := _parse(item["record"]).record).name, record.type) in sets
         and item.get("namespace") == namespace
         and item["id"]
     ]

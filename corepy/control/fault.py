@@ -11,11 +11,13 @@ from ..corefile.values import format_duration
 from . import fields
 from .fields import NAMESPACE_PATTERN, declare, switch
 from .pattern import read_pattern
+from .record import read_answer
 
 MAX_DELAY = 300
 MAX_DURATION = 366 * 86400
 MAX_EXCEPTIONS = 256
-EFFECTS = ("rcode", "delay", "drop", "truncate")
+MAX_ANSWERS = 64
+EFFECTS = ("rcode", "delay", "drop", "truncate", "answer")
 SPANS = ("delay", "duration")
 """The fields that hold seconds."""
 _SPAN, _CODE = ["string", "number"], ["string", "integer"]
@@ -29,6 +31,17 @@ def _read_exceptions(value: object) -> tuple[str, ...]:
     if len(words) > MAX_EXCEPTIONS:
         raise ValueError(f"there are {len(words)} names, and the limit is {MAX_EXCEPTIONS}")
     return tuple(map(read_pattern, words))
+
+
+def _read_answers(value: object) -> tuple[str, ...]:
+    items = value if isinstance(value, list | tuple) else [value]
+    if len(items) > MAX_ANSWERS:
+        raise ValueError(f"there are {len(items)}, and the limit is {MAX_ANSWERS}")
+    texts = tuple(fields.read_text(item).strip() for item in items)
+    types = [read_answer(text).record.type for text in texts]
+    if "CNAME" in types and len(types) > 1:
+        raise ValueError("a name to lead to stands alone; remove the other answers")
+    return texts
 
 
 Namespace = Annotated[
@@ -47,7 +60,11 @@ class FaultSpec(msgspec.Struct, frozen=True, omit_defaults=True, rename={"except
 
     name: Annotated[
         str,
-        declare("The names to hit. * stands for any text, dots too.", "NAME", read_pattern),
+        declare(
+            "The names to hit, as programs write them, or svc/NAME. * stands for any text.",
+            "NAME",
+            read_pattern,
+        ),
     ] = ""
     rcode: Annotated[
         str | None,
@@ -64,6 +81,16 @@ class FaultSpec(msgspec.Struct, frozen=True, omit_defaults=True, rename={"except
     ] = None
     drop: Annotated[bool, switch("Send no reply.")] = False
     truncate: Annotated[bool, switch("Over UDP, send an empty reply with TC set.")] = False
+    answer: Annotated[
+        tuple[str, ...],
+        declare(
+            "Give this answer: an address, a name to lead to, or TYPE DATA.",
+            "ANSWER",
+            _read_answers,
+            minItems=1,
+            maxItems=MAX_ANSWERS,
+        ),
+    ] = ()
     outside: Annotated[bool, switch("Hit only names that would leave the cluster.")] = False
     except_: Annotated[
         tuple[str, ...],
@@ -97,7 +124,8 @@ class FaultSpec(msgspec.Struct, frozen=True, omit_defaults=True, rename={"except
         ),
     ] = None
     count: Annotated[
-        int | None, declare("End after so many hits.", "N", fields.integer_reader(1), minimum=1)
+        int | None,
+        declare("End after so many look-ups.", "N", fields.integer_reader(1), minimum=1),
     ] = None
     duration: Annotated[
         float | None,

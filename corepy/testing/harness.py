@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
+from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,6 +19,9 @@ from ..wire.edns import Option, make_edns
 from ..wire.query import make_query
 from .reply import Reply
 from .upstream import Resolver
+
+_IDS = count(1)
+"""A fault with a count takes a query with an id that it has seen for a retry."""
 
 
 class _Collector:
@@ -166,12 +170,14 @@ class Harness:
         tcp: bool = False,
         client: str = "127.0.0.1",
         port: int | None = None,
+        id: int | None = None,
     ) -> Reply:
         """Ask as a client would. If the query is dropped, raise TimeoutError at once."""
         edns = None
         if udp_size or dnssec_ok or options:
             edns = make_edns(udp_size or 1232, dnssec_ok, options)
-        query = make_query(name, TYPES[type], CLASSES[klass], id=4660, flags=flags, edns=edns)
+        id = next(_IDS) & 0xFFFF if id is None else id
+        query = make_query(name, TYPES[type], CLASSES[klass], id=id, flags=flags, edns=edns)
         packets = await self.send(query.data, tcp=tcp, client=client, port=port)
         if not packets:
             raise TimeoutError(f"the query for {name} {type} was dropped")

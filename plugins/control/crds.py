@@ -9,6 +9,12 @@ from corepy.control.fields import Schema
 GROUP = "corepy.test"
 API_VERSION = f"{GROUP}/v1"
 MAX_OBJECT_RECORDS = 1000
+MERGE_PATCH = "application/merge-patch+json"
+
+
+def path_of(document: dict[str, Any]) -> str:
+    plural, metadata = document["kind"].lower() + "s", document["metadata"]
+    return f"/apis/{API_VERSION}/namespaces/{metadata['namespace']}/{plural}/{metadata['name']}"
 
 
 def field(type: str, description: str, **more: Any) -> Schema:
@@ -43,6 +49,16 @@ _STATUS = {
     "startedAt": _TIME | {"description": "When the first replica took that generation up."},
     "replicas": _TEXTS | {"description": "The replicas that had taken it up by the last change."},
     "conditions": {"type": "array", "items": struct(_CONDITION, "type", "status")},
+    "unreachablePods": _TEXTS | {"description": "Pods that it is for, but cannot act on, and why."},
+    "lastValid": field("string", "For corepy: the names to block if an edit is invalid."),
+}
+_FAULT_STATUS = {
+    "firstHitAt": _TIME | {"description": "When it first hit a query."},
+    "usage": struct({"hits": field("integer", "The look-ups that it has hit.")})
+    | {
+        "description": "How the replicas share its count.",
+        "x-kubernetes-preserve-unknown-fields": True,
+    },
 }
 _ACTIVE = '.status.conditions[?(@.type=="Active")]'
 _AGE = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}
@@ -62,6 +78,7 @@ def definitions() -> list[dict[str, Any]]:
     fault_columns = [
         _column("Query", ".spec.name"),
         *(_column(word.capitalize(), f".spec.{word}") for word in (*EFFECTS, "outside")),
+        _column("Hits", ".status.usage.hits") | {"priority": 1},
     ]
     replica = struct({"renewTime": _TIME, "pod": field("string", "NAMESPACE/NAME")}, "renewTime")
     renewed = {"name": "Renewed", "type": "date", "jsonPath": ".spec.renewTime"}
@@ -103,7 +120,8 @@ def _structural(schema: Schema) -> Schema:
 
 def _rule(kind: str, does: str, spec: Schema, columns: list[Schema]) -> dict[str, Any]:
     text = f"{does} for the pods of its namespace or, in kube-system, for every client."
-    schema = struct({"spec": spec, "status": struct(_STATUS)}, "spec") | {"description": text}
+    status = struct(_STATUS | (_FAULT_STATUS if kind == "DNSFault" else {}))
+    schema = struct({"spec": spec, "status": status}, "spec") | {"description": text}
     columns = [
         _column("Active", f"{_ACTIVE}.status"),
         _column("Reason", f"{_ACTIVE}.reason"),

@@ -6,8 +6,9 @@ from functools import partial
 from corepy import ConfigError, Directive, Handler, Request, Response, Version, now
 from corepy.control.fault import WordError, read_words
 
-from .injector import NO_PODS, FaultInjector
-from .rules.fault import Fault, FaultSet, concerning
+from ..shared.public_names import has_public_ending
+from .injector import NO_PODS, NO_SERVICES, FaultInjector
+from .rules.fault import Fault, FaultSet
 
 
 class Faults(FaultInjector):
@@ -26,10 +27,12 @@ class Faults(FaultInjector):
         return self._faults
 
     def link(self) -> None:
-        if places := [place for fault, place in self._places.items() if fault.scope.namespace]:
-            self.find_pods()
-            if self.cluster is None:
-                raise _error(places[0], NO_PODS)
+        self.find_cluster()
+        for fault, place in self._places.items():
+            if self.cluster and _needs_pods(fault):
+                self.cluster.need_pods()
+            elif not self.cluster and (fault.scope.namespace or fault.name.service):
+                raise _error(place, NO_PODS if fault.scope.namespace else NO_SERVICES)
 
     def activate(self) -> None:
         for fault in self._places:
@@ -38,9 +41,17 @@ class Faults(FaultInjector):
     def serve(self, request: Request, next: Handler) -> Awaitable[Response]:
         if self._faults.outside:
             next = partial(self.guard_exit, next)
-        if faults := concerning(self._faults.plain, request):
-            return self.inflict(faults, next, request)
+        if buckets := self._faults.plain.near(request):
+            return self.inflict(buckets, next, request)
         return next(request)
+
+
+def _needs_pods(fault: Fault) -> bool:
+    """Whether it is for one namespace's pods, or its name means something else in each."""
+    name = fault.name
+    if fault.scope.namespace or name.service:
+        return bool(fault.scope.namespace or not name.namespace)
+    return not (name.is_literal or name.text.endswith("*.") or has_public_ending(name.text))
 
 
 def _read(directive: Directive) -> Iterator[tuple[Fault, Directive]]:

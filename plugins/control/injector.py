@@ -4,20 +4,21 @@ import asyncio
 from collections.abc import Awaitable
 from contextlib import nullcontext
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from corepy import Handler, Plugin, Read, Request, Response, Version
+from corepy import Handler, Plugin, Read, Request, Response
 
+from ..shared.lookups import Lookup, SearchPaths
 from ..shared.outside import LEFT, keep_inside
-from .rules.fault import Fault, FaultSet, concerning, silence
+from .rules.fault import Fault, FaultSet, Reach, reaching, silence
+from .rules.index import Bucket, depend_on_pod
 from .rules.waiting import HeldQueries, UnknownClients
 
 if TYPE_CHECKING:
-    from corepy.kube import ClientPod, Cluster
+    from corepy.kube import Cluster
 
 NO_PODS = "a client's namespace is known only with the kubernetes plugin; add it, or use client"
-FAULTED = Version(), 0
-"""Among a request's reads if a fault has hit it."""
+NO_SERVICES = "a Service's names are known only with the kubernetes plugin; add it, or give a name"
 _RELOAD_POLL_SECONDS = 0.25
 
 
@@ -40,31 +41,40 @@ class FaultInjector(Plugin):
     def faults(self) -> FaultSet:
         raise NotImplementedError
 
-    def find_pods(self) -> None:
-        """Turn on the Pod informer of this block's kubernetes plugin, or else of another's."""
-        if not any(plugin.name == "kubernetes" for plugin in self.block.configuration.plugins):
-            return  # and leave corepy.kube unloaded
-        from corepy.kube import Cluster
+    def find_cluster(self) -> None:
+        """This block's kubernetes plugin, or else another's."""
+        # Without one, corepy.kube stays unloaded.
+        if any(plugin.name == "kubernetes" for plugin in self.block.configuration.plugins):
+            from corepy.kube import Cluster
 
-        clusters = self.block.find_all(Cluster) or self.block.configuration.find_all(Cluster)
-        self.cluster = clusters[0]
-        self.cluster.need_pods()
+            clusters = self.block.find_all(Cluster) or self.block.configuration.find_all(Cluster)
+            self.cluster = clusters[0]
+        self.paths = SearchPaths(self.block, self.cluster)
 
     async def start(self) -> None:
         self.held = await self.block.share(HeldQueries, lambda: nullcontext(HeldQueries(self.log)))
-        if self.cluster and self.cluster.live and not self.block.checking:
+        if (
+            (cluster := self.cluster)
+            and cluster.needs_pods
+            and cluster.live
+            and not self.block.checking
+        ):
             not_pods = await self.block.share(
                 UnknownClients, lambda: nullcontext(dict[str, float]())
             )
-            self._unknown = UnknownClients(self.cluster.pod_at, self.held, not_pods)
+            self._unknown = UnknownClients(cluster.pod_at, self.held, not_pods)
 
     # The client
 
-    def pod_of(self, request: Request) -> "ClientPod | None":
-        return self.cluster.client_pod(request) if self.cluster else None
-
-    def may_be_new(self, request: Request) -> bool:
-        return not (self._unknown is None or request.traced) and self._unknown.may_be_new(request)
+    def awaits_pod(self, lookup: Lookup, buckets: list[Bucket[Any]]) -> bool:
+        """Whether these rules depend on a pod that may yet appear."""
+        request = lookup.request
+        if self._unknown is None or request.traced or not buckets:
+            return False
+        # Under a namespace's domain, even a rule for everyone depends on the client's search path.
+        if not (depend_on_pod(buckets) or self.paths.cluster_zones.covers(request.name)):
+            return False
+        return lookup.pod is None and self._unknown.may_be_new(request)
 
     async def once_known(self, request: Request, then: Handler) -> Response:
         """Wait for the client's pod. `then` must not wait again if there is none."""
@@ -72,67 +82,85 @@ class FaultInjector(Plugin):
             return silence(request)
         return await then(request)
 
-    def _covering(self, faults: list[Fault], request: Request, wait: bool) -> list[Fault] | None:
-        """Those that act on this client, or None if that depends on a pod that may yet appear."""
-        pod, found = self.pod_of(request), []
-        for fault in faults:
-            if fault.takes_address(request):
-                if fault.scope.covers(pod):
-                    found.append(fault)
-                elif wait and pod is None and self.may_be_new(request):
-                    return None
-        if self.block.checking or request.traced:
-            return [
-                f
-                for f in found
-                if (f.spec.rcode or f.spec.drop) and f.spec.probability in (None, 1)
-            ]
-        return found
-
     # Faults
 
     def inflict(
-        self, faults: list[Fault], next: Handler, request: Request, wait: bool = True
+        self, buckets: list[Bucket[Fault]], next: Handler, request: Request, wait: bool = True
     ) -> Awaitable[Response]:
-        # Hit or missed, the outcome is this query's alone. A look-up's would reach a cache.
-        request.forbid_caching()
-        covering = self._covering(faults, request, wait)
-        if covering is None:
-            return self.once_known(request, partial(self.inflict, faults, next, wait=False))
-        return self._strike(covering, request, next) if covering else next(request)
+        lookup = Lookup(request, self.paths)
+        if wait and self.awaits_pod(lookup, buckets):
+            return self.once_known(request, partial(self.inflict, buckets, next, wait=False))
+        faults = self._reaching(lookup, buckets)
+        return self._strike(faults, lookup, next) if faults else next(request)
 
-    async def _strike(self, faults: list[Fault], request: Request, onward: Handler) -> Response:
+    def _reaching(self, lookup: Lookup, buckets: list[Bucket[Fault]]) -> dict[Fault, Reach]:
+        faults = reaching(lookup, buckets)
+        if self.block.checking or lookup.request.traced:
+            return {x: reach for x, reach in faults.items() if x.is_certain and not x.used_up}
+        return faults
+
+    async def _strike(
+        self, faults: dict[Fault, Reach], lookup: Lookup, onward: Handler
+    ) -> Response:
         """Wait out every delay that hits. Then the oldest other fault that hits decides."""
-        delays = [
-            (fault, fault.spec.delay) for fault in faults if fault.spec.delay and fault.strikes()
-        ]
-        others = (fault for fault in faults if not fault.spec.delay)
-        hit = next((fault for fault in others if request.traced or fault.strikes()), None)
-        if delays or hit:
-            request.reads.append(FAULTED)
+        request, real, hit = lookup.request, None, None
+        delays: list[tuple[Fault, float]] = []
+        for fault, reach in faults.items():
+            if hit and not fault.spec.delay:
+                continue
+            if reach is Reach.IF_ANSWERED:
+                real = real or await onward(request)
+                if real.rcode != "NOERROR" or real.dropped:
+                    continue
+            if request.traced or await fault.strikes(lookup):
+                fault.mark(request)
+                if fault.spec.delay:
+                    delays.append((fault, fault.spec.delay))
+                else:
+                    hit = fault
         for fault, seconds in delays:
             if self._reload_watch is None or self._reload_watch.done():
                 self._reload_watch = self.block.spawn(self._release_after_reload())
             if not fault.removed and not await self.held.wait(fault, request, seconds):
                 return silence(request)
         if hit is None or hit.removed:
-            return await onward(request)
+            return real or await onward(request)
         request.trace.answerer = self.name
-        return hit.response(request)
+        return await hit.response(lookup)
 
-    async def guard_exit(self, next: Handler, request: Request) -> Response:
+    async def guard_exit(
+        self, next: Handler, request: Request, answered_later: bool = False
+    ) -> Response:
         """Apply the faults with `outside`. Only the rest of the chain knows if a name is."""
-        faults, known = concerning(self.faults.outside, request), len(request.reads)
-        stopped = False
+        known, stopped = len(request.reads), False
+
+        def meet(wait: bool = True) -> tuple[Lookup, dict[Fault, Reach] | None]:
+            """No faults at all if they depend on a pod that may yet appear."""
+            lookup, buckets = Lookup(request, self.paths), self.faults.outside.near(request)
+            lookup.answered_later = answered_later
+            if wait and self.awaits_pod(lookup, buckets):
+                return lookup, None
+            return lookup, self._reaching(lookup, buckets)
 
         def stop() -> bool:
             nonlocal stopped
-            covering = self._covering(faults, request, True) if faults else []
-            stopped = covering is None or any(not fault.spec.delay for fault in covering)
+            faults = meet()[1]
+            stopped = faults is None or any(not fault.spec.delay for fault in faults)
             return stopped
 
         async def unharmed(request: Request) -> Response:
             return await next(request) if stopped else response
+
+        async def judge(request: Request, wait: bool = True) -> Response:
+            lookup, faults = meet(wait)
+            if faults is None:
+                return await self.once_known(request, partial(judge, wait=False))
+            passing = [fault for fault, reach in faults.items() if reach is Reach.IF_ANSWERED]
+            if any(fault.is_certain and not fault.spec.count for fault in passing):
+                # Asking whether this search step exists would let it out. The walk goes on.
+                request.trace.answerer = self.name
+                return request.deny()
+            return await self._strike(faults, lookup, unharmed)
 
         keep_inside(request, self.name, stop)
         response = await next(request)
@@ -142,8 +170,7 @@ class FaultInjector(Plugin):
         reads = request.reads[known:]
         if stopped or (LEFT in reads and self.judged not in reads):
             request.reads.append(self.judged)
-            if faults:
-                return await self.inflict(faults, unharmed, request)
+            return await judge(request)
         return response
 
     async def _release_after_reload(self) -> None:
@@ -161,7 +188,6 @@ class FaultInjector(Plugin):
                         self.held.release(fault)
 
     def diagnosis_note(self, request: Request) -> str | None:
-        faults = concerning(self.faults.plain, request) + concerning(self.faults.outside, request)
-        pod = self.pod_of(request)
-        acting = [f for f in faults if f.scope.covers(pod) and f.takes_address(request)]
-        return "; ".join(fault.effect() for fault in acting) or None
+        buckets = self.faults.plain.near(request) + self.faults.outside.near(request)
+        found = reaching(Lookup(request, self.paths), buckets)
+        return "; ".join(x.effect(reach) for x, reach in found.items() if not x.used_up) or None

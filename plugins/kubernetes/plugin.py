@@ -6,7 +6,6 @@ from contextlib import suppress
 from functools import partial
 from ipaddress import ip_address
 from itertools import product
-from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Protocol, Self
 
@@ -21,7 +20,6 @@ from corepy import (
     Zones,
     format_duration,
     provides,
-    read_text,
 )
 from corepy.kube import Cluster, Source, Watch
 from corepy.kube.cluster import ASSUMED_POD
@@ -38,7 +36,7 @@ from ..shared.interfaces import (
     MetadataProvider,
     SearchPathProvider,
 )
-from ..shared.search_domains import pod_search_path, search_domains
+from ..shared.search_domains import node_search_path, pod_search_path
 from . import addresses, names
 from .entries import Pod
 from .external import ExternalRecords
@@ -57,7 +55,6 @@ if TYPE_CHECKING:
 RELOAD_SECONDS = 30
 """How long a reload waits for new informers, while the old ones go on answering."""
 _POLL_SECONDS = 0.01
-RESOLV_CONF = Path("/etc/resolv.conf")
 
 
 class _Offered(
@@ -97,7 +94,7 @@ class Kubernetes(Plugin):
         self._started = False
         self._check_source()
         self.zones = Zones(self.options.zones)
-        self.node_search_path = _node_search_path()
+        self.node_search_path = node_search_path()
         self._imports = Imports(self.options, self.watch) if self.options.multicluster else None
 
     async def start(self) -> None:
@@ -374,11 +371,3 @@ def _local_addresses(bound: Sequence[str]) -> list[str]:
         found = [ip_address(ip if isinstance(ip, str) else ip[0]) for ip in ips]
     found = [address for address in found if not address.is_link_local]
     return [str(address) for address in [x for x in found if not x.is_loopback] or found]
-
-
-def _node_search_path() -> list[str]:
-    """The node's search domains, which the kubelet appends to every pod's."""
-    try:
-        return search_domains(read_text(RESOLV_CONF))
-    except OSError:
-        return []

@@ -3,12 +3,15 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from corepy import normalize_name
+from corepy import normalize_name, read_text
 
 if TYPE_CHECKING:
     from corepy.kube import ClientPod
+
+RESOLV_CONF = Path("/etc/resolv.conf")
 
 
 def search_domains(text: str) -> list[str]:
@@ -25,6 +28,14 @@ def search_domains(text: str) -> list[str]:
         with suppress(ValueError):
             domains.append(normalize_name(word))
     return domains
+
+
+def node_search_path() -> list[str]:
+    """This machine's search domains. On a node, the kubelet appends them to every pod's."""
+    try:
+        return search_domains(read_text(RESOLV_CONF))
+    except OSError:
+        return []
 
 
 def pod_search_path(pod: "ClientPod", cluster_domain: str, node: Sequence[str]) -> list[str]:

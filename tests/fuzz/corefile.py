@@ -10,7 +10,7 @@ from unittest import mock
 from corepy import ConfigError, decode_text, load_configuration, parse_corefile
 from corepy.corefile.lexer import tokenize
 from corepy.plugin.registry import installed_plugins, load_installed
-from corepy_plugins.kubernetes import plugin as kubernetes
+from corepy_plugins.shared import search_domains
 
 _LEAVES_FOLDER = re.compile(r"\A(python|import)\Z|\A[/~]|\.\.(/|\Z)|:///")
 _ROOT = Path(__file__).parents[2]
@@ -44,7 +44,7 @@ def check(data):
     try:
         text = decode_text(data, "Corefile")
         if _stays_in_folder(text.removeprefix("\ufeff")):
-            with mock.patch.object(kubernetes, "RESOLV_CONF", Path("resolv.conf")):
+            with mock.patch.object(search_domains, "RESOLV_CONF", Path("resolv.conf")):
                 load_configuration("Corefile", text, checking=True)
     except ConfigError as error:
         if error.__cause__:

@@ -20,7 +20,9 @@ def resolver(asked):
 @pytest.fixture
 async def cluster_dns(tmp_path, upstream, monkeypatch):
     (tmp_path / "resolv.conf").write_text("search corp.test\n")
-    monkeypatch.setattr("corepy_plugins.kubernetes.plugin.RESOLV_CONF", tmp_path / "resolv.conf")
+    monkeypatch.setattr(
+        "corepy_plugins.shared.search_domains.RESOLV_CONF", tmp_path / "resolv.conf"
+    )
     pods = pod("shop/a", SHOP), pod("data/a", DATA)
     own = [pod("shop/added", ADDED), pod("shop/own", OWN)]
     own[0]["spec"]["dnsConfig"] = {"searches": ["b.test"]}

@@ -49,7 +49,9 @@ class Wildcard(Plugin):
 @pytest.fixture
 def wildcard(tmp_path, monkeypatch):
     (tmp_path / "resolv.conf").write_text("search home.test lab.acme\n")
-    monkeypatch.setattr("corepy_plugins.kubernetes.plugin.RESOLV_CONF", tmp_path / "resolv.conf")
+    monkeypatch.setattr(
+        "corepy_plugins.shared.search_domains.RESOLV_CONF", tmp_path / "resolv.conf"
+    )
     pods = [
         {
             "apiVersion": "v1",

@@ -68,7 +68,7 @@ def text_template(form, options=MATCH):
 @pytest.mark.replay("either")
 async def test_forms(form, printed):
     async with serving(text_template(form)) as server:
-        assert (await server.ask("Web-1f.test", "TXT")).values == [f'"{printed}"']
+        assert (await server.ask("Web-1f.test", "TXT", id=4660)).values == [f'"{printed}"']
 
 
 @needs("coredns")

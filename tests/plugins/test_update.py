@@ -35,7 +35,7 @@ async def test_an_update_acts_on_the_next_query(others):
     async with Harness(corefile(others=others)) as server:
 
         async def asked_often(name):
-            (said,) = {(await server.ask(name)).wire for _ in range(4)}
+            (said,) = {(await server.ask(name, id=1)).wire for _ in range(4)}
             reply = dns.message.from_wire(said)
             return reply.rcode().name, [r.address for records in reply.answer for r in records]
 

@@ -46,7 +46,7 @@ def view(expression):
 async def test_expression_is_true_and_its_negation_is_not(expression):
     for text, rcode in [(expression, "NOERROR"), (f"!({expression})", "REFUSED")]:
         async with serving(f"metadata\n{view(text)}") as server:
-            how = {"client": "10.1.2.3", "udp_size": 1400, "dnssec_ok": True}
+            how = {"client": "10.1.2.3", "udp_size": 1400, "dnssec_ok": True, "id": 4660}
             assert (await server.ask("Web.shop.test", **how)).rcode == rcode
 
 

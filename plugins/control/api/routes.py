@@ -11,11 +11,12 @@ from aiohttp import web
 from corepy import ConfigError, Host, QueryTrace, decode_text
 from corepy.control import fields
 from corepy.control.fault import Namespace, read_fault
+from corepy.control.record import read_override
 
-from ..injector import NO_PODS
+from ..injector import NO_PODS, NO_SERVICES
 from ..journal.listing import Filter, Listing
 from ..rules.fault import Fault
-from ..rules.records import Override, read_record
+from ..rules.records import Override
 from ..rules.scope import Scope
 from ..rules.tables import Table
 from ..state import Server, State
@@ -94,7 +95,7 @@ class Api:
         new = fields.read_struct(NewRecord, await _read_object(request))
         if not new.record:
             raise ValueError('the record is missing; send {"record": "a.example A 192.0.2.9"}')
-        return self._add(request, Override(read_record(new.record), Scope(new.namespace)))
+        return self._add(request, Override(read_override(new.record), Scope(new.namespace)))
 
     async def add_fault(self, request: web.BaseRequest) -> web.Response:
         return self._add(request, Fault(read_fault(await _read_object(request))))
@@ -102,6 +103,8 @@ class Api:
     def _add(self, request: web.BaseRequest, rule: Override | Fault) -> web.Response:
         if rule.scope.namespace and not self._knows_pods:
             raise ValueError(NO_PODS)
+        if isinstance(rule, Fault) and rule.name.service and not self._knows_pods:
+            raise ValueError(NO_SERVICES)
         table = self._table(request)
         id = table.add(rule)
         location = f"{request.path.rstrip('/')}/{id}"

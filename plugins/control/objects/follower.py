@@ -33,6 +33,7 @@ class ObjectFollower:
 
     def activate(self) -> None:
         assert self._objects
+        self._objects.client = self._kubernetes.client if self._writer else None
         self._objects.follow(self._source)
         if self._writer:
             self._writer.watch, self._writer.pods = self._replicas, self._kubernetes

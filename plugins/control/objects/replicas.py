@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from corepy.kube import ApiError, PodFinder, Watch
 
-from ..crds import API_VERSION
+from ..crds import API_VERSION, MERGE_PATCH
 
 if TYPE_CHECKING:
     from corepy.kube.client import KubeClient
@@ -21,7 +21,6 @@ ALIVE_SECONDS = 15
 """A replica that has been silent for longer is taken to be gone, unless it still gets queries."""
 _DELETE_SECONDS = 60
 _PATH = f"/apis/{API_VERSION}/dnsreplicas"
-MERGE_PATCH = "application/merge-patch+json"
 
 
 def timestamp() -> str:

@@ -10,11 +10,12 @@ from corepy import suggest
 from corepy.control import fields
 from corepy.control.fault import FIELDS
 from corepy.control.fault import read_fault as read_fault_spec
+from corepy.control.record import read_override
 from corepy.kube import Selector
 
 from ..crds import MAX_OBJECT_RECORDS
 from ..rules.fault import Fault
-from ..rules.records import Override, read_record
+from ..rules.records import Override
 from ..rules.scope import Scope
 
 T = TypeVar("T")
@@ -42,7 +43,8 @@ def read_records(spec: object, namespace: str, name: str) -> list[Override]:
     lines = _field("records", _lines, given.get("records"))
     if not lines:
         raise ValueError('it has no records; add a line such as "a.example. 5 IN A 192.0.2.9"')
-    return [Override(read_record(line), scope, f"{namespace}/{name}") for line in lines]
+    key, source = f"{namespace}/{name}", f"the DNSRecord {namespace}/{name}"
+    return [Override(read_override(line), scope, key, source) for line in lines]
 
 
 def read_fault(spec: object, namespace: str, name: str) -> Fault:
@@ -65,7 +67,7 @@ def _take_scope(given: dict[str, object], home: str, others: Iterable[str]) -> S
     for word in given:
         if word not in known:
             raise ValueError(f"unknown field {word!r:.100}; {suggest(str(word), known)}")
-    selector = _field("podSelector", _selector, given.pop("podSelector", None))
+    selector = _field("podSelector", read_selector, given.pop("podSelector", None))
     namespace = _field("namespace", fields.read_namespace, given.pop("namespace", None))
     if home == EVERY_NAMESPACE:
         return Scope(namespace, selector or None)
@@ -90,7 +92,7 @@ def _lines(value: object) -> list[str]:
     return [fields.read_text(line) for line in value]
 
 
-def _selector(value: object) -> Selector:
+def read_selector(value: object) -> Selector:
     try:
         given = msgspec.convert(value, _LabelSelector)
     except msgspec.ValidationError as error:

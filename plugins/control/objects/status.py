@@ -13,12 +13,13 @@ from time import monotonic
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
+import msgspec
+
 from corepy.kube import ApiError, ObjectWatcher, PodFinder, Watch
 
-from ..crds import API_VERSION, GROUP
-from ..rules.fault import Fault
-from .replicas import MERGE_PATCH, RENEW_SECONDS, Replicas, timestamp
-from .tracker import Json, Loaded, Objects
+from ..crds import API_VERSION, GROUP, MERGE_PATCH, path_of
+from .replicas import RENEW_SECONDS, Replicas, timestamp
+from .tracker import Json, Loaded, Objects, last_valid
 
 if TYPE_CHECKING:
     from corepy.kube.client import KubeClient
@@ -26,27 +27,65 @@ if TYPE_CHECKING:
 _RECHECK_SECONDS = 1
 _PATIENCE_SECONDS = 2
 _OBJECTS_AT_ONCE = 200
+_WRITES_AT_ONCE = 10
 _EAGER_WRITES = 20
 """Then an object's writes are spaced out, in case replicas of two versions disagree about it."""
 _NO_DEFINITIONS = "its CustomResourceDefinitions are not installed; `corepy up` installs them"
 
 
-def next_status(loaded: Loaded, own_name: str, alive: set[str]) -> Json | None:
-    """What this replica should write, if anything."""
-    status = loaded.status
-    old: Json = next((c for c in status.get("conditions") or () if c.get("type") == "Active"), {})
+def next_status(
+    loaded: Loaded, own_name: str, alive: set[str], unreachable: list[str]
+) -> Json | None:
+    """What this replica should write, if anything. A null takes a field out."""
+    stored, valid = loaded.stored_status, last_valid(loaded)
+    facts: Json = {
+        "unreachablePods": unreachable or None,
+        "lastValid": valid and msgspec.json.encode(valid, order="sorted").decode(),
+    }
+    if loaded.document["kind"] == "DNSFault":
+        has_hit = loaded.fault and loaded.fault.hits
+        facts["firstHitAt"] = loaded.status.get("firstHitAt") or (timestamp() if has_hit else None)
+        if (stored.get("usage") or {}).get("generation") != loaded.generation:
+            facts["usage"] = None
+    news = {word: value for word, value in facts.items() if stored.get(word) != value}
+    return news | (_progress(loaded, own_name, alive, unreachable) or {}) or None
+
+
+def _condition(loaded: Loaded) -> Json:
+    return next((c for c in loaded.status.get("conditions") or () if c.get("type") == "Active"), {})
+
+
+def _is_final(loaded: Loaded) -> bool:
+    """Whether only a change can call for another status, and not the passing of time."""
+    reason, fault = _condition(loaded).get("reason"), loaded.fault
+    return reason != "Pending" and not (reason == "Applied" and fault and fault.spec.duration)
+
+
+def _progress(
+    loaded: Loaded, own_name: str, alive: set[str], unreachable: list[str]
+) -> Json | None:
+    status, old, fault = loaded.status, _condition(loaded), loaded.fault
     signed, started = set(status.get("replicas") or ()), status.get("startedAt")
     if loaded.problem:
         (reason, message), signed, started = loaded.problem, set(), None
-    elif isinstance(fault := loaded.rules[0], Fault) and fault.expired:
-        reason, message = "Expired", "its duration is over"
-    elif old.get("reason") in ("Applied", "Expired"):
+        message += "; until then its names get SERVFAIL" * bool(loaded.blocks)
+    elif old.get("reason") in ("Expired", "UsedUp"):
         return None
-    elif waiting := alive - signed - {own_name}:
+    elif fault and fault.used_up:
+        reason, message = "UsedUp", f"it has hit {fault.usage.hits} of {fault.spec.count} look-ups"
+    elif fault and fault.expired:
+        reason, message = "Expired", "its duration is over"
+    elif old.get("reason") != "Applied" and (waiting := alive - signed - {own_name}):
         reason, message = "Pending", f"waiting for the replicas {', '.join(sorted(waiting))}"
     else:
         reason, message = "Applied", "every replica acts on it"
-    if old.get("reason") == reason and (reason != "Pending" or own_name in signed):
+        message += f", but it cannot reach {'; '.join(unreachable)}" * bool(unreachable)
+    is_outdated = reason == "Applied" and old.get("message") != message
+    if (
+        old.get("reason") == reason
+        and not is_outdated
+        and (reason != "Pending" or own_name in signed)
+    ):
         return None
     if not loaded.problem:
         signed, started = signed & alive | {own_name}, started or timestamp()
@@ -94,6 +133,7 @@ class StatusWriter:
     def prepare(kubernetes: ObjectWatcher, on_change: Callable[..., None]) -> Watch:
         """In `link`."""
         kubernetes.need_rights(GROUP, ["dnsrecords/status", "dnsfaults/status"], ["patch"])
+        kubernetes.need_rights(GROUP, ["dnsfaults/status"], ["get"])
         kubernetes.need_rights(GROUP, ["dnsreplicas"], ["create", "patch", "delete"])
         return kubernetes.watch(
             API_VERSION, "DNSReplica", fields=["spec"], on_change=on_change, optional=True
@@ -135,16 +175,33 @@ class StatusWriter:
                 async with asyncio.timeout(_RECHECK_SECONDS):
                     await changed.wait()
             changed.clear()
-            alive = self._alive()
-            for number, loaded in enumerate(self._objects.all(), 1):
+            if await self._report_some():
+                changed.set()
+
+    async def _report_some(self) -> bool:
+        """A few objects of each namespace, so that none waits behind another's thousands."""
+        objects, own_name, has_written = self._objects, self._replicas.own_name, False
+        for namespace in list(objects.to_report):
+            written, alive = 0, self._alive()
+            for number, loaded in enumerate(list(objects.to_report.get(namespace, ())), 1):
                 # Until it sees itself, it may not see the others either.
-                if self._replicas.own_name not in alive:
+                if own_name not in alive or written >= _WRITES_AT_ONCE:
                     break
-                if status := next_status(loaded, self._replicas.own_name, alive):
-                    await self._write(loaded, status)
-                    alive = self._alive()
+                if loaded not in objects.to_report.get(namespace, ()):
+                    continue
+                if loaded.problem or _condition(loaded).get("reason") != "Applied":
+                    objects.settle()
+                if status := next_status(loaded, own_name, alive, self._unreachable(loaded)):
+                    if await self._write(loaded, status):
+                        written, alive, has_written = written + 1, self._alive(), True
+                elif _is_final(loaded):
+                    objects.reported(loaded)
                 if number % _OBJECTS_AT_ONCE == 0:
                     await asyncio.sleep(0)
+        return has_written
+
+    def _unreachable(self, loaded: Loaded) -> list[str]:
+        return []
 
     def _alive(self) -> set[str]:
         if not (self.watch and self.pods and self.watch.synced):
@@ -152,13 +209,13 @@ class StatusWriter:
         self._replicas.read(self.watch, self.pods)
         return self._replicas.alive()
 
-    async def _write(self, loaded: Loaded, status: Json) -> None:
+    async def _write(self, loaded: Loaded, status: Json) -> bool:
+        """Whether it was time to try."""
         metadata, writes = loaded.document["metadata"], self._writes.setdefault(loaded, _Writes())
         version = metadata.get("resourceVersion")
         if version == writes.version or monotonic() < writes.not_before:
-            return
-        plural = loaded.document["kind"].lower() + "s"
-        path = f"/apis/{API_VERSION}/namespaces/{metadata['namespace']}/{plural}/{metadata['name']}"
+            return False
+        path = path_of(loaded.document)
         body = {"metadata": {"resourceVersion": version}, "status": status}
         writes.not_before = monotonic() + _RECHECK_SECONDS
         with self._reporting("write a status"):
@@ -171,6 +228,7 @@ class StatusWriter:
                     raise
             writes.version, writes.count = version, writes.count + 1
             writes.not_before = monotonic() + RENEW_SECONDS * (writes.count >= _EAGER_WRITES)
+        return True
 
     @contextmanager
     def _reporting(self, task: str) -> Iterator[None]:

@@ -1,41 +1,87 @@
-"""Rules by the names that they may match."""
+"""Rules by the labels of their names and by namespace, so that a query meets few of them."""
 
-from collections.abc import Iterable
-from typing import Generic, TypeVar
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Generic, Protocol, TypeVar
 
-from corepy.control.pattern import NamePattern
+from ...shared.lookups import Lookup
+from .scope import Scope
 
-T = TypeVar("T")
+
+class Rule(Protocol):
+    @property
+    def anchor(self) -> str:
+        """Whole labels that stand in a row in every name that it acts on. There may be none."""
+
+    @property
+    def scope(self) -> Scope: ...
 
 
-class PatternIndex(Generic[T]):
-    """Finds the few items whose pattern may match a name, however many there are."""
+T = TypeVar("T", bound=Rule)
+Bucket = dict[str | None, dict[T, None]]
+"""The rules of one anchor, by namespace. None has those for every client."""
+_ANY_NAMESPACE = ""
+"""Where a bucket has the rules that choose among the pods of all namespaces."""
 
-    def __init__(self, items: Iterable[tuple[NamePattern, T]]) -> None:
-        self._exact: dict[str, list[T]] = {}
-        self._by_first_label: dict[str, list[T]] = {}
-        self._by_suffix: dict[str, list[T]] = {}
-        self._rest: list[T] = []
-        for pattern, item in items:
-            anchor = pattern.anchor
-            if anchor == "*":
-                self._rest.append(item)
-            elif anchor.startswith("*."):
-                self._by_suffix.setdefault(anchor[2:], []).append(item)
-            elif anchor.endswith(".*"):
-                self._by_first_label.setdefault(anchor[:-2], []).append(item)
-            else:
-                self._exact.setdefault(anchor, []).append(item)
 
-    def candidates(self, name: str) -> list[T]:
-        """In no particular order. The list must not be changed."""
-        found = self._rest
-        if name in self._exact:
-            found = found + self._exact[name]
-        if self._by_first_label and (more := self._by_first_label.get(name.partition(".")[0])):
-            found = found + more
-        if self._by_suffix:
-            while name := name.partition(".")[2]:
-                if name in self._by_suffix:
-                    found = found + self._by_suffix[name]
-        return found
+class RuleIndex(Generic[T]):
+    """Adding or removing a rule costs the same, however many there are."""
+
+    def __init__(self) -> None:
+        self.buckets: dict[str, Bucket[T]] = {}
+        self._beginnings = Counter[str]()
+        """Of each anchor: its first label, its first two, and so on."""
+
+    def add(self, rule: T) -> None:
+        if rule.anchor not in self.buckets:
+            self.buckets[rule.anchor] = {}
+            self._beginnings.update(_beginnings(rule.anchor))
+        self.buckets[rule.anchor].setdefault(_key(rule.scope), {})[rule] = None
+
+    def remove(self, rule: T) -> None:
+        bucket, key = self.buckets[rule.anchor], _key(rule.scope)
+        del bucket[key][rule]
+        if not bucket[key]:
+            del bucket[key]
+        if not bucket:
+            del self.buckets[rule.anchor]
+            for beginning in _beginnings(rule.anchor):
+                self._beginnings[beginning] -= 1
+                if not self._beginnings[beginning]:
+                    del self._beginnings[beginning]
+
+    def near(self, name: str) -> list[Bucket[T]]:
+        """The buckets whose rules may act on this name, under any search path."""
+        buckets, beginnings = self.buckets, self._beginnings
+        found = {"": buckets[""]} if "" in buckets else {}
+        labels = name.split(".")
+        if not beginnings.keys().isdisjoint(labels):
+            for at, run in enumerate(labels):
+                while run in beginnings:
+                    if run in buckets:
+                        found[run] = buckets[run]
+                    at += 1
+                    run = f"{run}.{labels[at]}"
+        return list(found.values())
+
+
+def depend_on_pod(buckets: Iterable[Bucket[T]]) -> bool:
+    return any(len(bucket) > (None in bucket) for bucket in buckets)
+
+
+def rules_for(lookup: Lookup, buckets: Iterable[Bucket[T]]) -> Iterator[T]:
+    """The client's own and the cluster's. Only a rule for some pods makes it matter who asks."""
+    for bucket in buckets:
+        yield from bucket.get(None, ())
+        if len(bucket) > (None in bucket) and (pod := lookup.pod):
+            for key in (pod.namespace, _ANY_NAMESPACE):
+                yield from (rule for rule in bucket.get(key, ()) if rule.scope.covers(pod))
+
+
+def _key(scope: Scope) -> str | None:
+    return scope.namespace or (_ANY_NAMESPACE if scope.selector else None)
+
+
+def _beginnings(anchor: str) -> list[str]:
+    labels = anchor.split(".") if anchor else []
+    return [".".join(labels[: count + 1]) for count in range(len(labels))]

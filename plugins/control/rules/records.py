@@ -1,140 +1,132 @@
-"""Overriding records, by name and by the pods that get them."""
+"""Overriding records: which of them a query gets, and the answer that they make."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from corepy import CLASSES, Record, Request, Response, normalize_name, parse_record
+from corepy import Request, Response
+from corepy.control.record import OverrideSpec
 
+from ...shared.lookups import Lookup
+from ...shared.public_names import has_public_ending
+from .index import Bucket, rules_for
+from .marks import Mark, has_acted
 from .scope import Scope
-
-DEFAULT_TTL = 5
-MAX_NAME_BYTES = 60_000
-"""The records of a name must fit in one message."""
-MAX_BYTES = 8 << 20
-_WIRE_OVERHEAD = 12
-_MEMORY_OVERHEAD = 300
-
-
-class ConflictError(ValueError):
-    """The record is sound, but does not go with those that are there."""
-
-
-def read_record(line: str) -> Record:
-    record = parse_record(line, ".", DEFAULT_TTL)
-    record = record._replace(name=normalize_name(record.name))
-    if record.klass != CLASSES["IN"]:
-        raise ValueError("only records of class IN are served")
-    if "*" in record.name.removeprefix("*."):
-        raise ValueError("a record's wildcard is a whole first label, as in *.example.com")
-    return record
 
 
 @dataclass(eq=False, slots=True)
 class Override:
-    record: Record
+    spec: OverrideSpec
     scope: Scope
     object: str | None = None
     """NAMESPACE/NAME of its DNSRecord. None if it came over HTTP."""
+    source: str = "a record"
+    blocks: bool = False
+    """Its object is not in force. It gives SERVFAIL, so that the real host stays hidden."""
+
+    @property
+    def anchor(self) -> str:
+        return self.spec.record.name.removeprefix("*.").removesuffix(".")
 
 
-@dataclass(slots=True)
-class Group:
-    """The overrides of one name that add up. A client gets one group."""
+class Match(NamedTuple):
+    """The overrides that a query gets. They add up."""
 
-    scope: Scope
-    of_objects: bool
-    overrides: dict[Override, None] = field(default_factory=dict)
-    size: int = 0
+    overrides: list[Override]
+    always: bool
+    """Otherwise the query is a search step, and gets them only if the look-up would end there."""
 
-    def records(self, name: str) -> list[Record]:
-        distinct = {(o.record.type, o.record.rdata): o.record for o in self.overrides}
-        return [record._replace(name=name) for record in distinct.values()]
+    @property
+    def _key(self) -> str:
+        return self.overrides[0].spec.record.name
 
+    def ends_lookup(self, real: Response) -> bool:
+        if self._key.startswith("*."):
+            return real.rcode == "NOERROR" and not real.dropped
+        return real.rcode != "NXDOMAIN"
 
-class RecordIndex:
-    def __init__(self) -> None:
-        self.by_name: dict[str, list[Group]] = {}
-        """The group that wins comes first."""
-        self._wildcards = self._bytes = 0
+    def effects(self) -> dict[str, str]:
+        """By the description of each rule."""
+        blocked = "is not in force, so it answers it with SERVFAIL"
+        return {x.source: blocked if x.blocks else "answers it" for x in self.overrides}
 
-    def add(self, override: Override) -> None:
-        record = override.record
-        group = self._group_of(override) or Group(override.scope, override.object is not None)
-        _check(record, group)
-        if self._bytes + _weight(record) > MAX_BYTES:
-            raise ConflictError(f"all records together would be over {MAX_BYTES >> 20} MiB")
-        if not group.overrides:
-            groups = self.by_name.setdefault(record.name, [])
-            groups.append(group)
-            groups.sort(key=_precedence)
-        group.overrides[override] = None
-        self._account(record, group, 1)
-
-    def remove(self, override: Override) -> None:
-        name, group = override.record.name, self._group_of(override)
-        assert group is not None
-        del group.overrides[override]
-        self._account(override.record, group, -1)
-        self.by_name[name] = [other for other in self.by_name[name] if other.overrides]
-        if not self.by_name[name]:
-            del self.by_name[name]
-
-    def _group_of(self, override: Override) -> Group | None:
-        key = override.scope, override.object is not None
-        groups = self.by_name.get(override.record.name, ())
-        return next((group for group in groups if (group.scope, group.of_objects) == key), None)
-
-    def _account(self, record: Record, group: Group, sign: int) -> None:
-        group.size += sign * (len(record.rdata) + _WIRE_OVERHEAD)
-        self._bytes += sign * _weight(record)
-        self._wildcards += sign * record.name.startswith("*.")
-
-    def candidates(self, name: str) -> list[Group]:
-        """The name's groups, then those of each wildcard above it. The list must not be changed."""
-        found = self.by_name.get(name) or []
-        while self._wildcards and name not in ("", "."):
-            name = name.partition(".")[2]
-            if more := self.by_name.get("*." + name):
-                found = found + more
-        return found
+    async def answer(self, lookup: Lookup, request: Request) -> Response:
+        for rule, effect in self.effects().items():
+            request.reads.append((Mark(0, rule, effect, False, self._key), 0))
+        first = self.overrides[0]
+        if first.blocks:
+            return request.fail(error=f"{first.source} is not in force; correct or delete it")
+        return await answer([each.spec for each in self.overrides], first.scope, lookup)
 
 
-def group_for(pod: Any, groups: Iterable[Group]) -> Group | None:
-    return next((group for group in groups if group.scope.covers(pod)), None)
+def best_match(lookup: Lookup, buckets: list[Bucket[Override]]) -> Match | None:
+    groups: dict[tuple[object, ...], list[Override]] = {}
+    always = False
+    for override in rules_for(lookup, buckets):
+        if found := _reach(override, lookup):
+            groups.setdefault(_rank(override, found[0]), []).append(override)
+            always |= found[1]
+    return Match(groups[min(groups)], always) if groups else None
 
 
-def _precedence(group: Group) -> tuple[int, bool, str]:
-    """It must not depend on the order of arrival, which differs after a replica's restart."""
-    selector = group.scope.selector
-    return -group.scope.narrowness, group.of_objects, selector.text if selector else ""
+def _reach(override: Override, lookup: Lookup) -> tuple[int, bool] | None:
+    """How much of the query's name its `*` stands for, and whether it is sure to be meant."""
+    request, (record, short_name, _) = lookup.request, override.spec
+    name, own = request.name, record.name
+    if name == own:
+        return 0, True
+    is_wildcard, suffix = own.startswith("*."), own[1:]
+    if is_wildcard and name.endswith(suffix) and name != ".":
+        passing = lookup.paths.passing_through(request, own[2:] or ".")
+        return len(name) - len(suffix), passing is None
+    # `*.test` is meant for the outside, and not for the Services of a namespace called test.
+    if not short_name or (has_public_ending(own) if is_wildcard else not name.startswith(own)):
+        return None
+    # `db CNAME db.shop.svc.cluster.local` must not take its own target.
+    if (record.type == "CNAME" and record.target == name) or has_acted(request, own):
+        return None
+    for written in lookup.written[:-1]:
+        if written == own or (is_wildcard and written.endswith(suffix)):
+            return (len(written) - len(suffix) if is_wildcard else 0), False
+    return None
 
 
-def _weight(record: Record) -> int:
-    return len(record.name) + len(record.rdata) + _MEMORY_OVERHEAD
+def _rank(override: Override, wildcarded: int) -> tuple[object, ...]:
+    """The lowest wins. It must not depend on the order of arrival, which differs by replica."""
+    scope, object, name = override.scope, override.object, override.spec.record.name
+    is_foreign = object is not None and not object.startswith(f"{scope.namespace}/")
+    origin = override.blocks, object is not None, is_foreign
+    selector = scope.selector.text if scope.selector else ""
+    return wildcarded, -scope.narrowness, origin, selector, -len(name), name
 
 
-def _check(record: Record, group: Group) -> None:
-    if first := next(iter(group.overrides), None):
-        other = first.record
-        same = (other.type, other.rdata) == (record.type, record.rdata)
-        if "CNAME" in (record.type, other.type) and not same:
-            place = f" in the DNSRecord {first.object}" if first.object else ""
-            cause = f"a CNAME stands alone, and there is already {other}{place}"
-            raise ConflictError(f"{cause}; delete that")
-    if group.size + len(record.rdata) + _WIRE_OVERHEAD > MAX_NAME_BYTES:
-        raise ConflictError(f"the records of {record.name} would be over {MAX_NAME_BYTES} bytes")
-
-
-async def answer(records: list[Record], request: Request) -> Response:
-    """A name that is overridden has these records and no others."""
+async def answer(specs: Sequence[OverrideSpec], scope: Scope, lookup: Lookup) -> Response:
+    """The name has these records and no others."""
+    request = lookup.request
+    distinct = {(spec.record.type, spec.record.rdata): spec.record for spec in specs}
+    records = [record._replace(name=request.name) for record in distinct.values()]
     alias = records[0]
-    if alias.type != "CNAME" or request.type in ("CNAME", "ANY"):
+    if alias.type != "CNAME":
         return request.reply(r for r in records if request.type in (r.type, "ANY"))
-    found = await request.lookup(alias.target or ".", request.type)
+    target, found = alias.target or ".", None
+    if any(spec.short_target for spec in specs):
+        names = lookup.paths.service_names(target, scope.namespace or lookup.namespace)
+        if in_cluster := await _first_that_exists(request, names):
+            target, found = in_cluster
+            alias = alias.with_target(target)
+    if request.type in ("CNAME", "ANY"):
+        return request.reply(alias)
+    found = found or await request.lookup(target, request.type)
     if found.rcode == "REFUSED" or found.dropped:
         return request.reply(alias)  # the target is not this server's to resolve
     following, authority, _ = found.records()
     response = request.reply(alias, following, authority=authority, rcode=found.rcode)
     response.truncated, response.error = found.truncated, found.error
     return response
+
+
+async def _first_that_exists(request: Request, names: Iterable[str]) -> tuple[str, Response] | None:
+    for name in names:
+        if (found := await request.lookup(name, request.type)).rcode != "NXDOMAIN":
+            return name, found
+    return None

@@ -1,40 +1,42 @@
 """The records and faults in force, whether they came over HTTP or from objects."""
 
 import secrets
-from collections.abc import Iterator
 from typing import Any, Generic, TypeVar
 
 from corepy import Version
 
+from .allowance import Allowance
 from .fault import Fault, FaultSet
-from .records import Override, RecordIndex
+from .index import RuleIndex
+from .records import Override
 from .waiting import HeldQueries
 
 MAX_RECORDS = 10_000
 MAX_FAULTS = 1000
 _MAX_ENDED = 10_000
 
-T = TypeVar("T")
+T = TypeVar("T", Override, Fault)
 
 
 class Table(Generic[T]):
     """Items by id, and those of objects. Each change voids the answers that were kept."""
 
-    def __init__(self, version: Version, limit: int) -> None:
+    def __init__(self, version: Version, noun: str, limit: int) -> None:
         self.items: dict[int, T] = {}
-        self.of_objects: dict[T, str] = {}
-        """Each with its object's NAMESPACE/NAME. HTTP cannot change these."""
+        self.of_objects: dict[T, str | None] = {}
+        """Each with its object's NAMESPACE/NAME, if it is listed. HTTP cannot change these."""
+        self._noun, self._allowance = noun, Allowance(f"all {noun}s together")
         # So that an id from before a restart names nothing. Generated clients have 32 bits for it.
         self.last_id = self._before_first = secrets.randbelow(1 << 30)
         self._version, self._limit = version, limit
 
-    def __iter__(self) -> Iterator[T]:
-        return iter([*self.items.values(), *self.of_objects])
-
     def add(self, item: T) -> int:
-        self._admit(item, len(self.items))
+        if len(self.items) >= self._limit:
+            raise ValueError(f"there are {self._limit} already, which is the limit; delete some")
+        self._allowance.take([item])
         self.last_id += 1
-        self.items[self.last_id] = item
+        self.items[self.last_id], item.source = item, f"the {self._noun} {self.last_id}"
+        self._admit(item)
         return self.last_id
 
     def gave_out(self, id: int) -> bool:
@@ -46,19 +48,21 @@ class Table(Generic[T]):
 
     def remove(self, id: int) -> None:
         if id in self.items:
+            self._allowance.give_back([self.items[id]])
             self._dismiss(self.items.pop(id))
 
     def clear(self) -> None:
         for id in list(self.items):
             self.remove(id)
 
-    def add_for_object(self, item: T, object: str) -> None:
-        self._admit(item, len(self.of_objects))
+    def add_for_object(self, item: T, object: str | None) -> None:
+        """Its namespace's allowance has had room for it."""
         self.of_objects[item] = object
+        self._admit(item)
 
     def remove_for_object(self, item: T) -> None:
-        if self.of_objects.pop(item, None) is not None:
-            self._dismiss(item)
+        del self.of_objects[item]
+        self._dismiss(item)
 
     def get(self, id: int) -> dict[str, Any] | None:
         item = self.items.get(id)
@@ -68,12 +72,10 @@ class Table(Generic[T]):
         return [found for id in self.items if (found := self.get(id))] + [
             {"id": None, **self.describe(item), "object": object}
             for item, object in self.of_objects.items()
-            if self._in_force(item)
+            if object and self._in_force(item)
         ]
 
-    def _admit(self, item: T, present: int) -> None:
-        if present >= self._limit:
-            raise ValueError(f"there are {self._limit} already, which is the limit; delete some")
+    def _admit(self, item: T) -> None:
         self._added(item)
         self._version.bump()
 
@@ -96,16 +98,10 @@ class Table(Generic[T]):
 
 class FaultTable(Table[Fault]):
     def __init__(self, version: Version, held: HeldQueries) -> None:
-        super().__init__(version, MAX_FAULTS)
+        super().__init__(version, "fault", MAX_FAULTS)
         self._held = held
         self._final_hits: dict[int, int] = {}
-        self.indexed: FaultSet | None = None
-        """None after a change, until a query needs it."""
-
-    def index(self) -> FaultSet:
-        if self.indexed is None:
-            self.indexed = FaultSet(self)
-        return self.indexed
+        self.index = FaultSet()
 
     def add(self, item: Fault) -> int:
         # One that has run out stays while it holds queries, so that deleting it releases them.
@@ -125,13 +121,15 @@ class FaultTable(Table[Fault]):
         return {} if hits is None else {"hits": hits}
 
     def _in_force(self, item: Fault) -> bool:
-        return not item.over
+        return not (item.used_up or item.over)
 
     def _added(self, item: Fault) -> None:
-        self.indexed = None
+        item.removed = False
+        self.index.add(item)
 
     def _removed(self, item: Fault) -> None:
-        self.indexed, item.removed = None, True
+        item.removed = True
+        self.index.remove(item)
         self._held.release(item)
 
     def describe(self, item: Fault) -> dict[str, Any]:
@@ -140,8 +138,8 @@ class FaultTable(Table[Fault]):
 
 class RecordTable(Table[Override]):
     def __init__(self, version: Version) -> None:
-        super().__init__(version, MAX_RECORDS)
-        self.index = RecordIndex()
+        super().__init__(version, "record", MAX_RECORDS)
+        self.index = RuleIndex[Override]()
 
     def _added(self, item: Override) -> None:
         self.index.add(item)
@@ -151,4 +149,4 @@ class RecordTable(Table[Override]):
 
     def describe(self, item: Override) -> dict[str, Any]:
         namespace = item.scope.namespace
-        return {"record": str(item.record)} | ({"namespace": namespace} if namespace else {})
+        return {"record": item.spec.line} | ({"namespace": namespace} if namespace else {})

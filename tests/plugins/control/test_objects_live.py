@@ -4,14 +4,16 @@ import asyncio
 import http.client
 import subprocess
 from contextlib import AsyncExitStack
+from itertools import cycle
 
 import pytest
 
 from corepy import load_configuration
-from corepy.kube import rbac_rules
+from corepy.kube import ApiError, rbac_rules
 from corepy.testing import Harness
 from corepy_plugins.control.crds import definitions
 from tests.lab import objects, sandbox
+from tests.plugins.control.walks import look_up
 from tests.support.cluster import start_cluster
 from tests.support.dns_objects import dns_fault, dns_record
 from tests.support.needs import needs
@@ -157,6 +159,64 @@ async def test_a_restart_does_not_revive_a_fault_that_has_ended(api, namespace, 
     api.create(fault := dns_fault(f"{namespace}/x", name="db.*", rcode=2, duration="1s"))
     await condition(api, fault, "Expired")
     assert (await (await replica()).ask("db.test", client="10.244.3.1")).values == REAL
+
+
+@pytest.mark.parametrize("library", ["glibc", "go"])
+async def test_the_replicas_share_a_count_and_a_restart_adds_nothing(
+    api, namespace, replica, library
+):
+    address = f"10.244.5.{len(library)}"
+    api.create(objects.pod(f"{namespace}/web", address))
+    api.create(objects.service(f"{namespace}/db", "", "sql:5432"))
+    servers = [await replica(), await replica()]
+    api.create(fault := dns_fault(f"{namespace}/x", name="db", rcode=2, count=3))
+
+    async def failures(turns, times):
+        found = [await look_up(turns, "db", library, address, namespace) for _ in range(times)]
+        return [outcome == "SERVFAIL" for outcome in found]
+
+    await condition(api, fault, "Applied")
+    # The turns are uneven, so that a retry goes to the other replica too.
+    assert await failures(cycle([*servers, servers[0]]), 2) == [True, True]
+    assert await failures(cycle([await replica(), *servers]), 3) == [True, False, False]
+    assert (await condition(api, fault, "UsedUp"))["message"] == "it has hit 3 of 3 look-ups"
+    assert await failures(cycle([await replica()]), 1) == [False]
+    await until(lambda: api.get(fault)["status"].get("firstHitAt"))
+    api.patch(fault, {"spec": {"count": 1}})
+    await condition(api, fault, "Applied")
+    assert not {"usage", "firstHitAt"} & api.get(fault)["status"].keys()
+    assert await failures(cycle(servers), 2) == [True, False]
+
+
+async def test_a_replica_that_cannot_write_counts_by_itself(
+    api, namespace, replica, monkeypatch, caplog
+):
+    async def refuse(*args, **options):
+        raise ApiError(503, "the API server is away")
+
+    api.create(objects.pod(f"{namespace}/web", "10.244.6.1"))
+    server = await replica()
+    api.create(fault := dns_fault(f"{namespace}/x", name="db.test", rcode=2, count=2))
+    await condition(api, fault, "Applied")
+    with monkeypatch.context() as patch:
+        patch.setattr(type(server.plugin("kubernetes").client), "request", refuse)
+        found = [(await server.ask("db.test", client="10.244.6.1")).rcode for _ in range(3)]
+    assert found == ["SERVFAIL", "SERVFAIL", "NOERROR"]
+    assert caplog.text.count("this replica counts by itself: the API server is away") == 1
+
+
+async def test_a_fresh_replica_blocks_the_name_that_an_invalid_edit_lost(api, namespace, replica):
+    api.create(objects.pod(f"{namespace}/web", "10.244.7.1"))
+    first = await replica()
+    api.create(record := dns_record(f"{namespace}/x", "api.test A 10.0.0.1"))
+    api.create(fault := dns_fault(f"{namespace}/x", name="db.test", rcode="NXDOMAIN"))
+    for item, typo in (record, {"records": ["api..test A 10.0.0.1"]}), (fault, {"name": "db:1"}):
+        await condition(api, item, "Applied")
+        api.patch(item, {"spec": typo})
+        assert "its names get SERVFAIL" in (await condition(api, item, "Invalid"))["message"]
+    for server in (first, await replica()):
+        for name in ("api.test", "db.test"):
+            assert (await server.ask(name, client="10.244.7.1")).rcode == "SERVFAIL"
 
 
 @pytest.mark.parametrize(

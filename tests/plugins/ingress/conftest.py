@@ -20,7 +20,7 @@ COREFILE = """. {
 def node_searches(tmp_path, monkeypatch):
     """Call it with the node's search domains. There are none until then."""
     path = tmp_path / "resolv.conf"
-    monkeypatch.setattr("corepy_plugins.kubernetes.plugin.RESOLV_CONF", path)
+    monkeypatch.setattr("corepy_plugins.shared.search_domains.RESOLV_CONF", path)
     return lambda *domains: path.write_text(f"search {' '.join(domains)}\n")
 
 
