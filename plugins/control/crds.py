@@ -44,7 +44,7 @@ _CONDITION = {
     "observedGeneration": {"type": "integer"},
     "lastTransitionTime": _TIME,
 }
-_STATUS = {
+_STATUS: dict[str, Schema] = {
     "observedGeneration": field("integer", "The generation that this status is about."),
     "startedAt": _TIME | {"description": "When the first replica took that generation up."},
     "replicas": _TEXTS | {"description": "The replicas that had taken it up by the last change."},

@@ -134,7 +134,7 @@ class FaultInjector(Plugin):
         """Apply the faults with `outside`. Only the rest of the chain knows if a name is."""
         known, stopped = len(request.reads), False
 
-        def meet(wait: bool = True) -> tuple[Lookup, dict[Fault, Reach] | None]:
+        def meet(request: Request, wait: bool) -> tuple[Lookup, dict[Fault, Reach] | None]:
             """No faults at all if they depend on a pod that may yet appear."""
             lookup, buckets = Lookup(request, self.paths), self.faults.outside.near(request)
             lookup.answered_later = answered_later
@@ -144,7 +144,8 @@ class FaultInjector(Plugin):
 
         def stop() -> bool:
             nonlocal stopped
-            faults = meet()[1]
+            # A copy, so that the cache still keeps the answer for the clients that may have it.
+            faults = meet(request.detach(), True)[1]
             stopped = faults is None or any(not fault.spec.delay for fault in faults)
             return stopped
 
@@ -152,7 +153,7 @@ class FaultInjector(Plugin):
             return await next(request) if stopped else response
 
         async def judge(request: Request, wait: bool = True) -> Response:
-            lookup, faults = meet(wait)
+            lookup, faults = meet(request, wait)
             if faults is None:
                 return await self.once_known(request, partial(judge, wait=False))
             passing = [fault for fault, reach in faults.items() if reach is Reach.IF_ANSWERED]

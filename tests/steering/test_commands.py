@@ -29,7 +29,7 @@ def answers(servers, name):
 def test_an_override_replaces_the_one_before(servers, corepy):
     corepy("override", "db.test A 192.0.2.1", "db.test A 192.0.2.2", "www.test CNAME x.test")
     assert answers(servers, "db.test") == [["192.0.2.1", "192.0.2.2"]] * 2
-    assert corepy("override", "DB.test", "A", "192.0.2.3") == "db.test. 5 IN A 192.0.2.3\n"
+    assert corepy("override", "DB.test", "A", "192.0.2.3") == "db.test 5 IN A 192.0.2.3\n"
     corepy("override", "www.test CNAME db.test")
     assert answers(servers, "www.test") == [["192.0.2.3", "db.test."]] * 2
     listed = corepy("override", "-o", "json")

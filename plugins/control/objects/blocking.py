@@ -70,7 +70,9 @@ def _fault_spec(spec: Mapping[str, Any]) -> FaultSpec | None:
     hides = any(spec.get(word) not in (None, False) for word in ("rcode", "drop", "answer"))
     if (delays and not hides) or spec.get("probability") not in (None, 1):
         return None
-    given = {FIELDS[x].attribute: _read(FIELDS[x].read, spec.get(x)) for x in _NARROWING}
+    given: dict[str, Any] = {
+        FIELDS[x].attribute: _read(FIELDS[x].read, spec.get(x)) for x in _NARROWING
+    }
     if isinstance(spared := spec.get("except"), list):
         each = (_read(FIELDS["except"].read, pattern) for pattern in spared[:256])
         given["except_"] = tuple(pattern for found in each for pattern in found or ())

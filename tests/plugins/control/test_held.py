@@ -1,6 +1,7 @@
 """Queries that a delay holds."""
 
 import asyncio
+import re
 
 import pytest
 
@@ -43,7 +44,7 @@ async def test_a_flood_of_held_queries_starves_nobody(controlled, caplog):
     [rare] = await held(server, "rare.test")
     flood = [task for _ in range(10) for task in await held(server, "slow.test", 830)]
     assert (await server.ask("other.test")).values == REAL
-    assert caplog.text.count("dropping the oldest that wait for a fault on slow.test.") >= 1
+    assert re.search(r"dropping the oldest that wait for the fault \d+ on slow.test.", caplog.text)
     await asyncio.to_thread(client.clear_faults)
     outcomes = await asyncio.wait_for(asyncio.gather(*flood, return_exceptions=True), 30)
     kept = MAX_HELD - 1
