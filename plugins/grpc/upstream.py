@@ -1,10 +1,12 @@
 """One gRPC server that queries are sent to."""
 
+import logging
 import ssl
 from time import monotonic
 
 from google.protobuf.message import DecodeError
 from grpclib.client import Channel, Handler, UnaryUnaryMethod
+from grpclib.config import Configuration
 from grpclib.const import Status
 from grpclib.exceptions import GRPCError, ProtocolError, StreamTerminatedError
 from grpclib.protocol import H2Protocol
@@ -12,10 +14,11 @@ from h2.exceptions import H2Error
 
 from corepy import Counter, Histogram, Request, Response, WireError, answers_question
 
-from ..shared.transports.grpc import METHOD, DnsPacket, configuration, has_message_over
+from ..shared.transports.grpc import METHOD, WRAPPING, DnsPacket
 from .targets import Target
 
 _MAX_MESSAGE = 65535
+_WINDOW = 128 * 1024
 _SILENCE_SECONDS = 10
 """With no reply for so long, a time-out replaces the connection."""
 _REQUESTS = Counter("coredns_grpc_requests_total", "Queries that each upstream answered.", ("to",))
@@ -28,11 +31,16 @@ _DURATIONS = Histogram(
 # The last two are how grpclib meets a message that is compressed or cut short.
 _FAULTS = OSError, H2Error, ProtocolError, DecodeError, NotImplementedError, AssertionError
 
+# It logs a traceback for much of what a peer can get wrong.
+logging.getLogger("grpclib").setLevel(logging.CRITICAL)
+
 
 class _BoundedProtocol(H2Protocol):
+    """grpclib itself takes a message of any size."""
+
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
-        if has_message_over(_MAX_MESSAGE, self):
+        if any(s.data_received > _MAX_MESSAGE + WRAPPING for s in self.processor.streams.values()):
             self.processor.close("the reply is larger than any DNS message")
 
 
@@ -44,7 +52,11 @@ class _Channel(Channel):
 class Upstream:
     def __init__(self, target: Target, context: ssl.SSLContext | None, server_name: str) -> None:
         self.name = target.name
-        config = configuration(server_name or target.host or "localhost")
+        config = Configuration(
+            http2_connection_window_size=_WINDOW,
+            http2_stream_window_size=_WINDOW,
+            ssl_target_name_override=server_name or target.host or "localhost",
+        )
         self._channel = _Channel(
             target.host, target.port, path=target.path, ssl=context, config=config
         )

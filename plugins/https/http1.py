@@ -7,8 +7,8 @@ import h11
 
 from corepy import QueryQueue, StreamConnection
 
-from ..shared.transports.http2 import MAX_HEADER_BYTES
-from .request import DohRequest, Headers
+from ..shared.transports.http import MAX_HEADER_BYTES, Headers
+from .request import DohRequest
 
 
 class Http1:
@@ -59,14 +59,16 @@ class Http1:
             self._request.submit(self._queries)
             self._queries.run()
 
-    def _respond(self, status: int, headers: Headers, body: bytes) -> None:
+    def _respond(self, status: int, headers: Headers, body: bytes, trailers: Headers = ()) -> None:
         self._request, self._connection.active = None, monotonic()
         if self._h11.our_state not in (h11.IDLE, h11.SEND_RESPONSE):
             return
         if self._connection.ending:
             headers = [*headers, ("connection", "close")]
-        head = h11.Response(status_code=status, headers=headers, reason=HTTPStatus(status).phrase)
-        self._send(head, h11.Data(data=body), h11.EndOfMessage())
+        head = h11.Response(
+            status_code=status, headers=[*headers], reason=HTTPStatus(status).phrase
+        )
+        self._send(head, h11.Data(data=body), h11.EndOfMessage(headers=[*trailers]))
         if self._h11.our_state is self._h11.their_state is h11.DONE:
             self._h11.start_next_cycle()
         else:

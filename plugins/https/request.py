@@ -2,14 +2,12 @@
 
 import base64
 import re
-from collections.abc import Callable
 from http import HTTPStatus
 from urllib.parse import parse_qs
 
 from corepy import Counter, QueryQueue, Response, SingleReply, WireError, parse_query
 
-Headers = list[tuple[str, str]]
-Respond = Callable[[int, Headers, bytes], None]
+from ..shared.transports.http import Headers, Respond
 
 _PATH = "/dns-query"
 _BASE64URL = re.compile(r"[A-Za-z0-9_-]*={0,2}")
@@ -21,6 +19,8 @@ _RESPONSES = Counter(
 
 
 class DohRequest(SingleReply):
+    needs_body = True
+
     def __init__(self, method: bytes, target: bytes, server: str, respond: Respond) -> None:
         self._method, self._target = method, target.decode("latin-1")
         self._server, self._respond = server, respond

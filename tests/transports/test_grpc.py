@@ -12,7 +12,7 @@ from google.protobuf.wrappers_pb2 import BytesValue
 
 from corepy.testing import Harness
 from corepy_plugins import grpc as plugin
-from tests.support.encrypted import HOST, answers, grpc_method, query
+from tests.support.encrypted import HOST, METHOD, answers, grpc_method, query
 from tests.support.server import eventually, free_port
 
 
@@ -28,11 +28,26 @@ def test_bad_calls_get_a_status(server):
             ("Other", b"", "UNIMPLEMENTED"),
             ("Query", b"\xff\xff", "INVALID_ARGUMENT"),
             ("Query", b"\x0a\x02ab", "INVALID_ARGUMENT"),
-            ("Query", BytesValue(value=query() + bytes(9000)).SerializeToString(), "UNAVAILABLE"),
+            ("Query", BytesValue(value=bytes(9000)).SerializeToString(), "RESOURCE_EXHAUSTED"),
         ]:
             with pytest.raises(grpc.RpcError) as caught:
                 channel.unary_unary(f"/coredns.dns.DnsService/{path}")(packet, timeout=20)
             assert caught.value.code().name == status
+
+
+def test_a_call_that_is_wrong_is_refused_and_the_connection_stays(server):
+    kind, message = ("content-type", "application/grpc"), BytesValue(value=query())
+    packet = message.SerializeToString()
+    with server.http2("grpc") as client:
+        for stream, statuses in [
+            (client.post(b"", "/a.Stream/Read", kind, end=False), (b"200", b"12")),
+            (client.post(b"", METHOD), (b"415", b"3")),
+            (client.post(b"\1" + len(packet).to_bytes(4) + packet, METHOD, kind), (b"200", b"12")),
+            (client.post((len(packet) + 1).to_bytes(5) + packet, METHOD, kind), (b"200", b"3")),
+            (client.call(query()), (b"200", b"0")),
+        ]:
+            headers, _ = client.response(stream)
+            assert (headers[b":status"], headers[b"grpc-status"]) == statuses
 
 
 def test_its_limits_are_told_and_an_idle_connection_gets_a_goaway(start):
