@@ -3,6 +3,8 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 from copy import copy
+from itertools import chain
+from weakref import ref
 
 from ..corefile.zones import Zones
 from ..wire.codes import TYPES
@@ -20,7 +22,18 @@ Node = dict[str, list[Record]]
 """A name's records by type. A name that only has names below it has an empty one."""
 
 
+class _Snapshot:
+    """A zone's nodes at one time, which all of its readers share."""
+
+    def __init__(self, nodes: dict[str, Node]) -> None:
+        self.nodes = dict(nodes)
+        self.changed: dict[str, None] = {}
+        """The names that `put` has changed since."""
+
+
 class Zone:
+    _snapshot: "ref[_Snapshot] | None" = None
+
     def __init__(self, origin: str) -> None:
         self.origin = origin
         self.holds = Zones([origin]).covers
@@ -34,6 +47,7 @@ class Zone:
     def add(self, record: Record) -> None:
         if record.type in ("NSEC3", "NSEC3PARAM"):
             raise ValueError("NSEC3 is not supported; sign the zone with NSEC")
+        self._snapshot = None
         self._records, self._data = self._records + 1, self._data + len(record.rdata)
         if self._records > MAX_RECORDS or self._data > MAX_DATA:
             limits = f"{MAX_RECORDS} records and {MAX_DATA >> 20} MiB of data"
@@ -68,11 +82,14 @@ class Zone:
     def copy(self) -> "Zone":
         """A zone for `put` to change. It shares the nodes, which `put` only ever replaces."""
         other = copy(self)
+        other._snapshot = None
         other.nodes, other._children = dict(self.nodes), dict(self._children)
         return other
 
     def put(self, name: str, type: str, records: list[Record]) -> None:
         """Replace the records of one name and type. A name that is left with nothing goes."""
+        if snapshot := self._snapshot and self._snapshot():
+            snapshot.changed[name] = None
         self._make_node(name)
         node = self.nodes[name] = {**self.nodes[name], type: records}
         if type == "SOA":
@@ -122,9 +139,14 @@ class Zone:
 
     def __iter__(self) -> Iterator[Record]:
         """Every record within the zone, the SOA first. A later `put` does not show in it."""
-        soa, nodes = self.soa, dict(self.nodes)
+        snapshot = self._snapshot and self._snapshot()
+        if not snapshot or len(snapshot.changed) > len(self.nodes) // 16:
+            snapshot = _Snapshot(self.nodes)
+            self._snapshot = ref(snapshot)
+        soa, newer = self.soa, {name: self.nodes.get(name, {}) for name in snapshot.changed}
         yield from soa
-        for name, node in nodes.items():
+        older = (pair for pair in snapshot.nodes.items() if pair[0] not in newer)
+        for name, node in chain(older, newer.items()):
             if self.holds(name):
                 yield from (r for kind, records in node.items() if kind != "SOA" for r in records)
 

@@ -3,6 +3,7 @@
 from asyncio import Semaphore
 from collections import defaultdict
 from collections.abc import Awaitable, Iterable, Iterator
+from contextlib import nullcontext
 from itertools import chain
 
 from corepy import (
@@ -21,6 +22,7 @@ from corepy.zone.server import ZoneNotifier, ZoneProvider
 
 from ..shared.zone.peers import Address
 from .notify import send_notify
+from .outgoing import Outgoing, Transfers
 from .rule import Rule
 
 MESSAGE_SIZE = 16_000
@@ -52,6 +54,9 @@ class Transfer(Plugin):
         if not self._transfers:
             fix = "put it in the block that has the zone"
             self.block.warn(self.directive, f"no plugin here has a zone to transfer; {fix}")
+
+    async def start(self) -> None:
+        self._outgoing = await self.block.share(self.name, lambda: nullcontext(Transfers()))
 
     def _rule_for(self, name: str) -> Rule | None:
         zone = self._zones.match(name)
@@ -101,7 +106,8 @@ class Transfer(Plugin):
             return request.reply(soa)
         messages = self._messages(request, chain([soa], records, [soa]), serial)
         response = next(messages)
-        response.more = messages
+        response.more = outgoing = Outgoing(request, messages, self.log)
+        self._outgoing.add(outgoing)
         return response
 
     def _messages(

@@ -8,11 +8,16 @@ import dns.query
 import dns.rcode
 import dns.zone
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from corepy import Record
 from corepy.testing import Harness
+from corepy.zone.data import Zone
 from tests.support.compare import packaged_coredns
 from tests.support.editing import refusal_of, warnings_of
 from tests.support.needs import needs
+from tests.support.zones import zone_text
 
 ZONE = """$TTL 300
 @ SOA ns admin 7 2h 1h 2w 5m
@@ -135,3 +140,29 @@ def test_refusals(rules, cause):
 def test_warns_when_there_is_nothing_to_transfer():
     (warning,) = warnings_of(". {\ntransfer {\nto *\n}\nwhoami\n}")
     assert "no plugin here has a zone to transfer" in warning
+
+
+async def test_a_transfer_that_takes_too_long_ends_in_servfail(monkeypatch, caplog, tmp_path):
+    monkeypatch.setattr("corepy_plugins.transfer.outgoing.MAX_SECONDS", -1)
+    (tmp_path / "big").write_text(zone_text(more="".join(f"n{n} TXT x\n" for n in range(2000))))
+    async with Harness(f"z.test {{\nfile {tmp_path}/big\ntransfer {{\nto *\n}}\n}}") as server:
+        replies = await server.send(dns.message.make_query("z.test", "AXFR").to_wire(), tcp=True)
+    assert [reply[3] & 0xF for reply in replies] == [0, 2]
+    assert "was ended: it took over" in caplog.text
+
+
+@given(st.lists(st.tuples(st.integers(0, 60), st.sampled_from(["add", "delete", "read"]))))
+def test_readers_that_share_a_snapshot_each_get_the_zone_of_their_time(steps):
+    zone, readers = Zone("z."), []
+    zone.add(Record.of_soa("z.", 5, "a.", "b.", 1, 1, 1, 1, 1))
+    for number in range(50):
+        zone.add(Record.of_address(f"n{number}.z.", 5, "10.0.0.1"))
+    for number, step in steps:
+        name = f"n{number}.z."
+        if step == "read":
+            expected = [r for node in zone.nodes.values() for rs in node.values() for r in rs]
+            readers.append((next(reader := iter(zone)), reader, expected))
+        else:
+            zone.put(name, "A", [Record.of_address(name, 5, "10.0.0.2")] * (step == "add"))
+    for soa, reader, expected in readers:
+        assert sorted([soa, *reader]) == sorted(expected)
