@@ -2,10 +2,12 @@
 
 import asyncio
 import errno
+import resource
 import socket
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from corepy import Plugin, format_address
 
@@ -44,20 +46,20 @@ def text_response(text: str, status: int = 200) -> "web.Response":
 class _Site:
     def __init__(self, address: Address) -> None:
         self.address = address
-        self._routes: list[tuple[Plugin, Routes]] = []
+        self._routes: dict[object, tuple[Plugin, Routes]] = {}
 
     @asynccontextmanager
     async def serving(self, plugin: Plugin, routes: Routes) -> AsyncIterator[None]:
-        self._routes.append((plugin, routes))
+        self._routes[key := object()] = plugin, routes
         try:
             yield
         finally:
-            self._routes.remove((plugin, routes))
+            del self._routes[key]
 
     async def handle(self, request: "web.BaseRequest") -> "web.StreamResponse":
         found = [
             (plugin.block.configuration is plugin.block.host.configuration, len(path), handler)
-            for plugin, routes in self._routes
+            for plugin, routes in self._routes.values()
             for path, handler in routes.items()
             if request.path == path or (path.endswith("/") and request.path.startswith(path))
         ]
@@ -78,6 +80,22 @@ def listening_socket(host: str, port: int) -> socket.socket:
     return socket.create_server((host, port), family=family)
 
 
+def _make_room(connections: list["web.RequestHandler[Any]"]) -> None:
+    """Close the oldest connections of the client address that has most."""
+    files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    limit = MAX_CONNECTIONS if files < 0 else min(MAX_CONNECTIONS, max(2, files // 32))
+    clients = {
+        connection: (connection.transport.get_extra_info("peername") or [""])[0]
+        for connection in (connections if len(connections) > limit else ())
+        if connection.transport
+    }
+    while len(clients) > limit:
+        ((greediest, _),) = Counter(clients.values()).most_common(1)
+        oldest = next(connection for connection, client in clients.items() if client == greediest)
+        del clients[oldest]
+        oldest.force_close()
+
+
 @asynccontextmanager
 async def _listening(address: Address) -> AsyncIterator[_Site]:
     from aiohttp import web
@@ -88,8 +106,7 @@ async def _listening(address: Address) -> AsyncIterator[_Site]:
 
         def accept() -> asyncio.Protocol:
             # Idle clients must not use up the descriptors, nor lock the kubelet out.
-            for oldest in server.connections[:-MAX_CONNECTIONS]:
-                oldest.force_close()
+            _make_room(server.connections)
             return server()
 
         listener = await asyncio.get_running_loop().create_server(accept, sock=sock)

@@ -131,11 +131,16 @@ def test_tls_clients_that_fall_silent_make_way_for_new_ones(start):
         server.context().wrap_bio(ssl.MemoryBIO(), hello, server_hostname=HOST).do_handshake()
     first_flight = hello.read()
     with ExitStack() as stack:
+        # The oldest that holds anything, but of a client that has not had its share.
+        other = socket.create_connection((HOST, server.port), 30, ("127.0.0.2", 0))
+        stack.enter_context(other).sendall(framed(query())[:-1])
         for _ in range(450):
             sock = socket.create_connection((HOST, server.port_of["tls"]), timeout=30)
             stack.enter_context(sock).sendall(first_flight)
         assert values(server.exchange("tls", query())) == ["192.0.2.1"]
         assert 0 < server.closed("memory") < 150
+        other.sendall(framed(query())[-1:])
+        assert answers(read_message(other.makefile("rb"))) == 1
     assert peak.growth() < GROWTH
 
 

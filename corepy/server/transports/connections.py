@@ -1,6 +1,9 @@
 """What the connections of all transports share: bounds on their number, their bytes and time."""
 
 import asyncio
+import collections
+import resource
+from collections.abc import Callable, Collection
 from time import monotonic
 
 from ...plugin.trace import Peer
@@ -19,6 +22,10 @@ TURN_BYTES = 128 * 1024
 QUERY_BYTES, UNKNOWN_REPLY_BYTES = 512, 16 * 1024
 """What counts against that for any query, and for a connection's first replies that come later."""
 _ROOM_FOR_REPLIES = MAX_BYTES // 2
+_SHARES = 8
+"""However many clients there are, each may have this part of a limit."""
+_OWN_DESCRIPTORS = 32
+"""About what the process needs for its listeners, files and event loop."""
 _READ_SIZE = 16 * 1024
 _SWEEP_SECONDS = 0.25
 _CLOSED = Counter(
@@ -75,8 +82,14 @@ class Connection:
     def finish_query(self, reply: bytes) -> None:
         self.running -= 1
         self.active = monotonic()
-        if len(reply) > self.largest_reply:
+        if self.closed:
+            self.claim(self.running * (self.largest_reply or MAX_MESSAGE))
+        elif len(reply) > self.largest_reply:
             self.largest_reply = len(reply)
+
+    def claim(self, size: int) -> None:
+        self.group.all.claimed += size - self.claimed
+        self.claimed = size
 
     def measure(self) -> None:
         if not self.closed:
@@ -136,8 +149,8 @@ class ConnectionGroup:
         self.all.add(connection)
         if 0 < self.limit <= len(self.open):
             self.waiting[connection] = None
-            idle = (c for c in self.open if not (c.ending or c.is_busy() or c.awaits_query()))
-            if oldest := next(idle, None):
+            idle = [c for c in self.open if not (c.ending or c.is_busy() or c.awaits_query())]
+            if oldest := next(iter(_over_their_share(idle, self.limit) or idle), None):
                 _CLOSED.labels("limit").inc()
                 oldest.end()
         else:
@@ -168,30 +181,41 @@ class Connections:
         self._sweep: asyncio.TimerHandle | None = None
 
     def add(self, connection: Connection) -> None:
-        if len(self.open) >= self._limit:
+        while len(self.open) >= _SHARES and len(self.open) >= self._room():
             # Turning the newcomer away would let idle clients lock everyone else out.
-            idle = (other for other in self.open if not other.running)
-            next(idle, next(iter(self.open))).abort("limit")
+            rivals = _over_their_share(self.open, len(self.open)) or self.open
+            idle = (other for other in rivals if not other.running)
+            next(idle, next(iter(rivals))).abort("limit")
         self.open[connection] = None
         if self._sweep is None:
             self._schedule()
 
+    def _room(self) -> int:
+        """Half of the spare descriptors are left for upstreams and the HTTP endpoints."""
+        files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        return self._limit if files < 0 else min(self._limit, (files - _OWN_DESCRIPTORS) // 2)
+
     def remove(self, connection: Connection) -> None:
         self.open.pop(connection, None)
         connection.closed = True
-        if connection.held or connection.claimed:
+        if connection.held or connection.claimed or connection.running:
             self.held -= connection.held
-            self.claimed -= connection.claimed
-            connection.held = connection.claimed = 0
+            connection.held = 0
+            # Its queries run on. Or a client could start any number, by connecting again.
+            connection.claim(connection.running * (connection.largest_reply or MAX_MESSAGE))
 
     def free_memory(self) -> None:
-        """Close those that have gone longest without progress, and those that are busy last."""
+        """Close those over their share first, then those longest without progress, busy last."""
         for connection in self.open:
             connection.measure()
         holders = [connection for connection in self.open if connection.held]
         holders.sort(key=lambda c: (c.is_busy() and not c.is_stalled(), c.active), reverse=True)
         # Well under the limit, so that this is not needed again at the next reply.
-        while self.held > MAX_BYTES * 7 // 8:
+        target = MAX_BYTES * 7 // 8
+        while self.held > target and (greedy := _over_their_share(holders, target, _held)):
+            greedy[-1].abort("memory")
+            holders.remove(greedy[-1])
+        while self.held > target:
             holders.pop().abort("memory")
 
     def _schedule(self) -> None:
@@ -205,3 +229,20 @@ class Connections:
             connection.account()
             if not connection.closed and connection.deadline() <= time:
                 connection.time_out()
+
+
+def _held(connection: Connection) -> int:
+    return connection.held
+
+
+def _over_their_share(
+    connections: Collection[Connection], limit: int, weigh: Callable[[Connection], int] = bool
+) -> list[Connection]:
+    """The connections of the client address that has most, if that is more than its share."""
+    used = collections.Counter[str]()
+    for connection in connections:
+        used[connection.peer[0]] += weigh(connection)
+    for client, amount in used.most_common(1):
+        if amount > limit // min(len(used), _SHARES):
+            return [connection for connection in connections if connection.peer[0] == client]
+    return []
