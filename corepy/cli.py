@@ -11,12 +11,13 @@ from pathlib import Path
 from .corefile.errors import ConfigError
 from .corefile.values import parse_integer
 from .plugin.base import Configuration, Host
-from .plugin.loader import load_configuration
-from .plugin.overlay import load_with_overlay
+from .plugin.loader import load_configuration, loading
+from .plugin.overlay import loading_with_overlay
 from .plugin.registry import installed_plugins, origin_of
 from .report.logs import log_to_stdout, printable
 from .report.output import STDOUT
 from .server.process import run, version_lines
+from .steps import Steps
 
 DEFAULT_COREFILE = "Corefile"
 COMPLETE_VARIABLE = "_COREPY_COMPLETE"
@@ -98,10 +99,10 @@ def _run_server(flags: argparse.Namespace) -> int:
     elif not flags.conf and not Path(path).exists():
         text = _WITHOUT_COREFILE
 
-    def load(host: Host) -> Configuration:
+    def load(host: Host) -> Steps[Configuration]:
         if flags.overlay:
-            return load_with_overlay(path, text, flags.overlay, port=flags.port, host=host)
-        return load_configuration(path, text, port=flags.port, host=host)
+            return loading_with_overlay(path, text, flags.overlay, port=flags.port, host=host)
+        return loading(path, text, port=flags.port, host=host)
 
     log_to_stdout()
     if isinstance(sys.stdout, TextIOWrapper):

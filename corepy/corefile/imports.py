@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from ..steps import Steps
 from .errors import nearest
 from .files import MIB, file_stamp, find_files, is_glob, read_text
-from .lexer import MAX_CHARACTERS, MAX_TOKENS, TOO_MANY_WORDS, Token, tokenize
+from .lexer import MAX_CHARACTERS, MAX_TOKENS, TOO_MANY_WORDS, Token, tokenizing
 from .watching import Sources
 
 MAX_FILE_SIZE = 16 * MIB
@@ -37,7 +38,8 @@ class Importer:
             raise tokens[0].error(TOO_MANY_WORDS)
         return deque(tokens)
 
-    def expand(self, keyword: Token, args: list[str]) -> Iterator[deque[Token]]:
+    def expand(self, keyword: Token, args: list[str]) -> Iterator[deque[Token] | None]:
+        """The words of each file or snippet, with None wherever the work may be paused."""
         if len(args) != 1 or not args[0]:
             raise keyword.error("import takes one snippet, file or glob")
         key = pattern, folder = args[0], os.path.dirname(keyword.file)  # noqa: PTH120 - quicker
@@ -46,7 +48,7 @@ class Importer:
         elif key in self._files:
             parts = self._files[key]
         else:
-            parts = self._files[key] = self._read_files(keyword, pattern, Path(folder))
+            parts = self._files[key] = yield from self._read_files(keyword, pattern, Path(folder))
         self._imports += len(parts) or 1
         if self._imports > MAX_IMPORTS:
             raise keyword.error(f"the Corefile makes over {MAX_IMPORTS} imports", _FEWER)
@@ -56,7 +58,7 @@ class Importer:
 
     def _read_files(
         self, keyword: Token, pattern: str, folder: Path
-    ) -> list[tuple[str, list[Token]]]:
+    ) -> Steps[list[tuple[str, list[Token]]]]:
         stamps = map(file_stamp, find_files(pattern, folder))
         # Opening a file costs as much as reading 4 KiB.
         self._bytes_read += sum(max(4096, stamp[1] if stamp else 0) for stamp in stamps) or 4096
@@ -69,7 +71,7 @@ class Importer:
         parts, room, size = [], MAX_TOKENS - self._tokens, self._characters
         for path in paths:
             if (text := self._read_import(keyword, pattern, path)) is not None:
-                parts.append((str(path.resolve()), tokenize(text, str(path), room)))
+                parts.append((str(path.resolve()), (yield from tokenizing(text, str(path), room))))
                 room -= len(parts[-1][1])
                 if (size := size + _size_of(parts[-1][1])) > MAX_CHARACTERS:
                     raise keyword.error(TOO_MANY_WORDS)

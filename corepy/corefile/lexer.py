@@ -5,6 +5,7 @@ import re
 from typing import NamedTuple
 
 from ..redaction import mark_secrets_in
+from ..steps import Steps, run_at_once
 from .errors import ConfigError
 
 MAX_WORD = 256 << 10
@@ -36,11 +37,16 @@ class Token(NamedTuple):
 
 
 def tokenize(text: str, file: str, most: int = MAX_TOKENS) -> list[Token]:
+    return run_at_once(tokenizing(text, file, most))
+
+
+def tokenizing(text: str, file: str, most: int = MAX_TOKENS) -> Steps[list[Token]]:
     tokens, line, starts_line, size = list[Token](), 1, True, 0
     for piece in _PIECE.finditer(text):
         if skipped := piece["skip"]:
             if "\n" in skipped:
                 line, starts_line = line + skipped.count("\n"), True
+                yield
             continue
         size += (length := len(piece[0]))
         if length > MAX_WORD:

@@ -7,8 +7,8 @@ import asyncio
 import glob
 import inspect
 import logging
-from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable, Sequence
-from contextlib import AbstractAsyncContextManager, suppress
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, repeat
 from pathlib import Path
@@ -126,17 +126,17 @@ def provides(interface: Interface[T]) -> Callable[[type[T]], type[T]]:
 
 
 def _offering(interface: Interface[T], plugins: Iterable[Plugin]) -> list[T]:
-    def offers(plugin: Plugin) -> bool:
-        with suppress(TypeError):  # from a Protocol that is not runtime_checkable
-            return interface in plugin._interfaces or isinstance(plugin, cast(type, interface))
-        return False
-
-    found = list(filter(offers, plugins))
+    try:
+        isinstance(None, kind := cast(type, interface))
+    except TypeError:  # from a Protocol that is not runtime_checkable
+        found = [p for p in plugins if interface in p._interfaces]
+    else:
+        found = [p for p in plugins if interface in p._interfaces or isinstance(p, kind)]
+    undeclared = {type(p): p for p in reversed(found) if interface not in p._interfaces}
     for name, member in vars(interface).items():
         if inspect.isfunction(member) and not name.startswith("_"):
-            for plugin in found:
-                if interface not in plugin._interfaces:
-                    check_method(type(plugin), plugin.directive, name, member)
+            for cls, plugin in undeclared.items():
+                check_method(cls, plugin.directive, name, member)
     return cast(list[T], found)
 
 
@@ -308,6 +308,8 @@ class Configuration:
     blocks: list[Block] = field(default_factory=list)
     unfinished: set[tuple[str, str]] = field(default_factory=set)
     """The file and the cause of each of `Corefile.unfinished`."""
+    _made: dict[Hashable, Any] = field(default_factory=dict, init=False)
+    _index: dict[object, list[Any]] | None = field(default=None, init=False)
 
     @property
     def plugins(self) -> list[Plugin]:
@@ -315,7 +317,26 @@ class Configuration:
 
     def find_all(self, interface: Interface[T]) -> list[T]:
         """Like `Block.find_all`, in all blocks."""
-        return _offering(interface, self.plugins)
+        if self._index is None:
+            return _offering(interface, self.plugins)
+        if interface not in self._index:
+            self._index[interface] = _offering(interface, self.plugins)
+        return list(self._index[interface])
+
+    @contextmanager
+    def indexed(self) -> Iterator[None]:
+        """While the plugins link, many ask `find_all` the same."""
+        self._index = {}
+        try:
+            yield
+        finally:
+            self._index = None
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What `make` gave at the first call with this key, for work that all blocks share."""
+        if key not in self._made:
+            self._made[key] = make()
+        return cast(T, self._made[key])
 
 
 class Host(SharedResources):

@@ -9,10 +9,11 @@ from pathlib import Path
 from ..corefile.directive import Directive
 from ..corefile.errors import ConfigError, nearest, suggest
 from ..corefile.leniency import argument_warnings
-from ..corefile.parser import Corefile, parse_corefile
+from ..corefile.parser import Corefile, parsing_corefile
 from ..corefile.watching import Sources
 from ..corefile.zones import Zones
 from ..report.logs import plugin_logger
+from ..steps import Steps, run_at_once
 from .addresses import check_addresses
 from .base import Block, Configuration, Host, Plugin, check_method
 from .order import COREDNS_ORDER, RETIRED, OrderError, in_running_order
@@ -33,11 +34,24 @@ def load_configuration(
 ) -> Configuration:
     """Read a Corefile, or `text` in its place. `plugins` are usable in every block."""
     host = host or Host()
-    host.sources = Sources()
-    corefile = parse_corefile(path, text, checking=checking, sources=host.sources)
-    return build_configuration(
-        corefile, path, port=port, checking=checking, plugins=plugins, host=host
+    return run_at_once(
+        loading(path, text, port=port, checking=checking, plugins=plugins, host=host)
     )
+
+
+def loading(
+    path: str | Path,
+    text: str | None,
+    *,
+    port: int = 53,
+    checking: bool = False,
+    plugins: Iterable[type[Plugin]] = (),
+    host: Host,
+) -> Steps[Configuration]:
+    """`load_configuration` in steps, for a server that answers queries meanwhile."""
+    host.sources = Sources()
+    corefile = yield from parsing_corefile(path, text, checking=checking, sources=host.sources)
+    return (yield from building(corefile, path, port, host, checking, plugins))
 
 
 def build_configuration(
@@ -50,7 +64,17 @@ def build_configuration(
     host: Host | None = None,
 ) -> Configuration:
     """Make the plugins of a Corefile that is already parsed, and perhaps edited."""
-    host = host or Host()
+    return run_at_once(building(corefile, path, port, host or Host(), checking, plugins))
+
+
+def building(
+    corefile: Corefile,
+    path: str | Path,
+    port: int,
+    host: Host,
+    checking: bool = False,
+    plugins: Iterable[type[Plugin]] = (),
+) -> Steps[Configuration]:
     host.sources = corefile.sources
     if not corefile.blocks:
         empty = ConfigError(str(path), 1, "there is no server block", "add one, as in .:53 { ... }")
@@ -70,9 +94,12 @@ def build_configuration(
             block.add_plugin(given, given.__module__)
         configuration.blocks.append(block)
         _fill(block)
-    for plugin in configuration.plugins:
-        with blaming(plugin.directive, type(plugin)):
-            plugin.link()
+        yield
+    with configuration.indexed():
+        for plugin in configuration.plugins:
+            with blaming(plugin.directive, type(plugin)):
+                plugin.link()
+            yield
     check_addresses(configuration.blocks)
     return configuration
 

@@ -9,38 +9,43 @@ from copy import deepcopy
 from pathlib import Path
 
 from ..corefile.directive import Directive
-from ..corefile.parser import Corefile, ServerBlock, parse_corefile
+from ..corefile.parser import Corefile, ServerBlock, parsing_corefile
 from ..corefile.watching import Sources
+from ..steps import Steps, run_at_once
 from .base import Configuration, Host
-from .loader import blaming, build_configuration
+from .loader import blaming, building
 from .registry import installed_plugins, load_installed
 
 _ROOT_ZONE = re.compile(r"(\w+://)?\.?(:\d+)?")
 _SELECTORS = (["@all"], ["@main"])
 
 
-def load_with_overlay(
+def loading_with_overlay(
     path: str | Path, text: str | None, overlay: str | Path, *, port: int, host: Host
-) -> Configuration:
-    """`load_configuration`, for a Corefile with an overlay. A reload follows both files."""
+) -> Steps[Configuration]:
+    """`loading`, for a Corefile with an overlay. A reload follows both files."""
     host.sources = Sources()
-    corefile = parse_corefile(path, text, sources=host.sources)
-    lay_over(corefile, parse_corefile(overlay, sources=host.sources))
-    return build_configuration(corefile, path, port=port, host=host)
+    corefile = yield from parsing_corefile(path, text, sources=host.sources)
+    yield from _laying_over(corefile, (yield from parsing_corefile(overlay, sources=host.sources)))
+    return (yield from building(corefile, path, port, host))
 
 
 def lay_over(corefile: Corefile, overlay: Corefile) -> None:
+    run_at_once(_laying_over(corefile, overlay))
+
+
+def _laying_over(corefile: Corefile, overlay: Corefile) -> Steps[None]:
     corefile.warnings += overlay.warnings
     corefile.unfinished += overlay.unfinished
     main = list(filter(_is_main, corefile.blocks))
     for layer in (layer for layer in overlay.blocks if layer.keys not in _SELECTORS):
         if same := [block for block in corefile.blocks if block.keys == layer.keys]:
-            _add(layer, same)
+            yield from _add(layer, same)
         else:
             corefile.blocks.append(layer)
     # Last to first, since each is put in front.
     for layer in reversed([layer for layer in overlay.blocks if layer.keys in _SELECTORS]):
-        _add(layer, corefile.blocks if layer.keys == ["@all"] else main)
+        yield from _add(layer, corefile.blocks if layer.keys == ["@all"] else main)
 
 
 def _is_main(block: ServerBlock) -> bool:
@@ -48,9 +53,10 @@ def _is_main(block: ServerBlock) -> bool:
     return has_cluster or any(map(_ROOT_ZONE.fullmatch, block.keys))
 
 
-def _add(layer: ServerBlock, blocks: list[ServerBlock]) -> None:
+def _add(layer: ServerBlock, blocks: list[ServerBlock]) -> Steps[None]:
     """New lines go first, so that a `forward` or `rewrite` is tried before the Corefile's."""
     for block in blocks:
+        yield
         for added in reversed(deepcopy(layer.directives)):
             uses = [use for use in block.directives if use.name == added.name]
             if any(_shape(use) == _shape(added) for use in uses):

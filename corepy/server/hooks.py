@@ -27,12 +27,12 @@ async def start_plugins(configuration: Configuration, started: list[Plugin]) -> 
         started.append(plugin)
         if overrides(plugin, "start"):
             await _prepare(plugin, "start", START_SECONDS)
-    warming = [
-        asyncio.ensure_future(_prepare(plugin, "warm_up", _limit(plugin, START_SECONDS)))
-        for plugin in started
-        if overrides(plugin, "warm_up")
-    ]
+    warming = []
     try:
+        for plugin in (plugin for plugin in started if overrides(plugin, "warm_up")):
+            seconds = _limit(plugin, START_SECONDS)
+            warming.append(asyncio.ensure_future(_prepare(plugin, "warm_up", seconds)))
+            await asyncio.sleep(0)  # or hundreds would take their first step in one turn
         await asyncio.gather(*warming)
     finally:
         for task in warming:

@@ -12,11 +12,12 @@ from ..plugin.request import Request
 from ..plugin.transport import PLAIN, Address
 from ..report.logs import log
 from ..report.metrics import Counter
+from ..steps import Pacer, Steps, run_between_queries
 from .binding import Binding
 from .guard import forget_rate_limits
 from .hooks import activate_plugins, drain_plugins, start_plugins, stop_plugins
 from .pipeline import Pipeline
-from .router import build_routers
+from .router import Router, building_routers
 from .transports.connections import ConnectionGroup, Connections
 from .transports.listener import Listener, listener_class
 from .transports.tcp import MAX_CONNECTIONS
@@ -26,12 +27,14 @@ RETIRE_SECONDS = 5
 _SEND_SECONDS = 1
 """For the last replies on the connections of a listener that closes."""
 _FAILED_RELOADS = Counter("coredns_reload_failed_total", "Reloads that failed.").labels()
+Load = Callable[[Host], Configuration | Steps[Configuration]]
+"""Given in steps, it lets queries be answered while a large Corefile is read."""
 
 
 class Server:
     """`load` makes a configuration, at the start and again for each reload."""
 
-    def __init__(self, load: Callable[[Host], Configuration], *, listen: bool = True) -> None:
+    def __init__(self, load: Load, *, listen: bool = True) -> None:
         self.host, self.pipeline = Host(), Pipeline()
         self.bindings: dict[Address, Binding] = {}
         self._load, self._listen = load, listen
@@ -48,12 +51,16 @@ class Server:
         """
         async with self._changing:
             configuration = self._load(self.host)
+            if not isinstance(configuration, Configuration):
+                configuration = await run_between_queries(configuration)
             for warning in () if quiet else configuration.warnings:
                 log.warning("%s", warning)
             bindings, opened = dict(self.bindings), dict[Address, Listener]()
             started: list[Plugin] = []
             try:
-                for address, router in build_routers(configuration).items():
+                routers, pacer = await run_between_queries(building_routers(configuration)), Pacer()
+                for address, router in routers.items():
+                    await pacer.take_turns()
                     if address not in bindings:
                         bindings[address] = binding = Binding(address, router)
                         if self._listen:
@@ -62,6 +69,8 @@ class Server:
                             opened[address] = listener_class(address.scheme)(group)
                             opened[address].bind(ours)
                 await start_plugins(configuration, started)
+                # Built again, because a plugin may have settled its zones while it started.
+                routers = await run_between_queries(building_routers(configuration))
             except BaseException:
                 for listener in opened.values():
                     listener.close()
@@ -69,14 +78,16 @@ class Server:
                 raise
             for warning in configuration.warnings if quiet else ():
                 log.warning("%s", warning)
-            await self._commit(configuration, bindings, opened)
+            await self._commit(configuration, routers, bindings, opened)
 
     async def _commit(
-        self, new: Configuration, bindings: dict[Address, Binding], opened: dict[Address, Listener]
+        self,
+        new: Configuration,
+        routers: dict[Address, Router],
+        bindings: dict[Address, Binding],
+        opened: dict[Address, Listener],
     ) -> None:
         new.sources.finish()
-        # Built again, because a plugin may have settled its zones while it started.
-        routers = build_routers(new)
         old, self.host.configuration = self.host.configuration, new
         for address, router in routers.items():
             bindings[address].router = router
@@ -93,8 +104,10 @@ class Server:
         activate_plugins(new)
         self._watch([p for p in new.plugins if p.block.origins[p.name] != BUILT_IN])
         try:
+            pacer = Pacer()
             for listener in self._listeners.values():
                 await listener.update()
+                await pacer.take_turns()
         finally:
             await self._retire(retired, old)
 

@@ -5,19 +5,18 @@ import gc
 import os
 import platform
 import resource
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..corefile.errors import ConfigError
-from ..plugin.base import Configuration, Host
 from ..plugin.tracebacks import trimmed_traceback
 from ..plugin.transport import format_key
 from ..redaction import hide_secrets
 from ..report.logs import log
 from ..report.output import write_line
 from ..version import VERSION
-from .lifecycle import Server
+from .lifecycle import Load, Server
 from .shutdown import Shutdown
 
 MAX_DESCRIPTORS = 65536
@@ -28,7 +27,7 @@ def version_lines() -> list[str]:
     return [f"corepy-{VERSION}", f"{system}, python{platform.python_version()}"]
 
 
-def run(load: Callable[[Host], Configuration], quiet: bool, pidfile: str | None) -> int:
+def run(load: Load, quiet: bool, pidfile: str | None) -> int:
     """Answer until told to stop. Return the exit code."""
     import uvloop
 
@@ -61,7 +60,7 @@ def _run_to_end(serving: asyncio.Task[int]) -> int:
     return serving.result()
 
 
-async def _serve(load: Callable[[Host], Configuration], quiet: bool, shutdown: Shutdown) -> int:
+async def _serve(load: Load, quiet: bool, shutdown: Shutdown) -> int:
     server = Server(load)
     host, told_to_exit = server.host, asyncio.Event()
 

@@ -3,9 +3,10 @@
 from collections.abc import Awaitable, Iterator
 
 from ..corefile.zones import Zones
-from ..plugin.base import Configuration, Plugin
+from ..plugin.base import Block, Configuration, Plugin
 from ..plugin.request import Request
 from ..plugin.transport import PLAIN, Address, Timeouts
+from ..steps import Steps, run_at_once
 from ..wire.codes import IN, TYPES
 from ..wire.response import Response
 from .chain import Chain, Wrap
@@ -16,17 +17,17 @@ _DS = TYPES["DS"]
 class Router:
     """The blocks on one address."""
 
-    def __init__(self, chains: dict[str, list[Chain]], unrouted: tuple[Plugin, ...]) -> None:
+    def __init__(
+        self, chains: dict[str, list[Chain]], blocks: list[Block], unrouted: tuple[Plugin, ...]
+    ) -> None:
         self.chains = chains
         self._unrouted = unrouted
         self._zones = Zones(chains)
-        served = {chain.block for group in chains.values() for chain in group}
-        every_block = next(iter(served)).configuration.blocks
-        self.blocks = blocks = [block for block in every_block if block in served]
+        self.blocks = blocks
         """In the Corefile's order."""
         self.place = f"{blocks[0].source.file}:{blocks[0].source.line}"
         named = [zone for block in blocks for p in block.plugins for zone in p.zones or ()]
-        self.claimed = Zones(zone for zone in (*chains, *named) if zone != ".")
+        self.claimed = Zones(zone for zone in dict.fromkeys([*chains, *named]) if zone != ".")
         """The zones that a block or a plugin names."""
         self._any_class = any(block.any_class for block in blocks)
         self.takes_dns_updates = any(block.takes_dns_updates for block in blocks)
@@ -107,12 +108,24 @@ async def _fail(request: Request, rcode: str) -> Response:
 
 
 def build_routers(configuration: Configuration, wrap: Wrap | None = None) -> dict[Address, Router]:
+    return run_at_once(building_routers(configuration, wrap))
+
+
+def building_routers(
+    configuration: Configuration, wrap: Wrap | None = None
+) -> Steps[dict[Address, Router]]:
     """Those for plain DNS come first."""
     tables: dict[Address, dict[str, list[Chain]]] = {}
+    blocks: dict[Address, dict[Block, None]] = {}
     for block in configuration.blocks:
         chain = Chain(block, wrap)
         for address, zone in block.served():
             tables.setdefault(address, {}).setdefault(zone, []).append(chain)
+            blocks.setdefault(address, {})[block] = None
+        yield
     watchers = {plugin.name: plugin for plugin in configuration.plugins if plugin.sees_unrouted}
-    addresses = sorted(tables, key=lambda address: address.scheme != PLAIN)
-    return {address: Router(tables[address], tuple(watchers.values())) for address in addresses}
+    routers = {}
+    for address in sorted(tables, key=lambda address: address.scheme != PLAIN):
+        routers[address] = Router(tables[address], [*blocks[address]], tuple(watchers.values()))
+        yield
+    return routers

@@ -8,12 +8,13 @@ from typing import Any, Self
 
 from .. import clock
 from ..plugin.base import Configuration, Host, Plugin
-from ..plugin.loader import load_configuration
+from ..plugin.loader import loading
 from ..plugin.trace import Peer
 from ..report.metrics import Cell, Distribution, collect_metrics
 from ..server.binding import LocalAddress
 from ..server.diagnosis.tracing import QueryTrace, trace_query
 from ..server.lifecycle import Server
+from ..steps import Steps
 from ..wire.codes import CLASSES, RD, TYPES
 from ..wire.edns import Option, make_edns
 from ..wire.query import make_query
@@ -120,8 +121,8 @@ class Harness:
         finally:
             _METRICS.leave()
 
-    def _load(self, host: Host) -> Configuration:
-        return load_configuration(self._path, self.corefile, plugins=self._plugins, host=host)
+    def _load(self, host: Host) -> Steps[Configuration]:
+        return loading(self._path, self.corefile, plugins=self._plugins, host=host)
 
     @property
     def configuration(self) -> Configuration:

@@ -20,10 +20,12 @@ class Bind(Plugin):
     def link(self) -> None:
         """Warn of a stub zone that the clients of this block's addresses never reach."""
         for port in {port for _, port in self.block.keys}:
+            if self is not self.block.configuration.once((self.name, port), lambda: self):
+                continue
             blocks = [b for b in self.block.configuration.blocks if _zones_on(b, port)]
             bound = [block for block in blocks if block.plugin(self.name)]
-            unbound = [block for block in blocks if block not in bound]
-            if self.block is not bound[0] or any("." in _zones_on(b, port) for b in unbound):
+            unbound = [block for block in blocks if not block.plugin(self.name)]
+            if any("." in _zones_on(b, port) for b in unbound):
                 continue
             served = {zone for block in bound for zone in _zones_on(block, port)}
             for block in unbound:

@@ -37,7 +37,9 @@ class Health(Plugin):
 
     async def start(self) -> None:
         host, port = await serve_http(self, self._address, {"/health": self._answer})
-        self.block.spawn(self._probe_self("127.0.0.1" if host in ("::", "0.0.0.0") else host, port))
+        host = "127.0.0.1" if host in ("::", "0.0.0.0") else host
+        if self is self.block.configuration.once((self.name, host, port), lambda: self):
+            self.block.spawn(self._probe_self(host, port))
 
     async def _answer(self, request: "web.BaseRequest") -> "web.Response":
         return text_response("OK")

@@ -1,15 +1,16 @@
 """The plugin: how it starts and takes over in a reload, and what it offers other plugins."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from ipaddress import ip_address
 from itertools import product
 from time import monotonic
-from typing import TYPE_CHECKING, Protocol, Self
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from corepy import (
+    Configuration,
     Directive,
     Handler,
     Plugin,
@@ -41,7 +42,7 @@ from . import addresses, names
 from .entries import Pod
 from .external import ExternalRecords
 from .multicluster import Imports, MulticlusterRecords
-from .options import read_options
+from .options import Options, read_options
 from .records import Records
 from .responder import Explainer, Responder
 from .source import check_source, filled_store, open_feed, resources_of
@@ -52,6 +53,7 @@ if TYPE_CHECKING:
 
     from corepy.kube.client import KubeClient
 
+T = TypeVar("T")
 RELOAD_SECONDS = 30
 """How long a reload waits for new informers, while the old ones go on answering."""
 _POLL_SECONDS = 0.01
@@ -94,7 +96,7 @@ class Kubernetes(Plugin):
         self._started = False
         self._check_source()
         self.zones = Zones(self.options.zones)
-        self.node_search_path = node_search_path()
+        self.node_search_path = self.block.configuration.once(node_search_path, node_search_path)
         self._imports = Imports(self.options, self.watch) if self.options.multicluster else None
 
     async def start(self) -> None:
@@ -102,8 +104,7 @@ class Kubernetes(Plugin):
         feed, shape = await self._open_feed(), self.options.for_source()
         self.client = feed.client
         # Blocks that differ only in their need for Pods still share one store.
-        peers = self._peers(self.block.configuration.plugins)
-        pods = any(peer.needs_pods for peer in peers if peer.options.for_source() == shape)
+        pods = shape in _derived(self.block.configuration, _shapes_with_pods)
         opener = partial(filled_store, feed, shape, pods)
         self.attach(await self.block.share((feed, shape, pods), opener))
         for watch in self.watches:
@@ -123,7 +124,8 @@ class Kubernetes(Plugin):
         self._responder = Responder(self.records, self.options.fallthrough, self._explainer())
 
     def _own_addresses(self) -> Sequence[str]:
-        return _local_addresses(self.block.addresses)
+        bound = tuple(self.block.addresses)
+        return self.block.configuration.once((self.name, bound), partial(_local_addresses, bound))
 
     def _explainer(self) -> Explainer | None:
         if not self.options.explain:
@@ -136,9 +138,8 @@ class Kubernetes(Plugin):
         )
 
     async def warm_up(self) -> None:
-        running = self.block.host.configuration
-        before = self._peers(running.plugins if running else ())
-        reached = max((old._progress() for old in before if self._replaces(old)), default=0)
+        reached = max((old._progress() for old in self._replaced()), default=0)
+        pause = _POLL_SECONDS * max(1, len(self.block.configuration.blocks) / 20)
         began = monotonic()
         while True:
             behind = self._progress() < reached
@@ -147,7 +148,7 @@ class Kubernetes(Plugin):
                 return
             if self.block.host.exit_wanted or monotonic() >= began + seconds:
                 break
-            await asyncio.sleep(_POLL_SECONDS)
+            await asyncio.sleep(pause)
         unread = ", ".join(sorted({watch.kind for watch in self.watches if not watch.synced}))
         what = f"the cluster's {unread} objects are" if self.store.synced else "the cluster is"
         cause = f"{what} still not read after {format_duration(seconds)}"
@@ -160,17 +161,17 @@ class Kubernetes(Plugin):
         """1 once it can answer for the cluster's names, and 2 once the other watches are in too."""
         return self.store.synced + self.ready()
 
-    def _replaces(self, old: "Kubernetes") -> bool:
-        """Whether queries that `old` answers now will come here."""
-        ports, old_ports = ({port for _, port in x.block.keys} for x in (self, old))
-        same_clients = self.block.view == old.block.view and not ports.isdisjoint(old_ports)
-        return same_clients and any(map(self.zones.covers, old.zones))
-
-    def _peers(self, plugins: Iterable[Plugin]) -> list[Self]:
-        return [plugin for plugin in plugins if isinstance(plugin, type(self))]
+    def _replaced(self) -> list["Kubernetes"]:
+        """The running ones whose queries will come here."""
+        if (running := self.block.host.configuration) is None or self.ready():
+            return []
+        before, places = _derived(running, _by_place), product(self.block.keys, self.zones)
+        view = self.block.view
+        return [old for (_, port), zone in places for old in before.get((view, port, zone), ())]
 
     def _check_source(self) -> None:
-        check_source(self.options.source, self.block, self.directive)
+        check = partial(check_source, self.options.source, self.block, self.directive)
+        self.block.configuration.once((self.name, self.options.source), check)
 
     async def _open_feed(self) -> Feed:
         source = self.options.source
@@ -334,6 +335,25 @@ class Kubernetes(Plugin):
         """What answers for `k8s_external`. Call it after `start`."""
         records = ExternalRecords(self.records.catalog, zones, ttl, apex, headless)
         return Responder(records, fallthrough)
+
+
+def _derived(configuration: Configuration, derive: Callable[[list[Kubernetes]], T]) -> T:
+    return configuration.once(derive, lambda: derive(configuration.find_all(Kubernetes)))
+
+
+def _shapes_with_pods(plugins: list[Kubernetes]) -> set[Options]:
+    return {plugin.options.for_source() for plugin in plugins if plugin.needs_pods}
+
+
+def _by_place(plugins: list[Kubernetes]) -> dict[tuple[str, int, str], list[Kubernetes]]:
+    """By view, port, and each zone that holds one of theirs."""
+    found: dict[tuple[str, int, str], list[Kubernetes]] = {}
+    for plugin in plugins:
+        parts = [zone.split(".") for zone in plugin.zones]
+        above = {".".join(labels[at:]) or "." for labels in parts for at in range(len(labels))}
+        for (_, port), zone in product(plugin.block.keys, above):
+            found.setdefault((plugin.block.view, port, zone), []).append(plugin)
+    return found
 
 
 def _describe_client(request: Request, pod: Pod) -> None:

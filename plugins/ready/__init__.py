@@ -31,8 +31,8 @@ class Ready(Plugin):
 
     def activate(self) -> None:
         configuration = self.block.configuration
-        plugins = configuration.plugins
-        if not self._self_test.passed and self is next(p for p in plugins if isinstance(p, Ready)):
+        if not self._self_test.passed and self is configuration.once(Ready, lambda: self):
+            plugins = configuration.plugins
             self.block.spawn(
                 self._self_test.run(
                     configuration, lambda: all(map(self._is_ready, plugins)), self.log

@@ -32,7 +32,7 @@ class Reload(Plugin):
 
     def activate(self) -> None:
         configuration, host = self.block.configuration, self.block.host
-        if self is [plugin for plugin in configuration.plugins if isinstance(plugin, Reload)][-1]:
+        if self is configuration.once(Reload, lambda: configuration.find_all(Reload)[-1]):
             digest = configuration.sources.loaded()
             self.log.info("Running configuration SHA512 = %s", digest)
             _VERSION.series.clear()

@@ -7,7 +7,7 @@ import socket
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from corepy import Plugin, format_address
 
@@ -80,7 +80,7 @@ def listening_socket(host: str, port: int) -> socket.socket:
     return socket.create_server((host, port), family=family)
 
 
-def _make_room(connections: list["web.RequestHandler[Any]"]) -> None:
+def _make_room(connections: list["web.RequestHandler"]) -> None:
     """Close the oldest connections of the client address that has most."""
     files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     limit = MAX_CONNECTIONS if files < 0 else min(MAX_CONNECTIONS, max(2, files // 32))

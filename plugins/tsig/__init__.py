@@ -39,8 +39,8 @@ class Tsig(Plugin):
         """As in CoreDNS, the blocks on one port know each other's keys."""
         self._secrets: dict[str, bytes] = {}
         ports = {port for _, port in self.block.keys}
-        for block in self.block.configuration.blocks:
-            if (other := block.plugin(Tsig)) and any(port in ports for _, port in block.keys):
+        for other in self.block.configuration.find_all(Tsig):
+            if any(port in ports for _, port in other.block.keys):
                 self._secrets |= other._own
         self._secrets |= self._own
 

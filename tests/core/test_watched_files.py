@@ -18,7 +18,7 @@ from cryptography.hazmat.primitives.asymmetric import ed25519
 from corepy import ConfigError, FileWatch, load_configuration
 from corepy.corefile import watching
 from corepy.kube.watch import from_manifests
-from corepy.plugin.overlay import load_with_overlay
+from corepy.plugin.overlay import loading_with_overlay
 from corepy.testing import Harness
 from corepy_plugins import reload
 from tests.support.editing import until_answered, until_logged
@@ -50,7 +50,7 @@ class FromFiles(Harness):
         Path("overlay").touch()
 
     def _load(self, host):
-        return load_with_overlay("Corefile", None, "overlay", port=53, host=host)
+        return loading_with_overlay("Corefile", None, "overlay", port=53, host=host)
 
     async def __aenter__(self):
         await super().__aenter__()
