@@ -164,7 +164,11 @@ async def test_a_zone_is_not_served_without_its_changes(ungranted, monkeypatch, 
         assert server.plugin("update").ready()
 
 
-@pytest.mark.parametrize("journal", [b"not gzip", gzip.compress(b"corepy-journal 2 z.test.\n")])
+@pytest.mark.parametrize(
+    "journal",
+    [b"not gzip", gzip.compress(b"corepy-journal 2 z.test.\n")],
+    ids=["damaged", "later version"],
+)
 async def test_a_journal_that_cannot_be_read_is_never_overwritten(pods, journal, monkeypatch):
     async with pods.one() as server:
         await send(server, "add a 60 A 10.1.0.1")
