@@ -79,3 +79,27 @@ def test_follow_goes_on_with_new_replicas(node, shop, tmp_path):
         node.kubectl("rollout", "restart", "-n", "kube-system", "deployment/corepy")
         node.kubectl("rollout", "status", "-n", "kube-system", "deployment/corepy")
         eventually(lambda: shows("bar.example.com."), 60)
+
+
+def test_up_explain_fault_report_and_down_in_turn(node):
+    node.reset()
+    refused = node.run("corepy", "queries", check=False)
+    assert "has no control API on port 8153; run corepy up" in refused.stderr
+    namespace = node.namespace()
+    node.kubectl("create", "service", "clusterip", "web", "--tcp=80", "-n", namespace)
+    node.pod("client", namespace)
+
+    def resolves():
+        script = "getent ahostsv4 web >/dev/null && echo yes; true"
+        return node.exec("client", namespace, "sh", "-c", script) == "yes"
+
+    node.up()
+    assert "web" in node.run("corepy", "explain", "web", "-n", namespace).stdout
+    node.run("corepy", "fault", "web.*", "--rcode", "REFUSED", "-n", "kube-system")
+    assert resolves()
+    node.run("corepy", "fault", "web.*", "--rcode", "REFUSED", "-n", namespace)
+    assert not resolves()
+    [found] = corepy(node, "report", "-n", namespace)["workloads"]
+    assert {(x["name"], x["causes"][0]["code"]) for x in found["failed"]} == {("web", "fault")}
+    node.down()
+    assert resolves()
