@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import cached_property, wraps
+from functools import cached_property, partial, wraps
 from typing import Any
 
 import click
@@ -21,11 +21,15 @@ from corepy.kube import Source
 from .. import app, terminal
 from ..errors import CANNOT_START, FAILED, CommandError
 
+Command = Callable[..., int | None]
+
 
 class Servers:
     cluster: ClusterConnection | None = None
     namespace: str | None = None
     """The command is about the pods of this namespace, or else about every client."""
+    needs_all = True
+    """`client` fails unless each of a cluster's replicas answers."""
 
     def __init__(self, addresses: list[str], source: Source) -> None:
         names_cluster = source.kubeconfig or source.context
@@ -48,7 +52,7 @@ class Servers:
         token = os.environ.get(TOKEN_VARIABLE)
         if self.cluster:
             self._pods = self.cluster.pods()
-            return self.cluster.control(self._pods, token=token)
+            return self.cluster.control(self._pods, token=token, check=self.needs_all)
         try:
             return ControlClient(self._addresses, token=token)
         except ValueError as error:
@@ -64,7 +68,12 @@ class Servers:
         terminal.say(f"There is no {what}{where}.", err=True)
 
 
-def server_options(command: Callable[..., int | None]) -> Callable[..., int | None]:
+def server_options_with(*formats: str) -> Callable[[Command], Command]:
+    """`server_options`, with more formats for -o."""
+    return partial(server_options, formats=formats)
+
+
+def server_options(command: Command, formats: tuple[str, ...] = ()) -> Command:
     """The flags that choose the servers and the namespace. The command gets them as `servers`."""
 
     @app.namespace_option("Only its pods. In a cluster, the default is the context's.")
@@ -76,7 +85,7 @@ def server_options(command: Callable[..., int | None]) -> Callable[..., int | No
         help=f"A control API, and no cluster; may be repeated. Default: ${CONTROL_VARIABLE}.",
     )
     @app.cluster_options
-    @app.output_option()
+    @app.output_option(*formats)
     @wraps(command)
     def with_servers(
         namespace: str | None, all_namespaces: bool, address: list[str], source: Source, **more: Any

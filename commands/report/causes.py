@@ -1,21 +1,37 @@
-"""Why look-ups failed: what the journal shows, or else what `corepy explain` finds."""
+"""Why look-ups failed: what the server saw then, and what `corepy explain` finds now."""
 
 import asyncio
 import os
+import re
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import msgspec
 
 from corepy import ConfigError
 from corepy.kube import ApiError, Source
 
-from .findings import Finding
+from ..cluster import Ref
+from .findings import Section
+
+if TYPE_CHECKING:
+    from corepy.control.cluster import ClusterConnection
 
 INPUTS_VARIABLE = "COREPY_INPUTS"
 MAX_EXPLAINED = 200
 _UNKNOWN = ("leaves-cluster", "not-checked")
+_COMPLETE = (
+    "fault",
+    "override",
+    "exception",
+    "error",
+    "captured-by-search-domain",
+    "service-came-late",
+)
+"""The causes to which explain has nothing to add."""
+_MISSING_SERVICE = re.compile(r"no Service ([a-z0-9-]+) in namespace ([a-z0-9-]+)")
 
 
 class Inputs(msgspec.Struct, frozen=True):
@@ -34,41 +50,71 @@ class Inputs(msgspec.Struct, frozen=True):
         return cls()
 
 
+class Cluster(NamedTuple):
+    connection: "ClusterConnection"
+    source: Source
+
+
 def add_causes(
-    workloads: list[Finding], inputs: Inputs | None, cluster: Source | None
+    workloads: list[Section], inputs: Inputs | None, cluster: Cluster | None
 ) -> list[str]:
-    """With no `inputs`, explain is not asked. Returns notes on what could not be checked."""
-    failures = [(workload, failure) for workload in workloads for failure in workload["failed"]]
-    notes = []
-    if inputs and failures and not (cluster or inputs.files or inputs.conf):
+    """Give each kept cause its fix. Returns notes on what could not be checked.
+
+    `explain` sees only the present, so what it adds is marked `now`. With no `inputs` it is not
+    asked.
+    """
+    notes, pending = [], []
+    for workload in workloads:
+        for failure in workload["failed"]:
+            causes = failure["causes"] = [_with_fix(x, failure) for x in failure["causes"]]
+            if cluster:
+                _note_late_service(failure, cluster.connection)
+            if all(x["code"] not in _COMPLETE for x in causes):
+                pending.append((workload, failure))
+    if inputs and pending and not (cluster or inputs.files or inputs.conf):
         notes.append("the failures were not explained: name the manifests with -f")
-    elif inputs and failures:
-        failures.sort(key=lambda pair: -pair[1]["lookups"])
-        if len(failures) > MAX_EXPLAINED:
+    elif inputs and pending:
+        pending.sort(key=lambda pair: -pair[1]["lookups"])
+        if len(pending) > MAX_EXPLAINED:
             notes.append(f"only the {MAX_EXPLAINED} most frequent failures were explained")
         try:
-            _explain(failures[:MAX_EXPLAINED], inputs, cluster or Source())
+            _explain(pending[:MAX_EXPLAINED], inputs, cluster.source if cluster else Source())
         except (ApiError, ConfigError) as error:
             notes.append(f"the failures were not explained: {error}")
-    for _, failure in failures:
-        # A typo stays a typo, although a fault hit the last step of its walk.
-        failure["causes"] += filter(None, [_evident(failure)])
-        failure["causes"] = failure["causes"] or [_as_answered(failure)]
+    for _, failure in pending:
+        if all(cause["now"] for cause in failure["causes"]):
+            failure["causes"].insert(0, _as_answered(failure))
     return notes
 
 
-def _evident(failure: Finding) -> Finding | None:
-    if failure["faulted"]:
-        return _cause(
-            "fault", "a fault hit it", "corepy fault lists them, and corepy reset ends them"
-        )
-    if failure["plugin"] == "control":
-        message = f"an override gives it no {failure['type']} record"
-        return _cause("override", message, "corepy override lists them")
-    return None
+def _with_fix(kept: Section, failure: Section) -> Section:
+    fixes = {
+        "fault": "corepy fault lists the faults, and corepy reset ends them",
+        "override": "corepy override lists the overrides",
+        "exception": f"correct the {kept['plugin']} plugin; the server's log has the traceback",
+        "captured-by-search-domain": f'write "{failure["name"]}." with its last dot, or take that '
+        "domain out of the search path in the node's resolv.conf",
+    }
+    return _cause(kept["code"], kept["message"], fixes.get(kept["code"])) | kept
 
 
-def _explain(pairs: list[tuple[Finding, Finding]], inputs: Inputs, cluster: Source) -> None:
+def _note_late_service(failure: Section, cluster: "ClusterConnection") -> None:
+    for cause in failure["causes"]:
+        if missing := _MISSING_SERVICE.fullmatch(cause["message"]):
+            with suppress(ApiError):
+                ref = Ref("Service", missing[2], missing[1])
+                if service := cluster.run(cluster.api.get(ref)):
+                    made = datetime.fromisoformat(service["metadata"]["creationTimestamp"])
+                    seconds = max(1, round(made.timestamp() + 0.5 - failure["first"]))
+                    cause |= _late(f"{ref} was made {seconds} s after the first look-up")
+
+
+def _late(message: str) -> Section:
+    fix = "make the Service before its clients start, or have them try again"
+    return _cause("service-came-late", message, fix)
+
+
+def _explain(pairs: list[tuple[Section, Section]], inputs: Inputs, cluster: Source) -> None:
     from ..causes.lookup import explain_names
     from ..sources.inputs import Inputs as ToRead
 
@@ -77,17 +123,24 @@ def _explain(pairs: list[tuple[Finding, Finding]], inputs: Inputs, cluster: Sour
     conf = Path(inputs.conf) if inputs.conf else None
     to_read = ToRead(inputs.files, inputs.namespace, conf, cluster)
     results = asyncio.run(explain_names(questions, to_read))
-    for (workload, failure), causes in zip(pairs, results, strict=True):
-        failure["causes"] = [cause.as_json() for cause in causes if cause.code not in _UNKNOWN]
-        if failure["causes"]:  # It was meant for the cluster, although its walk ended outside.
-            others = [host for host in workload["outside"] if host["name"] != failure["name"]]
-            workload["outside"] = others
-        elif not causes and not _evident(failure):
-            message = "it failed then, but corepy explain finds no fault in it now"
-            failure["causes"] = [_cause("resolves-now", message, None)]
+    for (_, failure), causes in zip(pairs, results, strict=True):
+        kept = {cause["code"]: cause for cause in failure["causes"]}
+        for cause in (cause.as_json() for cause in causes if cause.code not in _UNKNOWN):
+            if same := kept.pop(cause["code"], None):
+                same |= cause
+            else:
+                failure["causes"].append(cause | {"now": True})
+        if causes:
+            continue
+        for same in kept.values():
+            if missing := _MISSING_SERVICE.fullmatch(same["message"]):
+                same |= _late(f"Service {missing[2]}/{missing[1]} came only after the look-up")
+        if not any(cause["code"] in _COMPLETE for cause in kept.values()):
+            message = "corepy explain finds no fault in it"
+            failure["causes"].append(_cause("resolves-now", message, None) | {"now": True})
 
 
-def _as_answered(failure: Finding) -> Finding:
+def _as_answered(failure: Section) -> Section:
     """No more than the journal says."""
     message = {
         "NXDOMAIN": "the answer was that there is no such name",
@@ -99,5 +152,5 @@ def _as_answered(failure: Finding) -> Finding:
     return _cause(failure["result"].lower(), message + source, None)
 
 
-def _cause(code: str, message: str, fix: str | None) -> Finding:
-    return {"code": code, "message": message, "fix": fix}
+def _cause(code: str, message: str, fix: str | None) -> Section:
+    return {"code": code, "message": message, "fix": fix, "now": False}

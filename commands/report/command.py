@@ -3,67 +3,100 @@
 from collections.abc import Sequence
 
 import click
+import msgspec
 
-from corepy.control.client import ControlClient
-from corepy.kube import Source
+from corepy.control.client import ControlClient, LoggedQuery
+from corepy.control.endpoint import ControlError
+from corepy.control.gate import Verdict, judge
 
 from .. import app, terminal
-from ..cluster.control import Servers, server_options
-from .causes import Inputs, add_causes
-from .findings import Finding, workloads
+from ..cluster.control import Servers, server_options_with
+from ..errors import FAILED, OK
+from .causes import Cluster, Inputs, add_causes
+from .findings import Section, workloads
+from .gate import Gate, gate_options
 from .lookups import find_lookups
 from .resolv_conf import ResolvConf
 from .text import print_report
 
-_USUAL_DOMAIN = "cluster.local."
+USUAL_DOMAIN = "cluster.local."
 
 
 @app.command(
     "corepy report -n shop --since 10m",
+    "corepy report -n shop --fail-on outside --allow '*.github.com'",
     "corepy report -A -o json | jq '.workloads[].outside[].name'",
 )
-@click.option("--since", metavar="TIME", help="An age such as 5m, or an RFC 3339 time.")
+@gate_options
 @click.option(
     "-f", "--filename", metavar="PATH", multiple=True, help="Explain failures with these manifests."
 )
 @click.option("-conf", "--conf", metavar="FILE", help="Explain failures with this Corefile.")
-@server_options
+@server_options_with("github")
 def report(
-    servers: Servers, since: str | None, filename: Sequence[str], conf: str | None, output: str
-) -> None:
-    """Sum up the journals for each workload: the outside hosts that it looked up, the look-ups
-    that failed and why, the queries wasted on the search path, and the slowest names."""
+    servers: Servers, gate: Gate, filename: Sequence[str], conf: str | None, output: str
+) -> int:
+    """Sum up for each workload: the outside hosts that it looked up, the look-ups that failed and
+    why, the queries wasted on the search path, and the slowest names."""
     inputs = Inputs.inherited() if servers.inherited else Inputs()
     if filename or conf:
         inputs = Inputs(conf, list(filename), servers.namespace)
-    source = servers.source if servers.cluster else None
-    found = make_report(servers.client, inputs, source, servers.inherited, servers.namespace, since)
+    servers.needs_all = False  # One that cannot be reached is a gap in the evidence.
+    cluster = Cluster(servers.cluster, servers.source) if servers.cluster else None
+    found = make_report(servers.client, inputs, cluster, servers.inherited, servers.namespace, gate)
+    return show(found, output)
+
+
+def show(found: Section, output: str, *, err: bool = False) -> int:
+    """Gives the exit code. With `err`, what is not JSON goes to standard error."""
     if output == "json":
         terminal.print_json(found)
     else:
-        print_report(found)
+        print_report(found, annotate=output == "github", err=err)
+    return FAILED if found["gate"] and not found["gate"]["passed"] else OK
 
 
 def make_report(
     client: ControlClient,
     inputs: Inputs,
-    cluster: Source | None = None,
+    cluster: Cluster | None = None,
     local: bool = True,
     namespace: str | None = None,
-    since: str | None = None,
-) -> Finding:
+    gate: Gate = Gate(),  # noqa: B008 - it is frozen
+) -> Section:
     """A `local` server's clients have this process's search path."""
-    queries = client.queries(namespace=namespace, since=since)
-    domain = client.get("/server")[0]["cluster_domain"]
-    search = ResolvConf.read().search if local else []
-    lookups = find_lookups(queries, domain or _USUAL_DOMAIN, search)
-    found = workloads(lookups, domain or _USUAL_DOMAIN)
+    connection = cluster.connection if cluster else None
+    evidence = judge(client, namespace, gate.since, connection, wait_for_pods=gate.is_wanted)
+    queries, notes = list[LoggedQuery](), []
+    try:
+        queries = client.queries(namespace=namespace, since=evidence.since)
+    except ControlError as error:
+        notes.append(f"the journals were not read: {error}")
+    domain = evidence.cluster_domain
+    lookups = find_lookups(queries, domain or USUAL_DOMAIN, ResolvConf.read().search * local)
+    found = workloads(lookups, evidence)
+    notes += add_causes(found, inputs if domain else None, cluster)
+    verdict = gate.apply(evidence)
     return {
         "namespace": namespace,
         "queries": len(queries),
         "lookups": len(lookups),
-        "since": queries[0].time if queries else None,
+        "since": evidence.since,
+        "until": evidence.until,
         "cluster_domain": domain,
         "workloads": found,
-        "unchecked": add_causes(found, inputs if domain else None, cluster),
+        "unchecked": notes,
+        "gaps": [{"code": gap.code, "message": gap.message} for gap in evidence.gaps],
+        "gate": verdict and _describe(verdict),
+    }
+
+
+def _describe(verdict: Verdict) -> Section:
+    return {
+        "passed": verdict.passed,
+        "fail_on": list(verdict.fail_on),
+        "leaks": msgspec.to_builtins(verdict.leaks),
+        "failures": msgspec.to_builtins(verdict.failures),
+        "problems": [{"title": title, "message": text} for title, text in verdict.problems()],
+        "conclusion": verdict.conclusion(),
     }

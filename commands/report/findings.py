@@ -1,113 +1,110 @@
-"""What a report says of one workload, from its look-ups."""
+"""What a report says of one workload.
+
+The summaries, which last, tell what left and what failed. The journals add waste and times.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
-from corepy.control.client import LoggedQuery
+import msgspec
+
+from corepy.control.gate import Evidence, Finding
 
 from .lookups import Lookup
 
-Finding = dict[str, Any]
+T = TypeVar("T")
+Section = dict[str, Any]
 
 SLOWEST = 5
-_REVERSE = (".in-addr.arpa.", ".ip6.arpa.")
 
 
-def workloads(lookups: list[Lookup], domain: str) -> list[Finding]:
-    """The causes of failures are left to fill in."""
-    groups = _grouped(lookups, lambda lookup: _workload(lookup.queries[0]))
-    return [_findings(space, name, groups[space, name], domain) for space, name in sorted(groups)]
+def workloads(lookups: list[Lookup], evidence: Evidence) -> list[Section]:
+    """The causes of failures are as the servers kept them, and have no fixes yet."""
+    seen = _grouped(lookups, _workload)
+    ended = _grouped(evidence.lookups, lambda x: (x.namespace or "", x.workload))
+    left = _grouped(evidence.outside, lambda x: (x.namespace or "", x.workload))
+    return [
+        _section(who, seen[who], ended[who], left[who]) for who in sorted({*seen, *ended, *left})
+    ]
 
 
-def _workload(query: LoggedQuery) -> tuple[str, str]:
-    pod = query.pod and f"Pod/{query.pod}"
-    return query.namespace or "", query.workload or pod or query.client
+def _workload(lookup: Lookup) -> tuple[str, str]:
+    query = lookup.queries[0]
+    return query.namespace or "", query.workload or query.client
 
 
-def _findings(namespace: str, workload: str, lookups: list[Lookup], domain: str) -> Finding:
+def _section(
+    who: tuple[str, str], lookups: list[Lookup], ended: list[Finding], left: list[Finding]
+) -> Section:
+    namespace, workload = who
     queries = [query for lookup in lookups for query in lookup.queries]
+    count = _counter(lookups)
+    failed = [_failure(x, count(x)) for x in ended if x.failed]
+    captured = {x.asked for x in ended if x.result == "CAPTURED"}
     return {
         "workload": workload,
         "namespace": namespace or None,
         "pods": sorted({query.pod for query in queries if query.pod}),
         "queries": len(queries),
         "lookups": len(lookups),
-        "outside": _outside(lookups, domain),
-        "failed": _failed(lookups),
-        "search_path": _search_path(lookups, len(queries)),
+        "inside": [
+            {"name": x.name, "target": x.asked[:-1], "plugin": x.plugin, "lookups": count(x)}
+            for x in ended
+            if not (x.failed or x.host)
+        ],
+        "outside": [
+            {
+                "name": host,
+                "written": sorted({x.name for x in same}),
+                "lookups": sum(map(count, same)),
+                "blocked": all(x.blocked for x in same),
+                "first": min(x.first for x in same),
+                "last": max(x.last for x in same),
+            }
+            for host, same in sorted(_grouped(left, lambda x: x.host).items())
+        ],
+        "failed": sorted(failed, key=lambda failure: (-failure["lookups"], failure["name"])),
+        "search_path": _search_path(lookups, len(queries), captured),
         "slowest": _slowest(lookups),
     }
 
 
-def _outside(lookups: list[Lookup], domain: str) -> list[Finding]:
-    hosts = Counter(host for lookup in lookups if (host := _outside_host(lookup, domain)))
-    return [{"name": host[:-1], "lookups": count} for host, count in sorted(hosts.items())]
+def _counter(lookups: list[Lookup]) -> Callable[[Finding], int]:
+    """A summary counts retries too. The journals tell them apart, while they still hold them."""
+    counts = Counter[tuple[str, str, str]]()
+    for lookup in lookups:
+        counts.update({(query.name, query.type, query.result) for query in lookup.queries})
+    began = min((x.queries[0].time for x in lookups), default=0)
+
+    def count(finding: Finding) -> int:
+        told = counts[finding.asked, finding.type, finding.result]
+        return told if told and began <= finding.first else finding.count
+
+    return count
 
 
-def _outside_host(lookup: Lookup, domain: str) -> str | None:
-    name = lookup.meant
-    queries = [query for query in lookup.queries if query.name == name]
-    if name.endswith(_REVERSE) or not any(query.outside for query in queries):
-        return None
-    # For an ExternalName, it is the target that is outside.
-    aliases = [x[4] for query in queries for x in map(str.split, query.answers) if x[3] == "CNAME"]
-    host = next((x for x in (name, *aliases) if not f".{x}".endswith(f".{domain}")), None)
-    # A walk for a cluster name that does not exist ends outside as well.
-    return host if host and (lookup.answer or host.count(".") > 1) else None
+def _failure(finding: Finding, lookups: int) -> Section:
+    is_literal = finding.asked == f"{finding.name}." and not finding.searched
+    rcodes = {"DROPPED": None, **dict.fromkeys(("NODATA", "TRUNCATED", "CAPTURED"), "NOERROR")}
+    return {
+        "name": finding.name,
+        "asked": finding.asked if is_literal else finding.name,
+        "type": finding.type,
+        "lookups": lookups,
+        "first": finding.first,
+        "last": finding.last,
+        "rcode": rcodes.get(finding.result, finding.result),
+        "result": finding.result,
+        "faulted": any(cause.code == "fault" for cause in finding.causes),
+        "plugin": (finding.cause or finding).plugin or None,
+        "causes": msgspec.to_builtins(finding.causes),
+    }
 
 
-def _failed(lookups: list[Lookup]) -> list[Finding]:
-    # Clients that ask for AAAA or HTTPS on the side are content with the address.
-    reached = {x.meant for x in lookups if x.answer}
-    failures = [x for x in lookups if not x.answer and not _is_optional(x, reached)]
-    found = []
-    for (_, type), same in _grouped(failures, lambda x: (x.asked, _type(x))).items():
-        query = _deciding(same[-1])
-        found.append(
-            {
-                "name": _shown(same[-1]),
-                "asked": same[-1].asked,
-                "type": type,
-                "lookups": len(same),
-                "rcode": query.rcode,
-                "result": query.result,
-                "faulted": _is_injected(query),
-                "plugin": query.plugin or None,
-                "causes": [],
-            }
-        )
-    return sorted(found, key=lambda failure: (-failure["lookups"], failure["name"]))
-
-
-def _is_optional(lookup: Lookup, reached: set[str]) -> bool:
-    empty = {query.name for query in lookup.queries if query.rcode == "NOERROR"}
-    return _type(lookup) in ("AAAA", "HTTPS", "SVCB") and not empty.isdisjoint(reached)
-
-
-def _is_injected(query: LoggedQuery) -> bool:
-    """Whether a fault gave the reply. A delay only holds up what another plugin says."""
-    return query.faulted and query.plugin in ("control", "faults")
-
-
-def _deciding(lookup: Lookup) -> LoggedQuery:
-    """The query that tells most about a failure."""
-    meant = lookup.meant
-
-    def rank(query: LoggedQuery) -> tuple[bool, ...]:
-        broke = query.rcode not in ("NOERROR", "NXDOMAIN")
-        return _is_injected(query), broke, query.rcode == "NOERROR", query.name == meant
-
-    return max(
-        (q for q in reversed(lookup.queries) if not q.truncated),
-        key=rank,
-        default=lookup.queries[-1],
-    )
-
-
-def _search_path(lookups: list[Lookup], queries: int) -> Finding:
+def _search_path(lookups: list[Lookup], queries: int, captured: set[str]) -> Section:
     wasted = sum(lookup.wasted for lookup in lookups)
-    resolved = [lookup for lookup in lookups if lookup.answer]
+    resolved = [lookup for lookup in lookups if lookup.answer and lookup.meant not in captured]
     wasteful = _grouped((x for x in resolved if x.wasted), lambda x: (x.asked, x.meant))
     names = [
         {"name": asked, "lookups": len(same), "wasted": sum(x.wasted for x in same), "write": meant}
@@ -119,7 +116,7 @@ def _search_path(lookups: list[Lookup], queries: int) -> Finding:
         fix = f'write names in full with a trailing dot, such as "{names[0]["write"]}"'
     if ndots:
         fix = f"set ndots to {ndots} in the pod's dnsConfig.options, or {fix}"
-    share = round(wasted / queries, 3)
+    share = round(wasted / (queries or 1), 3)
     return {"wasted": wasted, "share": share, "names": names, "ndots": ndots, "fix": fix}
 
 
@@ -139,7 +136,7 @@ def _dots_if_searched(lookup: Lookup) -> int:
     return short.count(".") if found else -1
 
 
-def _slowest(lookups: list[Lookup]) -> list[Finding]:
+def _slowest(lookups: list[Lookup]) -> list[Section]:
     names = [
         {"name": name, "seconds": round(max(x.seconds for x in same), 6), "lookups": len(same)}
         for name, same in _grouped(lookups, _shown).items()
@@ -151,12 +148,8 @@ def _shown(lookup: Lookup) -> str:
     return lookup.asked.removesuffix(".") or "."
 
 
-def _type(lookup: Lookup) -> str:
-    return min(query.type for query in lookup.queries)
-
-
-def _grouped(lookups: Iterable[Lookup], key: Callable[[Lookup], Any]) -> dict[Any, list[Lookup]]:
+def _grouped(items: Iterable[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
     groups = defaultdict(list)
-    for lookup in lookups:
-        groups[key(lookup)].append(lookup)
+    for item in items:
+        groups[key(item)].append(item)
     return groups

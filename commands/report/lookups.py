@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+import msgspec
+
 from corepy.control.client import LoggedQuery
 
 PAUSE_SECONDS = 2
@@ -51,6 +53,33 @@ class Lookup:
     @property
     def seconds(self) -> float:
         return max(map(_end, self.queries)) - min(query.time for query in self.queries)
+
+    @property
+    def patience(self) -> float:
+        """How long after its last query another may still belong to it."""
+        if self.answer:
+            return _AT_ONCE
+        return RETRY_SECONDS if any(map(_may_be_retried, self.queries)) else PAUSE_SECONDS
+
+    def as_query(self) -> LoggedQuery:
+        """Its deciding query, with the written name, and the time and answers of the whole."""
+
+        def rank(query: LoggedQuery) -> tuple[bool, ...]:
+            blamed = bool(query.cause and query.cause.plugin != "kubernetes")
+            broke = query.rcode not in _DEFINITE
+            return not query.truncated, _answers(query), blamed, broke, query.rcode == "NOERROR"
+
+        query = max(self.queries, key=rank)
+        searched = len(self.names) > 1
+        return msgspec.structs.replace(
+            query,
+            name=self.asked if searched or query.name[:-1] == query.written else query.written,
+            type="+".join(sorted({each.type for each in self.queries})),
+            answers=list(dict.fromkeys(line for each in self.queries for line in each.answers)),
+            faulted=any(each.faulted for each in self.queries),
+            time=self.queries[0].time,
+            duration=round(self.seconds, 6),
+        )
 
 
 Waiting = dict[str, dict[str, deque[tuple[Lookup, LoggedQuery]]]]

@@ -22,6 +22,7 @@ from corepy.control.machine import take_proxies
 from .. import app, terminal
 from ..errors import CommandError
 from ..report.causes import INPUTS_VARIABLE, Inputs
+from ..report.gate import Gate, gate_options
 from ..report.resolv_conf import ResolvConf
 from .sandbox import loopback, namespaces, network, process, resolver_files, routing, server
 from .sandbox.helper import Helper
@@ -40,8 +41,8 @@ def _faults(text: str) -> list[dict[str, Any]]:
     "corepy run --override 'api.example.com A 127.0.0.1' -- curl http://api.example.com:8080",
     "corepy run --fault 'name db.* delay 2s' -- go test ./...",
     "corepy run -f k8s/ -n shop --offline --report -- pytest",
-    epilog="The exit status is the command's: or 125 if corepy fails, 126 if the command cannot "
-    "be run, and 127 if it is not found.",
+    epilog="The exit status is the command's: or 1 if it succeeds and the gate fails, 125 if "
+    "corepy fails, 126 if the command cannot be run, and 127 if it is not found.",
     context_settings={"allow_interspersed_args": False},
 )
 @click.option(
@@ -59,6 +60,8 @@ def _faults(text: str) -> list[dict[str, Any]]:
 )
 @click.option("--offline", is_flag=True, help="No way out, not even to this machine's loopback.")
 @click.option("--report", is_flag=True, help="Afterwards, print corepy report to standard error.")
+@gate_options
+@app.output_option("github")
 @click.argument("command", nargs=-1, metavar="-- COMMAND...")
 def run(command: Sequence[str], **flags: Any) -> int:
     """Run a command and its children with corepy as the system's resolver.
@@ -87,6 +90,8 @@ def _run(
     fault: Sequence[list[dict[str, Any]]],
     offline: bool,
     report: bool,
+    gate: Gate,
+    output: str,
 ) -> int:
     while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass  # A closed standard stream must not lend its number to a socket.
@@ -111,19 +116,19 @@ def _run(
         CONTROL_VARIABLE: f"http://{control}",
         INPUTS_VARIABLE: msgspec.json.encode(readable).decode(),
     }
-    if not report:
+    if not (report or gate.is_wanted or gate.since or output != "text"):
         process.become(command, variables)
     status = process.run_as_child(command, variables)
-    from ..report.command import make_report
-    from ..report.text import print_report
+    from ..report.command import make_report, show
 
     try:
-        found = make_report(ControlClient(control), inputs)
+        found = make_report(ControlClient(control), inputs, gate=gate)
         terminal.say(err=True)  # The command's last line may have no end.
-        print_report(found, err=True)
+        verdict = show(found, output, err=True)
     except (ControlError, OSError) as error:
         terminal.error(f"there is no report: {error}")
-    return process.end_like(status)
+        verdict = OWN_FAILURE if gate.is_wanted else 0
+    return process.end_like(status) or verdict
 
 
 def _enter_sandbox(inputs: Inputs, offline: bool) -> str:

@@ -16,6 +16,7 @@ from ..server.diagnosis.tracing import QueryTrace
 from .change import Change, FaultChange, delete_all
 from .endpoint import ControlError, Endpoint
 from .fault import read_fault
+from .summary import Cause, Summary
 
 DEFAULT_ADDRESS = "127.0.0.1:8153"
 CONTROL_VARIABLE = "COREPY_CONTROL"
@@ -43,6 +44,9 @@ class LoggedQuery(msgspec.Struct, frozen=True):
     workload: str | None = None
     outside: bool = False
     faulted: bool = False
+    written: str = ""
+    """The name without the client's search domain, and without its last dot."""
+    cause: Cause | None = None
 
     @property
     def result(self) -> str:
@@ -147,6 +151,18 @@ class ControlClient:
             given = urlencode({word: value for word, value in wanted.items() if value is not None})
             found += endpoint.listing(f"/queries?{given}")
         return sorted(msgspec.convert(found, list[LoggedQuery]), key=lambda query: query.time)
+
+    def summaries(self, namespace: str | None = None) -> dict[str, Summary | ControlError]:
+        """Each server's, or why it gave none. `corepy.control.gate.judge` makes sense of them."""
+        path = f"/summary?{urlencode({'namespace': namespace or ''})}"
+        found: dict[str, Summary | ControlError] = {}
+        for endpoint in self._endpoints:
+            try:
+                found[endpoint.label] = msgspec.convert(endpoint.call("GET", path), Summary)
+            except ControlError as error:
+                old = ". It is an older corepy; run corepy up" * (error.status == 404)
+                found[endpoint.label] = ControlError(f"{error}{old}", error.status)
+        return found
 
     def trace(self, name: str, type: str = "A", **fields: str | int | None) -> QueryTrace:
         """The way of a query through the first server. The keywords are those of POST /trace."""

@@ -99,14 +99,19 @@ class ClusterConnection:
         raise ControlError(f"no {which} is ready {where}; see corepy status")
 
     def control(
-        self, pods: list[str], port: int = CONTROL_PORT, token: str | None = None
+        self,
+        pods: list[str],
+        port: int = CONTROL_PORT,
+        token: str | None = None,
+        check: bool = True,
     ) -> ControlClient:
-        """Raises ControlError unless every one has the API. It replaces any earlier client."""
+        """It replaces any earlier client. `check` raises ControlError unless all have the API."""
         for earlier in self._endpoints:
             earlier.hang_up()
         self._endpoints = [_PodEndpoint(self, pod, port, token) for pod in pods]
         client = ControlClient(*self._endpoints)
-        client.faults()
+        if check:
+            client.faults()
         return client
 
     def close(self) -> None:

@@ -5,7 +5,10 @@ gives it in one spelling. The readers' errors say more than msgspec's own would.
 """
 
 import re
+import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
 from functools import cache
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 
@@ -154,3 +157,15 @@ def seconds_reader(most: float) -> Callable[[object], float]:
         return seconds
 
     return read
+
+
+def read_moment(value: object) -> float:
+    if (seconds := as_number(value)) is not None:
+        return seconds
+    with suppress(ValueError):
+        return time.time() - parse_duration(str(value))
+    with suppress(ValueError):
+        # The + of a time zone arrives as a space unless the client escaped it.
+        moment = datetime.fromisoformat(re.sub(r"(?<=:\d\d)([.\d]*) ", r"\1+", str(value)))
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    raise ValueError(f"{value!r:.100} is not Unix seconds, an RFC 3339 time or an age such as 30s")

@@ -354,6 +354,8 @@ class Host(SharedResources):
         """What data files are relative to, unless `root` says otherwise."""
         self.upstream: Callable[[Request], Response] | None = None
         """In a test, what answers in place of other servers and at the end of each chain."""
+        self.running: Callable[[], list[Request]] = list
+        """Gives the queries that are not answered yet."""
         self.draining = False
         self.exit_code = 0
         self.reload_wanted = False

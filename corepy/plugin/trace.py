@@ -55,12 +55,15 @@ class Trace(msgspec.Struct, eq=False):
     """It records the rest of a chain, which does not know who set the metadata."""
     signer: Signer | None = None
     overloaded: bool = False
+    failure: tuple[str, str] | None = None
+    """The plugin that raised or hung on this query, and how."""
     sent: bytes | None = None
     """The reply, once it is settled."""
 
     def absorb(self, inner: "Trace") -> None:
         """What an inner look-up depended on, the outer query depends on too."""
         self.reads += inner.reads
+        self.failure = self.failure or inner.failure
         self.recording = self.recording and inner.recording and not inner.unreplayable
         if self.recording:
             self.repeat(inner.counts, inner.hooks, inner.until, inner.shuffled)

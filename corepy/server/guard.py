@@ -26,6 +26,7 @@ def report(plugin: str, request: Request, cause: str, details: Callable[[], str]
     _PANICS.inc()
     request.forbid_caching()
     request.note(cause)
+    request.trace.failure = request.trace.failure or (plugin, cause)
     limit = _limits.setdefault(plugin, RateLimit(burst=10, per_second=1))
     if limit.allows(time.monotonic()):
         entry = f"{request.name} {request.type}: {cause}{limit.take_note()}"

@@ -36,6 +36,7 @@ class Server:
 
     def __init__(self, load: Load, *, listen: bool = True) -> None:
         self.host, self.pipeline = Host(), Pipeline()
+        self.host.running = self.pipeline.running
         self.bindings: dict[Address, Binding] = {}
         self._load, self._listen = load, listen
         self._listeners: dict[Address, Listener] = {}

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Awaitable, Iterator, Sequence
 
-from corepy import Directive, Handler, Plugin, Record, Request, Response, Zones
+from corepy import Directive, Handler, Plugin, Record, Request, Response, Zones, provides
 from corepy.kube import Cluster
 from corepy.kube.hosts import canonical
 
+from ..shared.interfaces import DevNames
+from ..shared.outside import stayed_inside
 from .claims import NotFoundError
 from .directory import Directory, Target, Verdict
 from .documents import Place
@@ -22,6 +24,7 @@ _NEW_POD_SECONDS = 2
 """A new pod can ask before the API server knows its address. Resolvers give up after 5 s."""
 
 
+@provides(DevNames)
 class Ingress(Plugin):
     """ingress [ZONES...] { service NAMESPACE/NAME [CLASS]; host ADDRESS...; external; ttl N }"""
 
@@ -113,7 +116,12 @@ class Ingress(Plugin):
                 return response if type == request.type else await next(request)
             if response.rcode != "NOERROR":
                 break
+        stayed_inside(request)
         return await self._answer(request, self._host)
+
+    def publishes(self, request: Request) -> bool:
+        verdict = self.directory.verdict(request, request.name)
+        return bool(verdict.targets if verdict else request.name == HOST_NAME and self._host)
 
     def _records(self, name: str, hosts: Sequence[str]) -> list[Record]:
         hosts = ["127.0.0.1" if host == "localhost." else host for host in hosts]

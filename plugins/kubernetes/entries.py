@@ -1,5 +1,6 @@
 """What the store keeps of each object: checked, in lower case, and as small as it can be."""
 
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 from sys import intern
@@ -13,6 +14,7 @@ from corepy.kube.model.services import ServicePort
 from . import addresses, names
 
 FINISHED_PHASES = ("Succeeded", "Failed", "Unknown")
+POD_NDOTS = 5
 _MAX_LABEL = 63
 
 
@@ -84,6 +86,11 @@ class Pod(_Entry, frozen=True):
     dns_policy: str = ""
     searches: tuple[str, ...] = ()
     """Those of its `dnsConfig`, each with its final dot."""
+    nameservers: tuple[str, ...] = ()
+    ndots: int = POD_NDOTS
+    scheduled: bool = True
+    finished: bool = False
+    """It has ended or was deleted, so its addresses may be another's by now."""
 
 
 def service(item: model.Service) -> Service:
@@ -115,11 +122,9 @@ def endpoint_slice(item: model.EndpointSlice) -> Slice | None:
     return Slice(owner, _ports(item.ports or ()), tuple(endpoints))
 
 
-def pod(item: model.Pod) -> Pod | None:
-    """None if the pod holds no address: a finished pod's may belong to another by now."""
+def pod(item: model.Pod) -> Pod:
     ips = _distinct(map(addresses.canonical, [item.status.pod_ip, *item.addresses]))
-    if not ips or item.status.phase in FINISHED_PHASES:
-        return None
+    has_node = any((x.type, x.status) == ("PodScheduled", "True") for x in item.status.conditions)
     return Pod(
         namespace=intern(item.namespace),
         name=item.name,
@@ -130,7 +135,18 @@ def pod(item: model.Pod) -> Pod | None:
         host_network=item.spec.host_network,
         terminating=item.metadata.deletion_timestamp is not None,
         workload=intern(_workload(item)),
+        nameservers=tuple(item.spec.nameservers),
+        ndots=_ndots(item),
+        scheduled=has_node or bool(ips),
+        finished=item.status.phase in FINISHED_PHASES,
     )
+
+
+def _ndots(item: model.Pod) -> int:
+    for option in item.spec.dns_config.options if item.spec.dns_config else ():
+        if option.name == "ndots" and re.fullmatch("[0-9]{1,9}", str(option.value)):
+            return int(str(option.value))
+    return 1 if item.spec.dns_policy in ("None", "Default") else POD_NDOTS
 
 
 def _workload(item: model.Pod) -> str:

@@ -39,6 +39,8 @@ from ..shared.interfaces import (
 )
 from ..shared.search_domains import node_search_path, pod_search_path
 from . import addresses, names
+from .catalog import ignore
+from .denial import reason
 from .entries import Pod
 from .external import ExternalRecords
 from .multicluster import Imports, MulticlusterRecords
@@ -130,8 +132,6 @@ class Kubernetes(Plugin):
     def _explainer(self) -> Explainer | None:
         if not self.options.explain:
             return None
-        from .denial import reason
-
         imported = Zones(self.options.multicluster).covers
         return lambda name, type: (
             None if imported(name) else reason(self.store, self.options, name, type)
@@ -289,6 +289,29 @@ class Kubernetes(Plugin):
         """`workload` is as in Deployment/web or Pod/web-0. This looks at every pod."""
         pods = (pod for pod in self.store.pods.entries.values() if pod.namespace == namespace)
         return [pod for pod in pods if workload in (pod.workload, f"Pod/{pod.name}")]
+
+    def follow_pods(self, listener: Callable[[Pod], None]) -> None:
+        """Tell of the pods that run, and then of every change, with or without an address.
+
+        There is one listener, for `control`. Call it after `start`.
+        """
+        self.store.pod_listener = listener
+        for pod in self.store.pods.entries.values():
+            listener(pod)
+
+    def has_namespace(self, name: str) -> bool:
+        return name in self.store.namespaces.entries
+
+    def why_denied(self, name: str, type: str) -> str | None:
+        zone = self.zones.match(name)
+        if not (zone and self.store.synced) or type in ("AXFR", "IXFR", "SOA"):
+            return None
+        answer = self.records.resolve(zone, name, type, ignore, 512)
+        if answer.records and not answer.follow:
+            return ""
+        if Zones(self.options.multicluster).covers(name):
+            return None
+        return reason(self.store, self.options, name, type) or ""
 
     def pod_version(self, address: str) -> Version:
         """Moves when a pod at this address comes, changes or goes."""

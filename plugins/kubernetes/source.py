@@ -15,12 +15,10 @@ from corepy.kube import Source, model
 from corepy.kube.errors import MissingFile
 from corepy.kube.watch.table import Feed, Resource
 
-from .entries import FINISHED_PHASES
 from .options import Options
 from .store import Store
 
 _ELSEWHERE = "does not exist here; it must where the server runs"
-_MAY_HOLD_AN_ADDRESS = ",".join(f"status.phase!={phase}" for phase in FINISHED_PHASES)
 _PROGRAMMING_DURATION = Histogram(
     "coredns_kubernetes_dns_programming_duration_seconds",
     "Seconds from a change to a pod or Service until its endpoints were served.",
@@ -91,7 +89,8 @@ def resources_of(store: Store, *, endpoints: bool, pods: bool) -> list[Resource]
         wanted.append(Resource(*kind, model.EndpointSlice, store.slices, on_event=timer))
     wanted.append(Resource("v1", "Service", "services", model.Service, store.services))
     if pods:
-        wanted.append(Resource("v1", "Pod", "pods", model.Pod, store.pods, _MAY_HOLD_AN_ADDRESS))
+        # Finished ones too: the first news of a brief Job's address may come with its end.
+        wanted.append(Resource("v1", "Pod", "pods", model.Pod, store.pods))
     return wanted
 
 

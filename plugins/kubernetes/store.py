@@ -2,9 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 from weakref import WeakValueDictionary
+
+from msgspec.structs import replace
 
 from corepy import Versions
 from corepy.kube import Selector, model
@@ -75,7 +77,8 @@ class Store:
         labels = labels or Selector()
         self.services = Table(labels, entries.service, self._service_changed)
         self.slices = Table(labels, entries.endpoint_slice, self._slice_changed)
-        self.pods = Table(labels, entries.pod, self._pod_changed)
+        self.pods = Table(labels, self._read_pod, self._pod_changed)
+        self.pod_listener: Callable[[Pod], None] | None = None
         self.namespaces: Table[model.Namespace, bool] = Table(
             namespace_labels or Selector(), lambda _: True, lambda key, *_: self._touch(key)
         )
@@ -152,7 +155,16 @@ class Store:
             del self.backends[part.service]
         self._touch(endpoints_key(part.service))
 
+    def _read_pod(self, item: model.Pod) -> Pod | None:
+        """Only a pod that holds an address is kept."""
+        pod = entries.pod(item)
+        if self.pod_listener:
+            self.pod_listener(pod)
+        return pod if pod.ips and not pod.finished else None
+
     def _pod_changed(self, key: str, old: Pod | None, new: Pod | None) -> None:
+        if old and not new and self.pod_listener:
+            self.pod_listener(replace(old, finished=True))
         for pod, update in ((old, _remove), (new, _add)):
             if pod is not None:
                 for address in pod.ips:

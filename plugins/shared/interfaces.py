@@ -59,6 +59,10 @@ class ClusterZones(Protocol):
     def primary_zone(self) -> str:
         """The first that is not a reverse zone."""
 
+    def has_namespace(self, name: str) -> bool: ...
+    def why_denied(self, name: str, type: str) -> str | None:
+        """CODE: REASON if it has no such record, and empty if it has. None if it cannot say."""
+
 
 class ClusterSource(Protocol):
     """`kubernetes`, for a plugin whose connection to the same cluster must outlive a reload."""
@@ -84,6 +88,12 @@ class HostNames(Protocol):
     """`hosts`, for a plugin in front of it that may hide its names."""
 
     def names(self) -> Iterable[str]: ...
+
+
+class DevNames(Protocol):
+    """`ingress`, for `control`: a fault in front of one of its names has blocked no leak."""
+
+    def publishes(self, request: Request) -> bool: ...
 
 
 class ExchangeTap(Protocol):

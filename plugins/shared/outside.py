@@ -9,10 +9,29 @@ LEFT = Version(), 0
 _CONTROL, _FAULTS = "control/keep-inside", "faults/keep-inside"
 
 
+class _Departure(Version):
+    """Beside LEFT, the name that left. After an alias or a rewrite it is not the one asked."""
+
+    name: str = ""
+
+
+def left_as(request: Request) -> str:
+    """For a request with LEFT among its reads."""
+    for version, _ in reversed(request.reads):
+        if type(version) is _Departure:
+            return version.name
+    return request.name
+
+
+def stayed_inside(request: Request) -> None:
+    """Call when another server's answer is thrown away, for then the name has not led outside."""
+    request.reads[:] = [read for read in request.reads if read != LEFT]
+
+
 def leave(request: Request) -> Response | None:
     """Call before asking another server. If it gives a response, return that and ask nobody."""
     trace = request.trace
-    trace.reads.append(LEFT)
+    trace.reads += LEFT, (_Departure(0, request.name), 0)
     if trace.metadata:
         known = len(trace.reads)
         if request.metadata(_CONTROL) or request.metadata(_FAULTS):

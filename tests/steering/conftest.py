@@ -76,3 +76,10 @@ def machine():
         Path(home).chmod(0o755)
         assert process.stdout.readline() == b"ready\n"
         yield Machine(process.pid, Path(home))
+
+
+@pytest.fixture
+def node_domain(tmp_path, monkeypatch):
+    """The servers in this process find a search domain in their resolv.conf."""
+    (path := tmp_path / "resolv.conf").write_text("search corp.test\n")
+    monkeypatch.setattr("corepy_plugins.shared.search_domains.RESOLV_CONF", path)

@@ -109,7 +109,7 @@ def test_follow_shows_a_delayed_query_once_and_colours_a_terminal(servers):
 
 
 def test_a_report_blames_a_fault_only_if_it_gave_the_reply(servers, corepy):
-    assert corepy("report") == "The journal holds no query.\n"
+    assert corepy("report").startswith("No query was seen since 20")
     servers[0].fault("db.test", rcode="NXDOMAIN")
     servers[1].fault("gone.test", delay=0.01)
     servers[0].ask("db.test"), servers[1].ask("gone.test")

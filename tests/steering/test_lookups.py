@@ -2,6 +2,7 @@
 
 import pytest
 
+from corepy.control.gate import Evidence
 from corepy.testing import LoggedQuery
 from corepy_commands.report.findings import workloads
 from corepy_commands.report.lookups import find_lookups
@@ -34,19 +35,20 @@ def walk(name, ends_at=None, time=0.0, **more):
     return queries
 
 
+def failed(*queries):
+    lookups = find_lookups(sorted(queries, key=lambda x: x.time), DOMAIN, [])
+    return [lookup.asked for lookup in lookups if not lookup.answer]
+
+
 def findings(*queries):
     lookups = find_lookups(sorted(queries, key=lambda x: x.time), DOMAIN, [])
-    return workloads(lookups, DOMAIN)
+    return workloads(lookups, Evidence(0, 0, DOMAIN, [], [], []))
 
 
 def test_a_walk_is_one_lookup_even_among_others_for_the_same_name():
     walks = [walk("api.example.com", 4, start / 300) for start in range(3)]
     [found] = findings(*(x for each in walks for x in each), *walk("wbe"), *walk("db", 0))
     assert (found["queries"], found["lookups"]) == (42, 5)
-    assert found["outside"] == [{"name": "api.example.com", "lookups": 3}]
-    assert [(x["name"], x["lookups"], x["result"]) for x in found["failed"]] == [
-        ("wbe", 1, "NXDOMAIN")
-    ]
     assert found["search_path"]["wasted"] == 32
     wasteful = {"name": "api.example.com", "lookups": 3, "wasted": 24, "write": "api.example.com."}
     assert found["search_path"]["names"] == [wasteful]
@@ -63,7 +65,7 @@ def test_ndots_is_advised_only_if_no_name_needs_more(others, ndots):
     assert "trailing dot" in found["search_path"]["fix"]
 
 
-def test_a_retry_that_succeeds_is_no_failure_but_is_slow():
+def test_a_retry_that_succeeds_is_one_slow_lookup():
     [found] = findings(
         query("a.example.", "dropped"),
         query("a.example.", "found", time=5),
@@ -71,35 +73,32 @@ def test_a_retry_that_succeeds_is_no_failure_but_is_slow():
         query("b.example.", "found", time=0.01),
         query("b.example.", "empty", "AAAA", time=30),
     )
-    assert (found["lookups"], found["failed"]) == (3, [])
+    assert found["lookups"] == 3
     assert found["slowest"][0] == {"name": "a.example", "seconds": 5.001, "lookups": 1}
 
 
 def test_many_overlapping_walks_are_told_apart():
-    [found] = findings(*(x for start in range(100) for x in walk("wbe", time=start / 5000)))
-    assert [(x["name"], x["lookups"]) for x in found["failed"]] == [("wbe", 100)]
+    queries = (x for start in range(100) for x in walk("wbe", time=start / 5000))
+    assert failed(*queries) == ["wbe"] * 100
 
 
 def test_an_outage_stays_a_failure_when_the_program_asks_again():
     tries = [query("a.example.", "SERVFAIL", time=when) for when in (0, 0.002, 1, 1.002)]
-    [found] = findings(*tries, query("a.example.", "found", time=2))
-    assert (found["lookups"], [x["lookups"] for x in found["failed"]]) == (3, [2])
+    assert failed(*tries, query("a.example.", "found", time=2)) == ["a.example."] * 2
 
 
 def test_a_name_with_enough_dots_is_tried_bare_first():
     name = "a.b.c.d.e.example"
     names = [f"{name}.", *(f"{name}.{domain}" for domain in PATH)]
-    [found] = findings(*(query(x, "NXDOMAIN", time=at / 100) for at, x in enumerate(names)))
-    assert [(x["name"], x["lookups"]) for x in found["failed"]] == [(name, 1)]
-    assert found["outside"] == [{"name": name, "lookups": 1}]
+    assert failed(*(query(x, "NXDOMAIN", time=at / 100) for at, x in enumerate(names))) == [name]
 
 
 def test_a_success_elsewhere_does_not_hide_a_failure():
-    [found] = findings(query("db.", "NXDOMAIN"), query("db.example.com.", "found", time=0.01))
-    assert [x["name"] for x in found["failed"]] == ["db"]
+    queries = query("db.", "NXDOMAIN"), query("db.example.com.", "found", time=0.01)
+    assert failed(*queries) == ["db."]
 
 
-def test_replicas_pods_and_external_names():
+def test_replicas_and_pods_add_up():
     alias = "pay.shop.svc.cluster.local."
     answers = [f"{alias} 5 IN CNAME api.pay.example.", "api.pay.example. 5 IN A 192.0.2.4"]
     web = {"workload": "Deployment/web", "outside": True, "answers": answers}
@@ -112,4 +111,3 @@ def test_replicas_pods_and_external_names():
         ("10.0.0.3", [], 1),
         ("Deployment/web", ["web-1", "web-2"], 2),
     ]
-    assert found[1]["outside"] == [{"name": "api.pay.example", "lookups": 2}]

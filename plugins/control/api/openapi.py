@@ -8,6 +8,7 @@ import msgspec
 from corepy import VERSION, QueryTrace
 from corepy.control.fault import FaultSpec
 from corepy.control.fields import Schema, fields_of
+from corepy.control.summary import Summary
 
 from ..crds import field, struct
 from ..journal.listing import Query
@@ -36,7 +37,9 @@ def description(routes: Iterable["Route"], new_record: type[msgspec.Struct]) -> 
         "Fault": struct(_LISTED | fault | _HITS, "id", "name", "hits"),
         "Question": struct(_properties(Question), "name") | _CLOSED,
         "Error": struct({"error": field("string", "The cause.")}, "error"),
-        **msgspec.json.schema_components([Query, Server, QueryTrace], ref_template=_REFERENCE)[1],
+        **msgspec.json.schema_components(
+            [Query, Server, Summary, QueryTrace], ref_template=_REFERENCE
+        )[1],
     }
     paths: dict[str, dict[str, Any]] = {}
     for route in routes:

@@ -12,8 +12,10 @@ from corepy import ConfigError, Host, QueryTrace, decode_text
 from corepy.control import fields
 from corepy.control.fault import Namespace, read_fault
 from corepy.control.record import read_override
+from corepy.control.summary import Summary
 
 from ..injector import NO_PODS, NO_SERVICES
+from ..journal.evidence import Subject, summarise
 from ..journal.listing import Filter, Listing
 from ..rules.fault import Fault
 from ..rules.records import Override
@@ -125,6 +127,10 @@ class Api:
             request.transport.abort()  # half a list must not pass for a whole one
         return response
 
+    async def summarise(self, request: web.BaseRequest) -> Summary:
+        scope = fields.read_struct(Subject, {word: v or None for word, v in request.query.items()})
+        return await summarise(self._state.journal, self._host, scope.namespace)
+
     async def clear_queries(self, request: web.BaseRequest) -> None:
         self._state.journal.clear()
 
@@ -181,6 +187,15 @@ ROUTES = [
         parameters=Filter,
     ),
     Route("DELETE", "/queries", Api.clear_queries, "clearQueries", "Empty the journal.", 204),
+    Route(
+        "GET",
+        "/summary",
+        Api.summarise,
+        "getSummary",
+        "Sum up the queries of each workload.",
+        reply="Summary",
+        parameters=Subject,
+    ),
     Route(
         "POST", "/trace", Api.trace_query, "trace", "Trace a query.", 200, "QueryTrace", "Question"
     ),

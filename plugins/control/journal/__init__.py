@@ -1,1 +1,1 @@
-"""The latest queries, and their listing."""
+"""What the server saw: the latest queries, a lasting summary, and which pod sent each."""

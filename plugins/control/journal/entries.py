@@ -1,19 +1,16 @@
 """The latest queries. Replies are kept as they were sent, and decoded only when someone asks."""
 
-import asyncio
 from collections import deque
-from collections.abc import Callable
 from itertools import islice
 from operator import attrgetter
-from time import monotonic, time
-from typing import TYPE_CHECKING
+from time import time
 
 import msgspec
 
-from corepy import Peer, peer_address
+from corepy import Peer
 
-if TYPE_CHECKING:
-    from corepy.kube import ClientPod
+from .senders import Senders
+from .summary import Outcome, Sender, Summaries, Tally
 
 DEFAULT_ENTRIES = 10_000
 MAX_ENTRIES = 1_000_000
@@ -22,77 +19,25 @@ BYTES_PER_ENTRY = 800
 _SPARE_BYTES = 160_000
 _ENTRY_BYTES = 220
 """An entry with its numbers, and a client of its own."""
-_EXCHANGE_BYTES = 220
+_EXCHANGE_BYTES = 280
 """An exchange without the text of its name and its reply."""
 _USUAL_BYTES = 500
 """Every entry is charged for an exchange of this size, so only larger ones need counting."""
-_FRESH_SECONDS = 0.2
-_LATE_SECONDS = 5
-"""How long after its first query a pod may become known."""
-_MAX_UNKNOWN = 4096
 
 
-def excess_bytes(name: str, sent: bytes) -> int:
-    return max(0, _EXCHANGE_BYTES + len(name) + len(sent) - _USUAL_BYTES)
-
-
-class Sender(msgspec.Struct, gc=False):
-    """Who sent a query. Finding out costs a repeat one look in a dict."""
-
-    address: str
-    pod: str | None = None
-    namespace: str | None = None
-    workload: str | None = None
-
-
-class Senders(dict[str, Sender]):
-    """By the host of a socket address. It forgets them all a moment later, for pods change."""
-
-    pod_at: "Callable[[str], ClientPod | None] | None" = None
-
-    def __init__(self) -> None:
-        self._unknown: dict[str, tuple[Sender, float]] = {}
-
-    def __missing__(self, host: str) -> Sender:
-        if not self and not self._unknown:
-            asyncio.get_running_loop().call_later(_FRESH_SECONDS, self._forget)
-        address = peer_address((host,))
-        client = self._unknown[address][0] if address in self._unknown else Sender(address)
-        if self.pod_at and not self._name(client) and len(self._unknown) < _MAX_UNKNOWN:
-            self._unknown.setdefault(address, (client, monotonic() + _LATE_SECONDS))
-        self[host] = client
-        return client
-
-    def name_new_pods(self) -> None:
-        """Fill in the pods that asked before their address was known."""
-        for address, (client, deadline) in list(self._unknown.items()):
-            if self._name(client) or monotonic() > deadline:
-                del self._unknown[address]
-
-    def _name(self, client: Sender) -> bool:
-        pod = self.pod_at(client.address) if self.pod_at else None
-        if pod:
-            client.pod, client.namespace, client.workload = pod.name, pod.namespace, pod.workload
-        return bool(pod)
-
-    def _forget(self) -> None:
-        self.clear()
-        self.name_new_pods()
-        if self._unknown:
-            asyncio.get_running_loop().call_later(_FRESH_SECONDS, self._forget)
+def excess_bytes(outcome: Outcome, sent: bytes) -> int:
+    return max(0, _EXCHANGE_BYTES + outcome.text_bytes + len(sent) - _USUAL_BYTES)
 
 
 class Exchange(msgspec.Struct, gc=False):
     """What a query and all its replays have in common."""
 
-    name: str
-    type: str
+    outcome: Outcome
     transport: str
     server: str
     """The listener, such as tls://:853."""
     plugin: str
     rcode: str | None
-    outside: bool
     faulted: bool
     sent: bytes
     excess: int
@@ -112,7 +57,9 @@ class Entry(msgspec.Struct, gc=False):
 
 class Journal:
     def __init__(self) -> None:
-        self.senders = Senders()
+        self.summaries = Summaries()
+        self.senders = Senders(self.summaries)
+        self.size = DEFAULT_ENTRIES
         self._entries: deque[Entry] = deque()
         # No process answers a million queries a second, so ids still grow after a restart.
         self._last_id = int(time() * 1e6)
@@ -121,6 +68,9 @@ class Journal:
         self.resize(DEFAULT_ENTRIES)
 
     def resize(self, entries: int) -> None:
+        if not (entries and self.size):
+            self.summaries.clear("journal-off", "control had journal 0, and kept nothing")
+        self.size = entries
         self._byte_limit = entries * (BYTES_PER_ENTRY - _ENTRY_BYTES) + _SPARE_BYTES
         while len(self._entries) > entries:
             self._drop_oldest()
@@ -130,8 +80,13 @@ class Journal:
     def add(self, exchange: Exchange, peer: Peer, _: bytes, duration: float | None = None) -> None:
         """With the exchange bound, this is the replay hook, so it must stay short."""
         self._last_id = id = self._last_id + 1
-        came = time() - duration if duration else time()
-        entry = Entry(id, came, self.senders[peer[0]], exchange, duration)
+        sender, now = self.senders[peer[0]], time()
+        if (tally := sender.tallies.get(exchange.outcome)) is not None:
+            tally.count += 1
+            tally.last = now
+        else:
+            self.summaries.count(sender, exchange.outcome, Tally(exchange.plugin, 1, now, now))
+        entry = Entry(id, now - duration if duration else now, sender, exchange, duration)
         if self._bytes or exchange.excess:
             self._add_and_count(entry)
         else:
@@ -160,12 +115,12 @@ class Journal:
                 self._bytes -= oldest.excess
 
     def clear(self) -> None:
+        self.summaries.clear("reset", "someone emptied the journal")
         while self._entries:
             self._drop_oldest()
 
     def entries(self, after: int = 0) -> list[Entry]:
         """In the order in which the queries came, not that in which they were answered."""
-        self.senders.name_new_pods()
         newest = list(islice(reversed(self._entries), max(0, self._last_id - after)))
         newest.reverse()
         return sorted(newest, key=attrgetter("time"))

@@ -1,23 +1,22 @@
 """`GET /queries`: the journal as JSON, made piece by piece so that queries need not wait."""
 
 import asyncio
-import re
 import time
 from collections.abc import AsyncIterator, Iterable
-from contextlib import suppress
-from datetime import UTC, datetime
 from ipaddress import ip_address
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta
 
-from corepy import TC, Response, make_query, parse_duration, parse_network
+from corepy import TC, Response, make_query, parse_network
 from corepy.control import fields
 from corepy.control.fault import Namespace
 from corepy.control.fields import declare
 from corepy.control.pattern import NamePattern, read_pattern
+from corepy.control.summary import Cause
 
+from ...shared.lookups import written_name, written_names
 from .entries import Entry, Exchange
 
 _SLICE_SECONDS = 0.002
@@ -27,22 +26,10 @@ _HEADER_SIZE = 12
 _LINES = {"type": "array", "items": {"type": "string"}}
 
 
-def _moment(value: object) -> float:
-    if (seconds := fields.as_number(value)) is not None:
-        return seconds
-    with suppress(ValueError):
-        return time.time() - parse_duration(str(value))
-    with suppress(ValueError):
-        # The + of a time zone arrives as a space unless the client escaped it.
-        moment = datetime.fromisoformat(re.sub(r"(?<=:\d\d)([.\d]*) ", r"\1+", str(value)))
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    raise ValueError(f"{value!r:.100} is not Unix seconds, an RFC 3339 time or an age such as 30s")
-
-
 class Filter(msgspec.Struct):
     """The parameters of `GET /queries`."""
 
-    name: Annotated[str, declare("This name. * stands for any text.", "NAME", read_pattern)] = ""
+    name: Annotated[str, declare("This name, as asked or as written.", "NAME", read_pattern)] = ""
     type: Annotated[str | None, declare("This type.", "TYPE", fields.read_type)] = None
     client: Annotated[
         str, declare("Clients in this CIDR, or at this address.", "CIDR", fields.read_network)
@@ -52,7 +39,9 @@ class Filter(msgspec.Struct):
     rcode: Annotated[str | None, declare("This response code.", "CODE", fields.read_rcode)] = None
     since: Annotated[
         float,
-        declare("After this: Unix seconds, an RFC 3339 time, or an age.", "TIME", _moment),
+        declare(
+            "After this: Unix seconds, an RFC 3339 time, or an age.", "TIME", fields.read_moment
+        ),
     ] = 0
     after: Annotated[int, declare("Entries with a larger id.", "ID", fields.integer_reader(0))] = 0
 
@@ -67,6 +56,7 @@ class Query(msgspec.Struct):
     namespace: Annotated[str | None, Meta(description="That pod's namespace.")]
     workload: Annotated[str | None, Meta(description="Its owner, such as Deployment/web.")]
     name: Annotated[str, Meta(description="The name that was asked, with its last dot.")]
+    written: Annotated[str, Meta(description="That name without the client's search domain.")]
     type: Annotated[str, Meta(description="The type that was asked.")]
     transport: Annotated[str, Meta(description="udp for plain UDP, and otherwise tcp.")]
     scheme: Annotated[str, Meta(description="dns for UDP and TCP, or tls, https, quic or grpc.")]
@@ -76,7 +66,8 @@ class Query(msgspec.Struct):
     ]
     truncated: Annotated[bool, Meta(description="The reply had TC set.")]
     plugin: Annotated[str, Meta(description="The plugin that answered. Empty if none did.")]
-    outside: Annotated[bool, Meta(description="The name is from outside the cluster.")]
+    cause: Cause | None
+    outside: Annotated[bool, Meta(description="It left the cluster, or would have left it.")]
     faulted: Annotated[bool, Meta(description="A fault hit the query.")]
     replayed: Annotated[bool, Meta(description="A recorded reply was sent again.")]
     duration: Annotated[float, Meta(description="The seconds that it took.")]
@@ -108,13 +99,18 @@ class Listing:
         exchange, client, wanted = entry.exchange, entry.client, self._wanted
         return (
             entry.time > wanted.since
-            and wanted.type in (None, exchange.type)
+            and wanted.type in (None, exchange.outcome.type)
             and wanted.rcode in (None, exchange.rcode)
             and wanted.pod in (None, client.pod)
             and wanted.namespace in (None, client.namespace)
-            and (self._name is None or self._name.matches(exchange.name))
+            and (self._name is None or self._has_name(self._name, entry))
             and (self._network is None or ip_address(client.address) in self._network)
         )
+
+    @staticmethod
+    def _has_name(pattern: NamePattern, entry: Entry) -> bool:
+        names = written_names(entry.exchange.outcome.name, entry.client.search)
+        return pattern.covers(names, entry.client.namespace)
 
     async def _rest(self) -> None:
         if time.monotonic() - self._rested > _SLICE_SECONDS:
@@ -145,7 +141,7 @@ def _response(sent: bytes) -> Response:
 
 
 def _describe(entry: Entry, answers: msgspec.Raw) -> Query:
-    exchange, client = entry.exchange, entry.client
+    exchange, outcome, client = entry.exchange, entry.exchange.outcome, entry.client
     return Query(
         id=entry.id,
         time=entry.time,
@@ -153,15 +149,17 @@ def _describe(entry: Entry, answers: msgspec.Raw) -> Query:
         pod=client.pod,
         namespace=client.namespace,
         workload=client.workload,
-        name=exchange.name,
-        type=exchange.type,
+        name=outcome.name,
+        written=written_name(outcome.name, client.search)[:-1] or ".",
+        type=outcome.type,
         transport=exchange.transport,
         scheme=exchange.server.partition("://")[0],
         rcode=exchange.rcode,
         answers=answers,
         truncated=bool(int.from_bytes(exchange.sent[2:4]) & TC),
         plugin=exchange.plugin,
-        outside=exchange.outside,
+        cause=outcome.cause or Cause.of_denial(outcome.denial),
+        outside=outcome.left_as is not None,
         faulted=exchange.faulted,
         replayed=entry.duration is None,
         duration=round(entry.duration or 0, 6),

@@ -27,12 +27,14 @@ def test_an_entry(server):
     assert before - 0.01 <= entry.pop("time") <= time.time()
     assert 0 < entry.pop("duration") < time.time() - before
     assert entry.pop("id") > 0
+    assert entry.pop("cause")["code"] == "override"
     assert entry == {
         "client": "127.0.0.5",
         "pod": None,
         "namespace": None,
         "workload": None,
         "name": "a.test.",
+        "written": "a.test",
         "type": "A",
         "transport": "tcp",
         "scheme": "dns",
@@ -40,7 +42,7 @@ def test_an_entry(server):
         "answers": ["a.test. 5 IN A 192.0.2.9"],
         "truncated": False,
         "plugin": "control",
-        "outside": True,
+        "outside": False,
         "faulted": False,
         "replayed": False,
     }
