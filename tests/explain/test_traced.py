@@ -71,6 +71,11 @@ def test_it_sees_a_one_file_plugin_and_a_kind_that_is_missing(running):
     assert "Wigdet" in corepy("explain", "own.test", *running.flags).err
 
 
+def test_check_says_that_it_cannot_judge_a_custom_kind(running):
+    ran = corepy("check", running.with_objects[-1])
+    assert ran.status == 0 and "could not check: whether the cluster has the kind Wigdet" in ran.out
+
+
 def test_the_text_shows_the_way(running):
     out = corepy("explain", "old.test.", *running.flags).out
     for words in "block .:", "rewrote it to new.test. A", "miss", f"asked {running.upstream}":
