@@ -4,7 +4,7 @@ VENV ?= .venv
 LAB ?= .lab
 # Most tests wait more than they compute. The lab's and the node's get the machine to themselves.
 JOBS ?= 3
-ALONE := tests/lab tests/node
+ALONE := tests/lab tests/node tests/kind
 BIN := $(abspath $(VENV))/bin
 NEW_ENOUGH := import sys; sys.exit(sys.version_info < (3, 11))
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \

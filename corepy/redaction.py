@@ -80,6 +80,17 @@ def hide_secrets(text: str) -> str:
     return "".join(pieces) + text[shown_from:]
 
 
+def find_secrets(text: str) -> list[_Span]:
+    """Where the text's own form shows a secret. The spans are in order, and do not overlap."""
+    spans: list[_Span] = []
+    for start, end in sorted(_secrets_in(text)):
+        if spans and start <= spans[-1][1]:
+            spans[-1] = spans[-1][0], max(end, spans[-1][1])
+        else:
+            spans.append((start, end))
+    return spans
+
+
 def _echoes_of(value: str) -> re.Pattern[str]:
     spellings = "|".join(map(re.escape, dict.fromkeys([repr(value)[1:-1], value])))
     if len(value) < 8 or re.fullmatch(r"[a-z_.-]{0,19}", value):

@@ -13,13 +13,20 @@ import msgspec
 
 from corepy import COREDNS_ORDER, ConfigError, Corefile, Directive, parse_corefile
 from corepy.kube import ApiError
-from corepy.kube.discovery import SERVER, SYSTEM, DnsDeployment, is_coredns_image, read_mounts
+from corepy.kube.discovery import (
+    SERVER,
+    SYSTEM,
+    DnsDeployment,
+    PodFiles,
+    is_coredns_image,
+    read_mounts,
+)
 from corepy_plugins.shared.selftest import VARIABLE
 
 from ..cluster import Cluster, Object, Ref
 from ..errors import CommandError
 from .overlay import WORD
-from .preflight.podfiles import PodFiles, pod_files
+from .preflight.check import pod_files
 from .record import read_versioned
 from .steps import Step, remove
 from .workload import DIGEST

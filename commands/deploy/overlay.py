@@ -5,20 +5,19 @@ import posixpath
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
 
-from corepy import ConfigError, parse_corefile, read_text
+from corepy import ConfigError, parse_corefile
 
 from ..errors import CommandError
+from .settings.settings import Settings
+from .variables import without_keys
 
 FOLDER = "/etc/corepy"
 OVERLAY, OWN_COREFILE = f"{FOLDER}/overlay", f"{FOLDER}/Corefile"
 PLUGINS_FOLDER = f"{FOLDER}/plugins"
-MAX_BYTES = 1 << 20
-"""Kubernetes' limit for a ConfigMap."""
 WORD = re.compile(r'#.*|"(?:[^"\\]|\\.)*"|[^\s#]+')
 """A Corefile's comment, quoted word or plain word."""
-_KEY = re.compile(r"(?!\.\.)[-._a-zA-Z0-9]{1,253}")
+_ADDED = "    # Added:"
 _ZONE = re.compile(r"\S*[.:]")
 
 
@@ -26,60 +25,89 @@ _ZONE = re.compile(r"\S*[.:]")
 class Content:
     files: dict[str, bytes]
     """By their paths in the pod."""
+    keys: dict[str, str]
+    """The secrets that were taken out of them, by the variables that stand in their place."""
     added_at: dict[int, str]
-    """For a line of the overlay, the --add that it is part of."""
+    """For a line of the overlay, where the user gave it."""
     names: dict[str, str]
     """For a path in the pod, the name by which the user knows that file."""
 
 
-def make_content(
-    plugins: dict[str, bytes], added: Collection[str], corefile: str | None, *, ingress: bool
-) -> Content:
-    files = {f"{PLUGINS_FOLDER}/{name}": data for name, data in plugins.items()}
-    scripts = [path for path in files if path.endswith(".py")]
+def make_content(settings: Settings) -> Content:
+    files = {f"{PLUGINS_FOLDER}/{name}": data for name, data in sorted(settings.plugins.items())}
+    scripts = [f"{PLUGINS_FOLDER}/{name}" for name in settings.plugins if name.endswith(".py")]
     lines = [
-        "# Written by corepy up. Version 1.",
+        "# Written by corepy up. Version 2.",
         "@all {",
         "    control {",
         "        objects",
         "    }",
     ]
     lines += ["    " + " ".join(["python", *scripts])] if scripts else []
-    lines += ["}", "@main {", "    ready", *(["    ingress"] if ingress else [])]
-    added_at = {}
+    lines += ["}", "@main {", "    ready", *(["    ingress"] if settings.ingress else []), _ADDED]
+    origins = {x: settings.origins.get(("added", x), f"--add {x!r}") for x in settings.added}
+    content = Content(files, {}, {}, {})
 
     def add(texts: list[str], indent: str) -> None:
         for text in texts:
-            for line in text.splitlines():
+            for line in without_keys(text, content.keys).splitlines():
                 lines.append(indent + line)
-                added_at[len(lines)] = text
+                content.added_at[len(lines)] = origins[text]
 
     # A directive's name has no dot or colon, and a server block's zone has.
-    blocks = [text for text in added if _ZONE.match(text.lstrip())]
-    for text in added:
-        _check_syntax(text, is_block=text in blocks)
-    add([text for text in added if text not in blocks], "    ")
+    blocks = [text for text in settings.added if _ZONE.match(text.lstrip())]
+    for text, origin in origins.items():
+        _check_syntax(text, origin, is_block=text in blocks)
+    add([text for text in settings.added if text not in blocks], "    ")
     lines.append("}")
     add(blocks, "")
     files[OVERLAY] = "".join(f"{line}\n" for line in lines).encode()
-    if corefile is not None:
-        files[OWN_COREFILE] = _without_loading(corefile, plugins).encode()
-    return Content(files, added_at, {})
+    if settings.corefile is not None:
+        text = _without_loading(settings.corefile, settings.plugins)
+        files[OWN_COREFILE] = without_keys(text, content.keys).encode()
+    for (kind, name), origin in settings.origins.items():
+        if kind != "added":
+            content.names[f"{PLUGINS_FOLDER}/{name}" if name else OWN_COREFILE] = origin
+    return content
 
 
-def _check_syntax(text: str, *, is_block: bool) -> None:
+def read_overlay(text: str) -> tuple[tuple[str, ...], bool]:
+    """The added directives and blocks, and whether `ingress` is on. Version 1 has no marker."""
+    lines = text.partition("@main {\n    ready\n")[2].splitlines()
+    start = lines.index(_ADDED) + 1 if _ADDED in lines else int(lines[:1] == ["    ingress"])
+    added: list[str] = []
+    depth, indent = 0, "    "
+    for line in lines[start:]:
+        if indent and line == "}":  # the end of @main
+            indent = ""
+            continue
+        words = [word for word in WORD.findall(line) if not word.startswith("#")]
+        if words and not depth and words[0] != "{":
+            added.append(line.removeprefix(indent))
+        elif added:
+            added[-1] += "\n" + line.removeprefix(indent)
+        depth += words.count("{") - words.count("}")
+    return tuple(added), any(line.startswith("    ingress") for line in lines[:start])
+
+
+def loading_order(text: str) -> list[str]:
+    """The plugin files in an overlay's own `python` line."""
+    return re.findall(rf"{PLUGINS_FOLDER}/(\S+)", text.partition("@main")[0])
+
+
+def _check_syntax(text: str, origin: str, *, is_block: bool) -> None:
     """On its own, so that a stray brace cannot take in the lines around it."""
     plain = re.sub(r"(?m)^\s*import\s.*", "errors", text)
     try:
         parsed = parse_corefile("--add", f"{plain}\n" if is_block else f". {{\n{plain}\n}}")
     except ConfigError as error:
-        raise CommandError(f"--add {text!r}: {error.cause}; write it as in a Corefile") from None
+        raise CommandError(f"{origin}: {error.cause}; write it as in a Corefile") from None
     if parsed.warnings:  # a mistake that passes in a whole file
         cause = parsed.warnings[0].partition(": ")[2].partition(",")[0].partition(";")[0]
-        raise CommandError(f"--add {text!r}: {cause}; write it as in a Corefile")
+        raise CommandError(f"{origin}: {cause}; write it as in a Corefile")
     blocks = parsed.blocks
     if not (blocks and all(block.last_line for block in blocks)) or (blocks[1:] and not is_block):
-        raise CommandError(f"--add {text!r}: give one directive, or a server block with its braces")
+        raise CommandError(f"{origin}: give one directive, or a server block with its braces")
 
 
 def _without_loading(text: str, files: Collection[str]) -> str:
@@ -91,37 +119,3 @@ def _without_loading(text: str, files: Collection[str]) -> str:
         return f"{match[1]}# {match[0].lstrip()}" if shipped else match[0]
 
     return re.sub(r"^([ \t]*)python[ \t]+([^#{}\n]+)(?=#|$)", replace, text, flags=re.MULTILINE)
-
-
-def read_plugins(paths: Collection[Path]) -> dict[str, bytes]:
-    files: dict[str, bytes] = {}
-    for path in paths:
-        try:
-            with path.open("rb") as file:
-                data = file.read(MAX_BYTES + 1)
-        except OSError as error:
-            raise CommandError(
-                f"cannot read {path}: {error.strerror}; give --plugin a file"
-            ) from None
-        if not _KEY.fullmatch(path.name):
-            raise CommandError(
-                f"{path}: a ConfigMap takes names of A-Z a-z 0-9 - _ . only; rename it"
-            )
-        if files.setdefault(path.name, data) != data:
-            raise CommandError(f"two different files are called {path.name}; rename one")
-    if sum(map(len, files.values())) > MAX_BYTES:
-        raise CommandError(
-            "the plugin files exceed a ConfigMap's 1 MiB; put the large ones in a volume"
-        )
-    if files and not any(name.endswith(".py") for name in files):
-        raise CommandError("no file given with --plugin ends in .py, so none would be loaded")
-    return files
-
-
-def read_corefile_flag(path: Path) -> str:
-    try:
-        return read_text(path, MAX_BYTES)
-    except OSError as error:
-        raise CommandError(
-            f"cannot read {path}: {error.strerror}; give --corefile a file"
-        ) from None

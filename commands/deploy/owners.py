@@ -1,13 +1,13 @@
-"""What else in a cluster may start CoreDNS again."""
+"""What else in a cluster may put the DNS Service back as it was, and start CoreDNS again."""
 
 from corepy.kube.discovery import DnsDeployment
 
-from ..cluster import Cluster, Object
+from ..cluster import Object
 
-_BESIDE = "It would then answer beside corepy; corepy status shows that, and corepy up stops it"
+_BESIDE = "It then takes a share of the queries, until you run corepy up again"
 
 
-async def owner_warnings(cluster: Cluster, target: DnsDeployment, nodes: list[Object]) -> list[str]:
+def owner_warnings(target: DnsDeployment, nodes: list[Object]) -> list[str]:
     labels = target.deployment["metadata"].get("labels", {})
     # MicroK8s ships the add-on manager's label, but no add-on manager.
     microk8s = any("microk8s.io/cluster" in node["metadata"].get("labels", {}) for node in nodes)
@@ -17,22 +17,8 @@ async def owner_warnings(cluster: Cluster, target: DnsDeployment, nodes: list[Ob
         "EKS, if it manages this add-on,": "eks.amazonaws.com/component" in labels,
         "a helm upgrade or rollback": labels.get("app.kubernetes.io/managed-by") == "Helm",
     }
-    warnings = [f"{who} may start CoreDNS again. {_BESIDE}" for who, seen in signs.items() if seen]
-    # A HorizontalPodAutoscaler leaves a Deployment with no replicas alone.
-    for deployment in await cluster.find_if_allowed("Deployment", target.namespace):
-        if deployment["spec"]["replicas"] and _scales(deployment, target.ref.name):
-            name = deployment["metadata"]["name"]
-            warnings.append(
-                f"{name} will start CoreDNS again; stop it with: "
-                f"kubectl -n {target.namespace} scale deployment {name} --replicas 0"
-            )
-    return warnings
-
-
-def _scales(deployment: Object, name: str) -> bool:
-    """Whether this is a cluster-proportional-autoscaler for the Deployment of that name."""
-    return any(
-        word.lower().removeprefix("--target=") == f"deployment/{name}"
-        for container in deployment["spec"]["template"]["spec"]["containers"]
-        for word in (*container.get("command", []), *container.get("args", []))
-    )
+    return [
+        f"{who} may put the DNS Service back, and start CoreDNS again. {_BESIDE}"
+        for who, seen in signs.items()
+        if seen
+    ]

@@ -1,5 +1,6 @@
 """What `corepy up` keeps in the cluster. docs/install.md describes the stored form."""
 
+import asyncio
 import json
 from typing import TypeVar
 
@@ -9,11 +10,12 @@ from corepy.kube.discovery import RECORD
 
 from ..cluster import Cluster, Object, Ref
 from ..errors import CommandError
-from .steps import LABELS
+from .steps import LABELS, has_wheels
 
 T = TypeVar("T")
 
-VERSION = 1
+VERSION = 2
+"""Version 1 has the same fields. Its corepy would leave the Service with no pod to select."""
 _KEY = "state.json"
 _KINDS = (
     "Deployment",
@@ -22,7 +24,6 @@ _KINDS = (
     "RoleBinding",
     "Role",
     "CustomResourceDefinition",
-    "ConfigMap",
 )
 
 
@@ -50,11 +51,16 @@ async def load_record(cluster: Cluster) -> Record | None:
 async def find_made(cluster: Cluster) -> dict[Ref, Object]:
     """All that `up` has made, in the order in which it may go: the record last."""
     selector = ",".join(f"{key}={value}" for key, value in LABELS.items())
-    made = {
-        Ref(kind, item["metadata"].get("namespace", ""), item["metadata"]["name"]): item
-        for kind in _KINDS
-        for item in await cluster.find(kind, labelSelector=selector)
+    listings = {kind: cluster.find(kind, labelSelector=selector) for kind in _KINDS} | {
+        "Secret": cluster.find_if_allowed("Secret", labelSelector=selector),
+        "ConfigMap": cluster.find("ConfigMap", metadata_only=True, labelSelector=selector),
     }
+    made = {}
+    for kind, items in zip(listings, await asyncio.gather(*listings.values()), strict=True):
+        for item in items:
+            ref = Ref(kind, item["metadata"].get("namespace", ""), item["metadata"]["name"])
+            unread = kind == "ConfigMap" and not has_wheels(ref)
+            made[ref] = (unread and await cluster.get(ref)) or item
     return dict(sorted(made.items(), key=lambda pair: pair[0] == RECORD))
 
 

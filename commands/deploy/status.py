@@ -15,6 +15,8 @@ from ..errors import FAILED, OK
 from .earlier_install import find_installed, load_backup, runs_corepy
 from .overlay import OVERLAY, OWN_COREFILE, PLUGINS_FOLDER
 from .record import load_record
+from .rules import active_condition
+from .service import find_services
 
 _MAX_LISTED = 50
 
@@ -65,21 +67,27 @@ async def _read(cluster: Cluster, source: Source) -> Status:
             place = {"program": program, "namespace": server.namespace, "name": server.ref.name}
             pods = {"ready": server.ready, "replicas": server.replicas, "image": server.image}
             status.servers.append(place | pods)
-    status.answering = list(dict.fromkeys(x["program"] for x in status.servers if x["ready"]))
+    services = await find_services(cluster, coredns) if coredns else {}
+    narrowed = bool(services) and all(services.values())
+    selected = status.servers[: bool(dns.corepy)] if narrowed else status.servers
+    status.answering = list(dict.fromkeys(x["program"] for x in selected if x["ready"]))
     await _read_files(cluster, serving, status)
     if dns.corepy or installed:
         status.overrides = await _read_overrides(cluster, source, serving, status)
-    status.warnings += _warnings(dns, up=bool(record), installed=bool(backup))
+    status.warnings += _warnings(dns, up=bool(record), installed=bool(backup), narrowed=narrowed)
     return status
 
 
-def _warnings(dns: ClusterDns, *, up: bool, installed: bool) -> list[str]:
+def _warnings(dns: ClusterDns, *, up: bool, installed: bool, narrowed: bool) -> list[str]:
     corepy, coredns = dns.corepy, dns.coredns
     counts = corepy.deployment["status"] if corepy else {}
+    beside = corepy and coredns and coredns.replicas
     found = {
         "CoreDNS runs beside corepy and takes a share of the queries, which plugins and overrides "
-        "do not see. Its owner has brought it back, or a command was cut short. corepy up stops "
-        "it again, and corepy down removes corepy": corepy and coredns and coredns.replicas,
+        "do not see. Its owner has put the DNS Service back, or a command was cut short. corepy up "
+        "stops it again, and corepy down removes corepy": beside and not narrowed,
+        "the DNS Service selects only corepy's pods, and none is ready, so the cluster has no DNS; "
+        "run corepy up or corepy down": narrowed and not (corepy and corepy.ready),
         "CoreDNS's Deployment is gone, so corepy down has nothing to bring back": not coredns,
         f"{RECORD} is there, but corepy's Deployment is not; run corepy up or corepy down": up
         and not corepy,
@@ -118,8 +126,7 @@ async def _read_overrides(
 
 
 def _from_object(kind: str, item: Object) -> Object:
-    conditions = item.get("status", {}).get("conditions", [])
-    active: Object = next((found for found in conditions if found["type"] == "Active"), {})
+    active = active_condition(item)
     why = active.get("message") or active.get("reason") or "no replica has seen it"
     names = {key: item["metadata"][key] for key in ("namespace", "name")}
     state = {"active": active.get("status") == "True", "message": why}

@@ -1,118 +1,62 @@
 """`corepy up`: run corepy behind the cluster's DNS Service, and CoreDNS at zero replicas."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 
-from corepy.kube import ApiError, Source, rbac_rules
-from corepy.kube.discovery import RECORD, DnsDeployment, find_dns, read_mounts
-from corepy.kube.kinds import role_rules
-from corepy_plugins.control.crds import definitions
+from corepy.kube import ApiError, Source
 
 from .. import app, terminal
-from ..cluster import Cluster, Object, Ref, connect
+from ..cluster import Cluster, Object, connect
 from ..cluster.lease import locked
 from ..errors import CommandError
-from .delivery.image import Image
-from .delivery.nodes import provide
-from .delivery.requirements import plugin_requirements
-from .earlier_install import Undo, plan_undo
-from .overlay import OWN_COREFILE, PLUGINS_FOLDER, make_content, read_corefile_flag, read_plugins
-from .owners import owner_warnings
-from .preflight.check import check_command_line, check_content
-from .record import VERSION, Record, find_made, load_record
-from .rollout import TIMEOUT_HELP, rollout_timeout, wait_for_deletion, wait_for_rollout
-from .steps import Step, describe, present, put, put_back, remove, scale, take_all
-from .workload import NAME, config_map, fit_to, new_deployment, role_and_binding
+from .delivery.parts import BASE_IMAGE
+from .plan import Plan, Request, make_plan
+from .record import find_made
+from .rollout.stopping import PROXY_SECONDS
+from .rollout.waiting import (
+    TIMEOUT_HELP,
+    rollout_timeout,
+    wait_for_deletion,
+    wait_for_rollout,
+    wait_until_stopped,
+)
+from .rules import wait_until_active
+from .settings import project
+from .settings.settings import Given, image_name, read_file, read_plugins, secret_name, variable
+from .steps import describe, take_all
+from .variables import SECRETS_FOLDER
 
 _ROLLBACK_TIMEOUT = 30
-
-
-@dataclass(frozen=True)
-class Options:
-    image: str
-    plugins: dict[str, bytes]
-    plugin_paths: tuple[Path, ...]
-    added: tuple[str, ...]
-    corefile: str | None
-    corefile_path: Path | None
-    replicas: int | None
-    ingress: bool
-    has_packages: bool
-
-
-@dataclass
-class Plan:
-    coredns: DnsDeployment
-    corepy: DnsDeployment
-    wanted: dict[Ref, Object]
-    """Objects less their metadata, in the order in which they are made: the Deployment last."""
-    made: dict[Ref, Object]
-    """Those of an earlier run, as they are."""
-    undo: Undo | None
-    warnings: list[str]
-
-    @property
-    def rollout(self) -> list[Step]:
-        return [put(ref, body, quiet=ref == RECORD) for ref, body in self.wanted.items()]
-
-    @property
-    def afterwards(self) -> list[Step]:
-        """For when the new pods have proved themselves."""
-        undoing = [*self.undo.rollout, *self.undo.afterwards] if self.undo else []
-        stale = [remove(ref) for ref in self.made if ref not in self.wanted]
-        return [scale(self.coredns, 0), *undoing, *stale]
-
-    @property
-    def rollback(self) -> list[Step]:
-        """The Deployment first."""
-        return [
-            put_back(ref, self.made[ref]) if ref in self.made else remove(ref)
-            for ref in reversed(self.wanted)
-        ]
-
-    @property
-    def runs_its_image(self) -> bool:
-        """Whether ready pods show that the nodes have the image."""
-        if (earlier := self.made.get(self.corepy.ref)) is None:
-            return False
-        counts = {
-            earlier["status"].get(n) for n in ("replicas", "updatedReplicas", "readyReplicas")
-        }
-        same = DnsDeployment(earlier, NAME).image == self.corepy.image
-        return bool(same and len(counts) == 1 and all(counts))
-
-
-def _image_name(text: str) -> str:
-    if text.split() != [text]:
-        raise ValueError(f"{text!r} is not an image's name, such as corepy:dev")
-    return text
-
-
+_OWN_MACHINES = ("", "docker", "k3s", "kind", "rke2")
+"""How a node's provider id begins if no cloud has made it."""
 _FILE = click.Path(path_type=Path, readable=False)
+_SECRET = app.parsed_by(secret_name)
+
+
+def _assignment(text: str) -> tuple[str, str, bool]:
+    name, equals, value = text.partition("=")
+    return name, variable(name, value if equals else None), not equals
+
+
+def _repeated(flag: str, metavar: str, help: str, type: Any = str) -> Callable[[app.F], app.F]:
+    text = f"{help} May be repeated."
+    return click.option(flag, metavar=metavar, type=type, multiple=True, help=text)
 
 
 @app.command(
     "corepy up",
     "corepy up --yes --plugin hello.py --add 'hello 192.0.2.7'",
+    "corepy up --plugin store.py --add 'store {$PASSWORD}' --secret-env store-password",
     epilog=TIMEOUT_HELP,
 )
-@click.option(
-    "--plugin",
-    metavar="FILE",
-    type=_FILE,
-    multiple=True,
-    help="Ship this file, and load it if it ends in .py. May be repeated.",
-)
-@click.option(
-    "--add",
-    metavar="LINE",
-    multiple=True,
-    help="Lay this directive or server block over the Corefile. May be repeated.",
-)
+@_repeated("--plugin", "FILE", "Ship this file, and load it if it ends in .py.", _FILE)
+@_repeated("--add", "LINE", "Lay this directive or server block over the Corefile.")
 @click.option("--corefile", metavar="FILE", type=_FILE, help="Follow this, not the cluster's.")
 @click.option(
     "--replicas",
@@ -120,119 +64,141 @@ _FILE = click.Path(path_type=Path, readable=False)
     type=click.IntRange(1, 2**31 - 1),
     help="Run this many pods. Default: as many as CoreDNS had.",
 )
-@click.option("--no-ingress", is_flag=True, help="Do not resolve Ingress and Gateway hosts.")
+@click.option(
+    "--ingress/--no-ingress", default=None, help="Resolve Ingress and Gateway hosts. Default: yes."
+)
+@_repeated(
+    "--env",
+    "NAME[=VALUE]",
+    "Give the pods a variable. With no value, it has this shell's.",
+    app.parsed_by(_assignment),
+)
+@_repeated("--secret-env", "SECRET", "Give the pods this Secret's keys as variables.", _SECRET)
+@_repeated("--secret-files", "SECRET", f"Mount this Secret at {SECRETS_FOLDER}/SECRET.", _SECRET)
+@click.option(
+    "--base-image",
+    metavar="IMAGE",
+    type=app.parsed_by(image_name),
+    envvar="COREPY_BASE_IMAGE",
+    help=f"Run the wheels on this Python image. Default: $COREPY_BASE_IMAGE, or {BASE_IMAGE}.",
+)
 @click.option(
     "--image",
     metavar="IMAGE",
-    type=app.parsed_by(_image_name),
-    help="Use this image. Default: build one, and load it.",
+    type=app.parsed_by(image_name),
+    help="Run this image, which has corepy in it, and send no wheels.",
 )
+@click.option(
+    "--file",
+    metavar="FILE",
+    type=_FILE,
+    help=f"Read these settings. Default: the project's {project.NAME}. Flags win over it.",
+)
+@click.option("--reset", is_flag=True, help="Keep nothing that an earlier run was given.")
 @click.option("--dry-run", is_flag=True, help="Check, print the change in full, and make none.")
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 @app.cluster_options
 async def main(
-    plugin: tuple[Path, ...],
-    add: tuple[str, ...],
-    corefile: Path | None,
-    replicas: int | None,
-    no_ingress: bool,
-    image: str | None,
-    dry_run: bool,
-    yes: bool,
-    source: Source,
+    file: Path | None, reset: bool, dry_run: bool, yes: bool, source: Source, **flags: Any
 ) -> None:
     """Make corepy the DNS server of a test cluster.
 
     CoreDNS stops only once corepy's pods resolve names, and a failure leaves DNS as it was. Run it
-    again to apply a change. corepy down brings CoreDNS back.
+    again to apply a change: what it is not given anew, it keeps. corepy down brings CoreDNS back.
     """
-    plugins, timeout = read_plugins(plugin), rollout_timeout()
-    requirements = plugin_requirements(plugins)
-    built = None if image else Image(requirements)
-    options = Options(
-        image=built.name if built else str(image),
-        plugins=plugins,
-        plugin_paths=plugin,
-        added=add,
-        corefile=read_corefile_flag(corefile) if corefile else None,
-        corefile_path=corefile,
-        replicas=replicas,
-        ingress=not no_ingress,
-        has_packages=bool(requirements or image),
-    )
+    timeout, file = rollout_timeout(), file or project.find_project_file()
+    given = _with_flags(project.read_project_file(file) if file else {}, flags)
     async with connect(source) as cluster:
-        terminal.say(f"Context {cluster.context} ({cluster.server})")
-        plan = await _plan(cluster, options)
-        changes = await describe(cluster, plan.rollout + plan.afterwards, diffs=dry_run)
-        if requirements and image:
-            plan.warnings.append(f"{image} must have the plugins' {', '.join(requirements)}")
-        present(changes or ["There is nothing to change."], plan.warnings)
-        if dry_run:
-            await take_all(cluster, plan.rollout + plan.afterwards, dry_run=True)
-            terminal.say("This was a dry run: nothing was built or changed.")
+        terminal.say(f"Context {cluster.context} ({cluster.server})", f", {file}" if file else "")
+        nodes = await (cluster.find_if_allowed if flags["image"] else cluster.find)("Node")
+        if not (flags["image"] or source.context):
+            _refuse_a_cloud(cluster, nodes)
+        request = Request(given, keeps=not (file or reset), nodes=nodes)
+        shown = None if yes and not dry_run else await make_plan(cluster, request)
+        if shown and dry_run:
+            await _show_dry_run(cluster, shown)
             return
-        if changes and not yes:
+        if shown and await _present(cluster, shown):
             terminal.confirm(f"Make corepy the DNS server of the context {cluster.context}?")
-        if built and not plan.runs_its_image:
-            provide(built, await cluster.find_if_allowed("Node"))
         try:
             async with locked(cluster, "up"):
-                await wait_for_deletion(cluster, await find_made(cluster), timeout)
-                # The question, the build and the lock take time, so the cluster is read again.
-                await _apply(cluster, plan := await _plan(cluster, options), timeout)
-                if plan.undo:  # Now the pods can follow the cluster's own Corefile.
-                    await _apply(cluster, await _plan(cluster, options), timeout)
+                plan = await _carry_out(cluster, request, shown, timeout)
         except asyncio.CancelledError:
             terminal.error("interrupted. DNS still works; run corepy up again, or corepy down")
             raise
-        terminal.say(f"corepy answers from {plan.corepy.ref}. corepy down brings CoreDNS back.")
+    _say_what_works(plan)
 
 
-async def _plan(cluster: Cluster, options: Options) -> Plan:
-    record, undo = await load_record(cluster), await plan_undo(cluster, stopped=True)
-    coredns = (undo and undo.coredns) or (await find_dns(cluster.client)).require_coredns()
-    check_command_line(coredns)
-    corefile = options.corefile
-    if corefile is None and undo:
-        # Until the new pods work, the cluster's Corefile must keep the lines that install added.
-        corefile = undo.corefile
-    content = make_content(options.plugins, options.added, corefile, ingress=options.ingress)
-    content.names = {f"{PLUGINS_FOLDER}/{path.name}": str(path) for path in options.plugin_paths}
-    content.names[OWN_COREFILE] = str(options.corefile_path or "the cluster's Corefile")
+def _with_flags(from_file: Given, flags: dict[str, Any]) -> Given:
+    """A flag takes the place of the file's key, but for --env, which sets one variable."""
+    paths, corefile, variables = flags["plugin"], flags["corefile"], flags["env"]
+    own = {name: flags[name] for name in ("replicas", "ingress", "image", "base_image")}
+    own |= {name: flags[name] or None for name in ("secret_env", "secret_files")}
+    own["added"], own["plugins"] = flags["add"] or None, read_plugins(paths) or None
+    own["corefile"] = read_file(corefile) if corefile else None
+    own["env"] = from_file.get("env", {}) | {name: value for name, value, _ in variables} or None
+    given = from_file | {name: value for name, value in own.items() if value is not None}
+    origins = {("plugin", path.name): str(path) for path in paths}
+    origins |= {("corefile", ""): str(corefile)} if corefile else {}
+    private = frozenset(name for name, _, from_shell in variables if from_shell)
+    given["origins"] = given.get("origins", {}) | origins
+    return given | {"private": private.union(given.get("private", ()))}
 
-    saved_replicas = coredns.replicas or (record.replicas if record else 1)
-    replicas = options.replicas or saved_replicas
-    corepy = new_deployment(coredns, options.image, content.files, replicas)
-    mounts = await read_mounts(cluster.client, coredns)
-    configuration = check_content(corepy, mounts, content, has_packages=options.has_packages)
-    fit_to(corepy, configuration)
 
-    where = coredns.namespace, coredns.ref.name, coredns.container_name
-    wanted = {RECORD: Record(VERSION, *where, saved_replicas).stored()}
-    for definition in definitions():
-        ref = Ref(definition["kind"], name=definition["metadata"]["name"])
-        wanted[ref] = {"spec": definition["spec"]}
-    wanted |= role_and_binding(coredns, "ClusterRole", rbac_rules(configuration))
-    wanted |= role_and_binding(coredns, "Role", role_rules(configuration))
-    files, body = config_map(coredns.namespace, content.files)
-    wanted |= {files: body, corepy.ref: {"spec": corepy.deployment["spec"]}}
+def _refuse_a_cloud(cluster: Cluster, nodes: list[Object]) -> None:
+    for node in nodes:
+        provider = node["spec"].get("providerID", "").partition(":")[0].partition(".")[0]
+        if provider not in _OWN_MACHINES:
+            raise CommandError(
+                f"this cluster's nodes are a cloud's ({provider}), so it may be in production; if "
+                f"you mean to replace its DNS, say so with: --context {cluster.context}"
+            )
 
-    made = await find_made(cluster)
-    if corepy.ref in made and made[corepy.ref]["status"]:
-        corepy.deployment["status"] = made[corepy.ref]["status"]
-    if coredns.ref == corepy.ref:
-        raise CommandError(f"CoreDNS runs in {coredns.ref}, and corepy needs that name; rename it")
-    warnings = [*configuration.warnings, *(undo.warnings if undo else [])]
-    if undo:
-        warnings.append(
-            "this undoes corepy install; give again the plugins and lines that you need"
-        )
-    warnings += await owner_warnings(cluster, coredns, await cluster.find_if_allowed("Node"))
-    return Plan(coredns, corepy, wanted, made, undo, warnings)
+
+async def _show_dry_run(cluster: Cluster, plan: Plan) -> None:
+    steps = plan.rollout + plan.switch + plan.afterwards
+    changes = await describe(cluster, steps + plan.rules)
+    terminal.say_lines("\n".join(changes or ["There is nothing to change."]))
+    _name_losses(plan)
+    await take_all(cluster, steps, dry_run=True)
+    terminal.say("This was a dry run: nothing was changed.")
+
+
+async def _present(cluster: Cluster, plan: Plan) -> bool:
+    """Returns whether there is anything to change."""
+    steps = plan.rollout + plan.rules + plan.switch + plan.afterwards
+    if not (changes := await describe(cluster, steps, diffs=False)):
+        terminal.say("There is nothing to change.")
+    _name_losses(plan)
+    return bool(changes)
+
+
+def _name_losses(plan: Plan) -> None:
+    for thing in plan.taken_out:
+        terminal.say(f"This takes out {thing}")
+    for warning in plan.warnings:
+        terminal.warn(warning)
+
+
+async def _carry_out(
+    cluster: Cluster, request: Request, shown: Plan | None, timeout: float
+) -> Plan:
+    await wait_for_deletion(cluster, await find_made(cluster), timeout)
+    plan = await make_plan(cluster, request)  # The question and the lock may have taken time.
+    if shown is None:
+        await _present(cluster, plan)
+    elif not set(plan.taken_out) <= set(shown.taken_out):
+        raise CommandError("the cluster's DNS was changed meanwhile; run corepy up again")
+    await _apply(cluster, plan, timeout)
+    if plan.undo:  # Now the pods can follow the cluster's own Corefile.
+        request = replace(request, given=request.given | {"corefile": plan.settings.corefile})
+        await _apply(cluster, plan := await make_plan(cluster, request), timeout)
+    await wait_until_active(cluster, plan.settings.rules)
+    return plan
 
 
 async def _apply(cluster: Cluster, plan: Plan, timeout: float) -> None:
-    await take_all(cluster, plan.rollout + plan.afterwards, dry_run=True)
+    await take_all(cluster, plan.rollout + plan.switch + plan.afterwards, dry_run=True)
     try:
         await take_all(cluster, plan.rollout)
         await wait_for_rollout(cluster, plan.corepy, timeout, must_serve=True)
@@ -242,10 +208,15 @@ async def _apply(cluster: Cluster, plan: Plan, timeout: float) -> None:
         except (CommandError, ApiError) as second:
             raise CommandError(f"{error}\nThe rollback failed too: {second}") from None
         raise CommandError(f"{error}\nRolled back: the cluster's DNS is as it was.") from None
-    await take_all(cluster, plan.afterwards)
-    if plan.coredns.replicas and (stopped := await cluster.get(plan.coredns.ref)):
-        with suppress(CommandError):  # its owner may bring it back, which status reports
-            await wait_for_rollout(cluster, replace(plan.coredns, deployment=stopped), 30)
+    await take_all(cluster, plan.switch)
+    if plan.coredns.replicas and not all(plan.services.values()):
+        await asyncio.sleep(PROXY_SECONDS)  # With no lameduck, CoreDNS stops at once.
+    try:
+        await take_all(cluster, plan.rules)
+    finally:
+        await take_all(cluster, plan.afterwards)
+    if plan.coredns.replicas:
+        await wait_until_stopped(cluster, plan.coredns)
 
 
 async def _roll_back(cluster: Cluster, plan: Plan, timeout: float) -> None:
@@ -258,3 +229,13 @@ async def _roll_back(cluster: Cluster, plan: Plan, timeout: float) -> None:
             await wait_for_rollout(cluster, target, min(timeout, _ROLLBACK_TIMEOUT))
     await take_all(cluster, rest)
     await wait_for_deletion(cluster, plan.wanted, timeout)
+
+
+def _say_what_works(plan: Plan) -> None:
+    terminal.say((f"corepy answers from {plan.corepy.ref}.", "bold"))
+    if things := plan.settings.described():
+        more = [f"and {len(things) - 8} more"] if things[8:] else []
+        terminal.say(f"It has {'; '.join(things[:8] + more)}")
+    if plan.settings.ingress:
+        terminal.say("Pods now resolve the hosts of Ingresses and Gateways.")
+    terminal.say("Try corepy override, fault and queries. corepy down brings CoreDNS back.")

@@ -1,10 +1,9 @@
 """The Deployment that `corepy up` runs: CoreDNS's pod template, with corepy in it."""
 
 import base64
-import hashlib
-import json
 import re
 from copy import deepcopy
+from itertools import product
 
 from corepy import Configuration
 from corepy.kube.discovery import SERVER, DnsDeployment
@@ -12,6 +11,7 @@ from corepy_plugins.shared.selftest import VARIABLE
 
 from ..cluster import API_VERSIONS, Object, Ref
 from .overlay import FOLDER, OVERLAY, OWN_COREFILE
+from .steps import digest_of
 
 NAME = "corepy"
 """Of the Deployment, and of its container."""
@@ -21,12 +21,20 @@ UPDATE_STORE = {"COREPY_UPDATE_STORE": "cluster"}
 """It makes `update` keep its changes in ConfigMaps, which all replicas share."""
 _LEAST_MEMORY_MIB = 512
 """CoreDNS's usual limit of 170Mi leaves no room for a plugin's packages."""
+_UNITS = {"": 1, "k": 1e3, "M": 1e6, "G": 1e9, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}
 _FIELDS = {VARIABLE: "status.podIP", "POD_NAME": "metadata.name"}
 _FIELDS["POD_NAMESPACE"] = "metadata.namespace"
 
 
-def digest_of(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
+def joined_rules(earlier: list[Object], new: list[Object]) -> list[Object]:
+    """The earlier rules, and those of the new ones that grant more."""
+
+    def rights(rule: Object) -> set[tuple[str, ...]]:
+        keys = "apiGroups", "resources", "resourceNames", "verbs"
+        return set(product(*(rule.get(key, [""]) for key in keys)))
+
+    granted = {right for rule in earlier for right in rights(rule)}
+    return earlier + [rule for rule in new if not rights(rule) <= granted]
 
 
 def role_and_binding(coredns: DnsDeployment, kind: str, rules: list[Object]) -> dict[Ref, Object]:
@@ -95,8 +103,9 @@ def new_deployment(
     if capabilities.get("drop") and "NET_BIND_SERVICE" not in capabilities.setdefault("add", []):
         capabilities["add"].append("NET_BIND_SERVICE")
     limits = container.get("resources", {}).get("limits", {})
-    memory = re.fullmatch(r"(\d+)Mi?", limits.get("memory", ""))
-    if memory and int(memory[1]) < _LEAST_MEMORY_MIB:
+    limits.pop("cpu", None)  # With the Helm chart's 100m, corepy would take a minute to start.
+    memory = re.fullmatch(r"([\d.]+)(k|Ki|[MG]i?|)", limits.get("memory", ""))
+    if memory and float(memory[1]) * _UNITS[memory[2]] < _LEAST_MEMORY_MIB << 20:
         limits["memory"] = f"{_LEAST_MEMORY_MIB}Mi"
 
     spec = {
@@ -112,7 +121,7 @@ def new_deployment(
 
 
 def fit_to(target: DnsDeployment, configuration: Configuration) -> None:
-    """Add what depends on the Corefile, and then the digest by which new pods are known."""
+    """Add what depends on the Corefile, and last the digest by which new pods are known."""
     uses = [use for block in configuration.blocks for use in block.source.directives]
     port = next(use.address(0, ("", 8181))[1] for use in uses if use.name == "ready")
     probe = {"httpGet": {"path": "/ready", "port": port}, "periodSeconds": 1, "timeoutSeconds": 5}

@@ -87,10 +87,14 @@ def base_archive():
     )
 
 
-def locked_wheels(*more):
-    """A folder with what the build installs, for the base's Python. Kept between runs."""
+def base_python():
     with tarfile.open(base_archive()) as base:
-        python = base.getmember("./usr/bin/python3").linkname.removeprefix("python")
+        return base.getmember("./usr/bin/python3").linkname.removeprefix("python")
+
+
+def locked_wheels(*more, python=None):
+    """A folder with what a pod needs, by default for the base's Python. Kept between runs."""
+    python = python or base_python()
     project = tomllib.loads((PROJECT / "pyproject.toml").read_text())
     pins = (PROJECT / "requirements.lock").read_text().split()
     wanted = [*pins, *project["build-system"]["requires"], *more]

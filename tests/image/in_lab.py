@@ -14,7 +14,10 @@ NET_BIND_SERVICE = 1 << 10
 COUNT_CERTIFICATES = """import ssl
 print("trusted:", ssl.create_default_context().cert_store_stats()["x509"], "certificates")
 """
-NAME_AN_IMAGE = "from corepy_commands.deploy.delivery.image import Image; print(Image([]).name)"
+LIST_WHAT_UP_SHIPS = """import io, zipfile
+from corepy_commands.deploy.delivery import own, wheels
+print(zipfile.ZipFile(io.BytesIO(own.server_wheel())).namelist(), wheels.LOCK.read_text())
+"""
 
 
 def addresses(name):
@@ -33,8 +36,9 @@ def stock(image, api, objects, work):
         assert fields["NoNewPrivs"] == "1"
         assert "corepy" in container.call("exec", "coredns", "-version").lower()
         assert container.call("exec", "/coredns", "-version")
-        # An installed package, with no checkout near it, has all that `up` builds from.
-        assert "localhost/corepy:" in container.call("exec", "python3", "-c", NAME_AN_IMAGE)
+        # An installed package, with no checkout near it, has all that `up` ships.
+        shipped = container.call("exec", "python3", "-c", LIST_WHAT_UP_SHIPS)
+        assert all(part in shipped for part in ("corepy/cli.py", "corepy_plugins/", "uvloop=="))
         stats = json.loads(container.call("events --stats"))["data"]
         assert stats["memory"]["usage"]["limit"] == 170 << 20
         print("peak memory:", fields["VmHWM"].strip())

@@ -1,6 +1,5 @@
 """CoreDNS as kubeadm prints it, and reshaped as other distributions have it."""
 
-import copy
 import functools
 import subprocess
 import tempfile
@@ -39,9 +38,9 @@ def container_of(deployment):
 
 
 def kubeadm():
-    """Objects by kind. No swap touches the Service, so it is left out."""
+    """Objects by kind."""
     objects = {item["kind"]: item for item in yaml.safe_load_all(_printed()) if item}
-    del objects["Service"]
+    del objects["Service"]["spec"]["clusterIP"], objects["Service"]["metadata"]["resourceVersion"]
     return objects
 
 
@@ -71,15 +70,15 @@ def k3s():
 
 
 def helm():
-    """The release `dns` in a namespace of its own, with a sidecar and an autoscaler."""
+    """The release `dns` in a namespace of its own, with a sidecar and a CPU limit."""
     objects, name = kubeadm(), "dns-coredns"
     deployment = objects["Deployment"]
-    for kind in ("Deployment", "ConfigMap", "ServiceAccount"):
+    for kind in ("Deployment", "ConfigMap", "ServiceAccount", "Service"):
         objects[kind]["metadata"] = {"name": name, "namespace": "default"}
     objects["ClusterRoleBinding"]["subjects"][0] |= objects["ServiceAccount"]["metadata"]
     labels = {"k8s-app": "coredns", "app.kubernetes.io/instance": "dns"}
     deployment["metadata"]["labels"] = labels | {"app.kubernetes.io/managed-by": "Helm"}
-    deployment["spec"]["selector"]["matchLabels"] = labels
+    deployment["spec"]["selector"]["matchLabels"] = objects["Service"]["spec"]["selector"] = labels
     deployment["spec"]["template"]["metadata"] = {
         "labels": labels,
         "annotations": {"checksum/config": "0"},
@@ -89,15 +88,15 @@ def helm():
     del container_of(deployment)["securityContext"]
     container_of(deployment).update(image="coredns/coredns:1.12.1", imagePullPolicy="Always")
     pod["containers"].insert(0, {"name": "sidecar", "image": "sidecar:1"})
-
-    objects["autoscaler"] = scaler = copy.deepcopy(deployment)
-    scaler["metadata"]["name"] += "-autoscaler"
-    scaler["spec"]["selector"]["matchLabels"]["k8s-app"] = "coredns-autoscaler"
-    command = ["/cluster-proportional-autoscaler", f"--target=Deployment/{name}"]
-    pod_of(scaler)["containers"] = [{"name": "autoscaler", "image": "scaler:1", "command": command}]
+    container_of(deployment)["resources"]["limits"] = {"cpu": "100m", "memory": "0.125Gi"}
     return objects
 
 
 def config_map(name, data):
     metadata = {"name": name, "namespace": "kube-system"}
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
+
+
+def secret(name, **data):
+    metadata = {"name": name, "namespace": "kube-system"}
+    return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}

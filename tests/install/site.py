@@ -11,7 +11,7 @@ import yaml
 
 from corepy.cli import main
 from corepy_commands.cluster import Cluster
-from tests.install.distributions import container_of
+from tests.install.distributions import config_map, container_of, pod_of
 from tests.lab.sandbox import RBAC, location
 from tests.support.server import eventually
 
@@ -19,9 +19,13 @@ HELLO = Path(__file__).with_name("hello.py")
 IMAGE = "corepy:dev"
 WITH_HELLO = ("--plugin", HELLO, "--add", "hello 192.0.2.7")
 BOOKKEEPING = ("creationTimestamp", "generation", "managedFields", "resourceVersion", "uid")
+KUBE_DNS = ("clusterroles", "system:kube-dns"), ("clusterrolebindings", "system:kube-dns")
+"""The API server makes these itself."""
 COLLECTIONS = (
     "/apis/apps/v1/deployments",
     "/api/v1/configmaps",
+    "/api/v1/secrets",
+    "/api/v1/services",
     f"/apis/{RBAC}/v1/clusterroles",
     f"/apis/{RBAC}/v1/clusterrolebindings",
     f"/apis/{RBAC}/v1/roles",
@@ -87,7 +91,8 @@ class Site:
                 self.api.call("PUT", location(item), item)
 
     def up(self, *flags, image=IMAGE):
-        return self._succeed("up", "--image", image, *flags)
+        """With no image, it sends wheels: see the fixture `index`."""
+        return self._succeed("up", *(["--image", image] if image else []), *flags)
 
     def dry_run(self, *flags):
         return self.up("--dry-run", *flags)
@@ -100,11 +105,11 @@ class Site:
         assert code == 0, text
         return text
 
-    def refusal(self, *flags):
+    def refusal(self, *flags, image=IMAGE):
         """What `up` says when it fails, having changed nothing. A dry run must fail too."""
         before = self.snapshot()
         for last in ("--dry-run", "--yes"):
-            code, text = self.run("up", "--image", IMAGE, *flags, last)
+            code, text = self.run("up", *(["--image", image] if image else []), *flags, last)
             assert code == 1, text
         assert self.snapshot() == before
         return text
@@ -119,7 +124,7 @@ class Site:
 
     def answering(self):
         """The images of the ready pods that the DNS Service would select."""
-        labels = self.objects["Deployment"]["spec"]["selector"]["matchLabels"]
+        labels = self.api.get(self.objects["Service"])["spec"]["selector"]
         return [
             pod["spec"]["containers"][-1]["image"]
             for pod in self.api.call("GET", "/api/v1/pods")["items"]
@@ -132,6 +137,12 @@ class Site:
     def corepy(self):
         namespace = self.objects["Deployment"]["metadata"]["namespace"]
         return self.api.call("GET", f"/apis/apps/v1/namespaces/{namespace}/deployments/corepy")
+
+    def mounted(self, path):
+        """A file under /etc/corepy in corepy's pods."""
+        volume = next(v for v in pod_of(self.corepy)["volumes"] if v["name"] == "corepy")
+        stored = self.api.get(config_map(volume["configMap"]["name"], {}))
+        return stored["data"].get(path.replace("/", "."))
 
     @property
     def deployment(self):
@@ -160,7 +171,9 @@ class Site:
                 metadata.setdefault("annotations", {}).pop("deployment.kubernetes.io/revision", "")
                 item.pop("status", None)
                 found[path.rpartition("/")[2], metadata.get("namespace"), metadata["name"]] = item
-        ours = [key for key in found if re.search("corepy|(?<!kube-)dns", key[2])]
+        ours = [
+            key for key in found if re.search("corepy|dns", key[2]) and key[0::2] not in KUBE_DNS
+        ]
         return {key: found[key] for key in ours}
 
     def clear(self):

@@ -140,8 +140,8 @@ def test_files_that_a_config_map_cannot_hold(site, tmp_path, name, size, cause):
 
 
 def test_files_that_are_missing(site, tmp_path):
-    assert "give --plugin a file" in site.refusal("--plugin", tmp_path)
-    assert "give --corefile a file" in site.refusal("--corefile", tmp_path / "none")
+    assert f"cannot read {tmp_path}" in site.refusal("--plugin", tmp_path)
+    assert "none: No such file" in site.refusal("--corefile", tmp_path / "none")
 
 
 def test_data_files_are_shipped_byte_for_byte_and_not_loaded(site, tmp_path):
@@ -184,6 +184,7 @@ def test_a_user_who_may_not_make_the_last_step_makes_none(site):
     token = site.cluster.token({"apps": ["deployments"]}, name="editor")
     rules = [
         {"apiGroups": ["", RBAC, "apiextensions.k8s.io"], "resources": ["*"], "verbs": ["*"]},
+        {"apiGroups": ["corepy.test"], "resources": ["*"], "verbs": ["*"]},
         {"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["get", "list", "create"]},
     ]
     site.api.call("PATCH", f"/apis/{RBAC}/v1/clusterroles/system:editor", {"rules": rules})
@@ -224,10 +225,9 @@ def test_a_bad_line_is_named_before_anything_changes(site, flags, cause):
     assert cause in site.refusal(*flags)
 
 
-@pytest.mark.parametrize("advice", ["helm upgrade", "dns-coredns-autoscaler will"])
-def test_it_warns_of_what_will_start_coredns_again(bare, advice):
+def test_it_warns_of_what_may_put_the_service_back(bare):
     bare.deploy(helm())
-    assert advice in bare.dry_run()
+    assert "helm upgrade" in bare.dry_run()
 
 
 def test_the_add_on_managers_label_means_nothing_on_microk8s(site):

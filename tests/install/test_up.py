@@ -2,18 +2,33 @@
 
 import io
 import json
+import random
+import re
 import signal
 import subprocess
 import time
 
 import pytest
 
+from corepy.kube.discovery import SERVER
 from corepy.kube.kinds import UPDATES_LABEL
 from corepy_commands.cluster import lease
-from tests.install.distributions import config_map, container_of, helm, k3s, kubeadm, pod_of
+from tests.install.distributions import config_map, container_of, helm, k3s, kubeadm, pod_of, secret
+from tests.install.index import script_block
 from tests.install.kubelet import project_volumes
 from tests.install.site import HELLO, IMAGE, WITH_HELLO, survives
 from tests.support.server import COREPY, eventually
+
+WATCHER = """
+from corepy import Plugin
+from corepy.kube import ObjectWatcher
+
+class Watcher(Plugin):
+    name = "watcher"
+
+    def link(self):
+        self.block.find(ObjectWatcher).watch("v1", "ConfigMap")
+"""
 
 
 @pytest.fixture
@@ -34,6 +49,7 @@ def test_there_and_back(bare, distribution, replicas, tmp_path):
     assert bare.answering() == [IMAGE] * replicas
     assert (bare.corefile, bare.deployment["spec"]["template"]) == (corefile, template)
     ours = bare.corepy
+    assert container_of(ours)["resources"]["limits"] == {"memory": "512Mi"}
     assert "k8s-app" not in ours["metadata"]["labels"]
     assert ("lifecycle" in container_of(ours)) == (distribution is k3s)  # it has no lameduck
     mounts = project_volumes(bare.api, ours, tmp_path)
@@ -48,7 +64,7 @@ def test_there_and_back(bare, distribution, replicas, tmp_path):
     eventually(lambda: bare.answering() == [container_of(bare.deployment)["image"]] * replicas, 60)
 
 
-def test_each_run_describes_the_whole_result_and_a_failed_one_changes_nothing(site):
+def test_a_reset_leaves_nothing_of_a_run_and_a_failed_one_changes_nothing(site):
     code, text = site.run("up", "--yes", "--image", "corepy:absent")
     assert (code, site.snapshot()) == (1, site.original)
     assert "ImagePullBackOff" in text
@@ -56,7 +72,7 @@ def test_each_run_describes_the_whole_result_and_a_failed_one_changes_nothing(si
     plain = site.snapshot()
     assert "turn it on with --add hello" in site.up("--plugin", HELLO, "--replicas", 3)
     assert (len(site.snapshot()), site.answering()) == (len(plain), [IMAGE] * 3)
-    site.up()
+    site.up("--reset")
     assert site.snapshot() == plain
     code, text = site.run("up", "--yes", "--image", "corepy:crashes", *WITH_HELLO)
     assert (code, site.snapshot(), site.answering()) == (1, plain, [IMAGE] * 2)
@@ -68,24 +84,11 @@ def test_it_asks_first_and_a_dry_run_changes_nothing(site, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.StringIO("n\n"))
     code, text = site.run("up", "--image", IMAGE)
     assert (code, "of the context test? [y/N]" in text) == (1, True)
-    code, text = site.run("up", "--dry-run", *WITH_HELLO)
+    code, text = site.run("up", "--dry-run", "--image", IMAGE, *WITH_HELLO)
     assert (code, site.snapshot()) == (0, site.original)
-    for part in ("image: localhost/corepy:", "hello 192.0.2.7", "+  replicas: 0", "ingress"):
+    for part in (f"image: {IMAGE}", "hello 192.0.2.7", "+  replicas: 0", "ingress"):
         assert part in text
-    assert "ingress" not in site.run("up", "--dry-run", "--no-ingress").text
-
-
-def test_a_plugins_packages_need_not_be_on_this_machine(site, tmp_path):
-    plugin = tmp_path / "hello.py"
-    plugin.write_text("import not_installed\n" + HELLO.read_text())
-    flags = "--dry-run", "--plugin", plugin, "--add", "hello 192.0.2.7"
-    code, text = site.run("up", *flags)
-    assert (code, f"{plugin}:1: ModuleNotFoundError" in text) == (1, True)
-    plugin.write_text(
-        '# /// script\n# dependencies = ["not-installed"]\n# ///\n' + plugin.read_text()
-    )
-    code, text = site.run("up", *flags)
-    assert (code, text.count("warning"), "first tried in the pods" in text) == (0, 1, True), text
+    assert "ingress" not in site.dry_run("--no-ingress")
 
 
 def test_a_corefile_of_ones_own_leaves_the_clusters_alone(site, tmp_path):
@@ -180,6 +183,7 @@ def test_a_failed_down_keeps_coredns_running_if_corepy_does_not_answer(site):
     code, text = site.run("down", "--yes")
     assert (code, site.deployment["spec"]["replicas"]) == (1, 2)
     assert "corepy has no ready pod" in text
+    assert SERVER not in site.api.get(site.objects["Service"])["spec"]["selector"]
 
 
 def test_coredns_stays_if_something_scales_corepy_to_zero_meanwhile(site):
@@ -224,19 +228,21 @@ def test_status_says_who_answers_and_what_is_overridden(site):
     assert [(x["name"], x["active"]) for x in status["overrides"]] == [("slow", False)]
     site.api.patch(site.deployment, {"spec": {"replicas": 3}})
     eventually(lambda: site.deployment["status"].get("readyReplicas"), 60)
+    assert (site.answering(), "warning" in site.run("status").text) == ([IMAGE] * 2, False)
+    site.api.patch(site.objects["Service"], {"spec": {"selector": {SERVER: None}}})
     text = site.run("status").text
     assert "Answering: corepy and CoreDNS" in text
     assert "CoreDNS runs beside corepy" in text
     site.up()
-    site.down()
+    site.down("--purge")
     assert site.deployment["spec"]["replicas"] == 3
 
 
 def test_a_newer_record_stops_every_command(site):
-    site.api.create(config_map("corepy-up", {"state.json": json.dumps({"version": 2})}))
+    site.api.create(config_map("corepy-up", {"state.json": json.dumps({"version": 3})}))
     for words in (["up", "--yes", "--image", IMAGE], ["down", "--yes"], ["status"]):
         code, text = site.run(*words)
-        assert (code, "format version 2, and this corepy reads up to 1" in text) == (1, True)
+        assert (code, "format version 3, and this corepy reads up to 2" in text) == (1, True)
 
 
 def test_a_rollout_that_stalls_is_rolled_back(site, monkeypatch):
@@ -284,10 +290,109 @@ def test_no_key_is_printed(site):
     assert key not in "".join(texts)
 
 
-def test_down_keeps_stored_updates_and_names_them(site):
+def test_down_keeps_what_the_user_made_unless_it_purges(site):
     site.up()
     stored = config_map("corepy-updates-a", {})
     stored["metadata"]["labels"] = {UPDATES_LABEL: "a"}
     site.api.create(stored)
-    assert "dynamic updates in the ConfigMaps corepy-updates-a" in site.down()
-    assert site.api.get(stored)
+    path = "/apis/corepy.test/v1/namespaces/default/dnsrecords"
+    record = {"apiVersion": "corepy.test/v1", "kind": "DNSRecord"}
+    record["spec"] = {"records": ["a.test A 192.0.2.1"]}
+    for name, labels in ("mine", {}), ("override", {"corepy.test/made-by": "command"}):
+        site.api.call("POST", path, record | {"metadata": {"name": name, "labels": labels}})
+    active = {"conditions": [{"type": "Active", "status": "True"}]}
+    site.api.call("PATCH", f"{path}/mine/status", {"status": active})
+    for _ in range(2):
+        assert ": DNSRecord default/mine, ConfigMap kube-system/corepy-updates-a\n" in site.down()
+    [kept] = site.api.call("GET", path)["items"]
+    assert (kept["spec"], kept.get("status")) == (record["spec"], None)
+    left = {name for _, _, name in site.snapshot().keys() - site.original.keys()}
+    assert left == {"dnsrecords.corepy.test", "corepy-updates-a"}
+    assert "Kept" not in site.down("--purge")
+    assert site.snapshot() == site.original
+
+
+def test_what_the_released_up_made_is_upgraded_with_all_that_it_was_given(site, index):
+    site.restore("up-b82fc49")
+    index.add_server_needs()
+    old = site.mounted("overlay")
+    key = re.search(r"secret \S+ (\S+)", old)[1]
+    assert "This takes out the image corepy:old\n" in site.up(image=None)
+    new = site.mounted("overlay").replace("    # Added:\n", "").replace("{$COREPY_KEY_1}", key)
+    assert new.splitlines()[1:] == old.splitlines()[1:]
+    assert site.mounted("plugins/hello.py") == HELLO.read_text()
+    assert site.answering() == ["python:3.14-slim"] * 2
+    assert key not in str(site.snapshot())
+    site.down()
+    assert site.snapshot().keys() == site.original.keys()
+
+
+def test_what_the_released_up_made_is_removed(site):
+    site.restore("up-b82fc49")
+    site.down()
+    assert (site.snapshot().keys(), site.deployment["spec"]["replicas"]) == (
+        site.original.keys(),
+        2,
+    )
+
+
+def test_wheels_are_sent_once_and_old_ones_go(site, index, tmp_path):
+    def wheels():
+        return {name for _, _, name in site.snapshot() if name.startswith("corepy-wheels-")}
+
+    index.add_server_needs()
+    index.add("large", files={"large.bin": random.Random(1).randbytes(2_500_000)})
+    site.up(image=None)
+    plain = wheels()
+    assert "nothing to change" in site.up(image=None)
+    plugin = tmp_path / "hello.py"
+    plugin.write_text(script_block("large") + HELLO.read_text())
+    site.up("--plugin", plugin, image=None)
+    assert len(wheels() - plain) == 3
+    assert len(plain - wheels()) == 1  # corepy's own stay
+    sources = pod_of(site.corepy)["volumes"][-1]["projected"]["sources"]
+    assert {source["configMap"]["name"] for source in sources} == wheels()
+    site.down()
+    assert site.snapshot() == site.original
+
+
+def test_a_run_keeps_what_it_is_not_given_and_names_what_it_takes_out(site, tmp_path, monkeypatch):
+    proof, plugin = tmp_path / "ran", tmp_path / "watcher.py"
+    plugin.write_text(f"open({str(proof)!r}, 'w').close()\n{WATCHER}")
+    (tmp_path / "Corefile").write_text(site.corefile)
+    site.api.create(secret("dns-login", PASSWORD="open-sesame-42"))
+    monkeypatch.setenv("FROM_SHELL", "s3cr3t-of-the-shell")
+    lines = "watcher", "cache 5 {\n  prefetch 2 # }\n}", "a.test:53 {\n  whoami\n}"
+    site.up(
+        *("--plugin", plugin, "--plugin", HELLO, "--corefile", "Corefile", "--replicas", 3),
+        *(word for line in lines for word in ("--add", line)),
+        *(
+            "--no-ingress",
+            "--env",
+            "A=$(B)$$",
+            "--env",
+            "FROM_SHELL",
+            "--env",
+            "API_TOKEN=t0k3n-42",
+        ),
+        *("--secret-env", "dns-login", "--secret-files", "dns-login"),
+    )
+    first = site.snapshot()
+    assert "configmaps" in str([item.get("rules") for item in first.values()])
+    open_text = str([item for key, item in first.items() if key[0] != "secrets"])
+    assert not any(word in open_text for word in ("s3cr3t", "t0k3n", "sesame"))
+    proof.unlink()
+    assert "nothing to change" in site.up()
+    assert (site.snapshot(), proof.exists()) == (first, False)
+    assert "--add 'wathcer': unknown directive" in site.refusal("--add", "wathcer")
+    assert "'watcher', kept from an earlier run" in site.refusal("--plugin", HELLO)
+
+    site.api.patch(secret("dns-login"), {"stringData": {"PASSWORD": "another"}})
+    text = site.up("--add", "watcher")
+    assert re.findall("This takes out (.*)", text) == [
+        "the line cache 5 { prefetch 2 # } }",
+        "the line a.test:53 { whoami }",
+    ]
+    assert len(re.findall("This takes out", site.up("--reset"))) == 9
+    assert (site.mounted("plugins/hello.py"), site.answering()) == (None, [IMAGE] * 2)
+    assert not [key for key in site.snapshot() if key[0] == "secrets" and "corepy" in key[2]]

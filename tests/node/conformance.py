@@ -85,21 +85,24 @@ class Conformance:
         change(type="ClusterIP", ports=PORTS)
         self.check(dig(f"{name} A", self.get("service", "external")["spec"]["clusterIP"]))
 
-    def resolver_settings(self, image):
-        """A pod whose own name server runs IMAGE, and one with a long search list."""
-        node, namespace = self.node, self.namespace
+    def resolver_settings(self):
+        """A pod whose name server is a second corepy, and one with a long search list."""
+        node, namespace, system = self.node, self.namespace, ("-n", "kube-system")
         corefile = f"--from-literal=Corefile={SERVER_COREFILE}"
-        node.kubectl("create", "-n", namespace, "configmap", "server", corefile)
-        container = {"image": image, "command": None, "args": ["-conf", "/etc/coredns/Corefile"]}
-        container["volumeMounts"] = [{"name": "c", "mountPath": "/etc/coredns"}]
-        volumes = [{"name": "c", "configMap": {"name": "server"}}]
-        node.pod("server", namespace, container=container, volumes=volumes, dnsPolicy="Default")
-        server = self.get("pod", "server")["status"]["podIP"]
+        node.kubectl("create", *system, "configmap", namespace, corefile)
+        spec = node.get(*system, "deployment", "corepy")["spec"]["template"]["spec"]
+        spec["volumes"].append({"name": "own", "configMap": {"name": namespace}})
+        [box] = spec["containers"]
+        box["volumeMounts"].append({"name": "own", "mountPath": "/own"})
+        box.update(args=["-conf", "/own/Corefile"], livenessProbe=None, readinessProbe=None)
+        node.pod(namespace, "kube-system", **spec)
+        server = node.get(*system, "pod", namespace)["status"]["podIP"]
         own = {"nameservers": [server], "searches": ["resolv.conf.local"]}
         own["options"] = [{"name": "ndots", "value": "2"}]
         node.pod("custom", namespace, dnsPolicy="None", dnsConfig=own)
         settings = [("cat /etc/resolv.conf", w) for w in (server, "resolv.conf.local", "ndots:2")]
         self.check(settings + dig("notexistname A", "192.0.2.123"), "custom")
+        node.kubectl("delete", *system, "pod,configmap", namespace, "--wait=false")
         long = [f"{letter * 60}.{letter * 60}.test" for letter in "abcdefg"]
         searches = ["_sip._tcp.abc_d.example.com", *long, "example.com"]
         node.pod("long", namespace, dnsConfig={"searches": searches})

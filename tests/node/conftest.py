@@ -30,7 +30,7 @@ def node():
     if not (machine.CGROUPS / "memory").is_dir():
         pytest.skip("needs cgroup v1: see tests/node/README.md")
     keep = bool(os.environ.get("COREPY_KEEP_NODE"))
-    variables = images.builder_environment()
+    variables = images.up_environment()
     with locked("node"):
         try:
             if not (keep and machine.is_reusable()):

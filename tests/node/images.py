@@ -3,39 +3,44 @@
 import os
 from pathlib import Path
 
-from tests.image.building import CACHE, base_archive, debian_archive, locked_wheels, run
+from tests.image.building import (
+    CACHE,
+    base_archive,
+    base_python,
+    debian_archive,
+    locked_wheels,
+    run,
+)
 
 IMAGES = CACHE / "images"
 LAB = Path(__file__).with_name("lab")
-BASE = "localhost/base"
-PLUGIN_DEPENDENCY = "iniconfig"
-"""The one package beyond corepy's own that a plugin can ask for."""
+PLUGIN_DEPENDENCIES = "iniconfig", "redis"
+"""The only packages beyond corepy's own that a plugin can ask for."""
+
+
+def base_image():
+    """Debian's Python stands in for the official image."""
+    return f"docker.io/library/python:{base_python()}-lab"
 
 
 def build_images():
     client = debian_archive("client", "python3,bind9-dnsutils,nodejs,netbase")
-    variables = {"IMAGES": str(IMAGES), "CLIENT": str(client)}
+    variables = {"IMAGES": IMAGES, "CLIENT": client, "BASE": base_archive(), "NAME": base_image()}
     run("unshare", "--mount", LAB / "images.sh", env=os.environ | variables)
 
 
-def builder_environment():
-    """With these, `corepy up` builds offline, and keeps its layers from one node to the next."""
-    storage = CACHE / "storage.conf"
-    storage.write_text(
-        f'[storage]\ndriver = "overlay"\ngraphroot = "{CACHE}/storage"\nrunroot = "/run/storage"\n'
-    )
-    wheels = locked_wheels(PLUGIN_DEPENDENCY)
+def up_environment():
+    """With these, `corepy up` works offline."""
     return {
-        "CONTAINERS_STORAGE_CONF": str(storage),
-        "BUILDAH_ISOLATION": "chroot",
-        "BUILDAH_LAYERS": "true",
-        "COREPY_BUILD_FLAGS": f"--build-arg BASE_IMAGE={BASE} --volume {wheels}:/wheels:ro",
+        "COREPY_BASE_IMAGE": base_image(),
+        "PIP_NO_INDEX": "1",
+        "PIP_FIND_LINKS": str(locked_wheels(*PLUGIN_DEPENDENCIES)),
     }
 
 
 def import_base(node):
-    if node.run("buildah", "inspect", "--type", "image", BASE, check=False).returncode:
-        container = node.run("buildah", "from", "scratch").stdout.strip()
-        node.run("buildah", "add", container, base_archive(), "/")
-        node.run("buildah", "config", "--env", "PATH=/usr/local/bin:/usr/bin:/bin", container)
-        node.run("buildah", "commit", "--rm", container, BASE)
+    """A kept node may have started before the image was built."""
+    images = "ctr", "--namespace=k8s.io", "images"
+    if base_image() not in node.run(*images, "list", "--quiet").stdout:
+        build_images()
+        node.run(*images, "import", IMAGES / "python.tar")

@@ -92,11 +92,11 @@ class Node:
         return self.kubectl("exec", "-n", namespace, pod, "--", *command, **how)
 
     def up(self, *flags, **how):
-        """`corepy up --yes`. Without --image it builds this checkout's."""
-        return self.run("corepy", "up", "--yes", *flags, **how)
+        """`corepy up --yes`, with nothing kept of the test before."""
+        return self.run("corepy", "up", "--yes", "--reset", *flags, **how)
 
     def down(self, **how):
-        return self.run("corepy", "down", "--yes", **how)
+        return self.run("corepy", "down", "--yes", "--purge", **how)
 
     def write_corefile(self, text=None):
         """The cluster's. The default is kubeadm's, less what the lab's CoreDNS is too old for."""

@@ -8,11 +8,8 @@ import pytest
 from tests.install.site import HELLO
 from tests.node import machine
 from tests.node.conformance import Conformance
-from tests.node.images import PLUGIN_DEPENDENCY
 
-HEADER = (
-    f'# /// script\n# dependencies = ["{PLUGIN_DEPENDENCY}"]\n# ///\nimport {PLUGIN_DEPENDENCY}\n'
-)
+HEADER = '# /// script\n# dependencies = ["iniconfig"]\n# ///\nimport iniconfig\n'
 SYSTEM = "-n", "kube-system"
 THROUGH_A_PORT_FORWARD = """
 from corepy.testing import connect_to_cluster
@@ -38,11 +35,6 @@ def lookup(node):
     return lambda name: node.exec("client", namespace, "dig", "+short", name)
 
 
-def image_of(node, deployment):
-    template = node.get(*SYSTEM, "deployment", deployment)["spec"]["template"]
-    return template["spec"]["containers"][0]["image"]
-
-
 def coredns_objects(node):
     deployment, config = node.get(*SYSTEM, "deployment/coredns", "configmap/coredns")["items"]
     return deployment["spec"]["template"], deployment["spec"]["strategy"], config["data"]
@@ -64,23 +56,22 @@ def test_no_lookup_fails_from_up_to_down(node, lookup, tmp_path):
         node.up(*flags)
         assert lookup("hello.test") == "192.0.2.7"
         assert coredns_objects(node) == stock
-        image = image_of(node, "corepy")
 
         checks = Conformance(node)
         checks.services_and_pods()
         checks.external_names()
-        checks.resolver_settings(image)
+        checks.resolver_settings()
         assert checks.passed == 56
 
         plugin.write_text(plugin.read_text().replace("hello.test.", "edited.test."))
         began = time.monotonic()
-        assert "Building" not in node.up(*flags).stdout
+        assert "Gathering" not in node.up(*flags).stderr
         print(f"a plugin's edit took {time.monotonic() - began:.1f} s")
         assert (lookup("edited.test"), lookup("hello.test")) == ("192.0.2.7", "")
 
         failed = node.up("--image", "localhost/corepy:absent", check=False)
         assert (failed.returncode, "load it into the nodes" in failed.stderr) == (1, True), failed
-        failed = node.up("--image", image, "--plugin", with_typo(tmp_path), *flags[2:], check=False)
+        failed = node.up("--plugin", with_typo(tmp_path), *flags[2:], check=False)
         assert failed.returncode == 1
         assert "got SERVFAIL" in failed.stderr, failed.stderr
         assert "qname" in failed.stderr

@@ -1,24 +1,37 @@
 """The packages that plugin files ask for in their inline script metadata (PEP 723)."""
 
-import re
 import tomllib
+from collections.abc import Collection
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 from corepy import ConfigError, decode_text
 
 from ...errors import CommandError
+from .own import applying, server_requirements
 
 _OPENING, _CLOSING = "# /// script", "# ///"
-_REQUIREMENT = re.compile(r"([A-Za-z0-9][A-Za-z0-9._-]*)(?:[ \[(<>=!~;@][ -~]*)?")
 _COREPY = ("corepy", "corepy-dns")
 
 
 def plugin_requirements(files: dict[str, bytes]) -> list[str]:
-    """Less corepy itself, which the image has."""
     try:
         scripts = {name: decode_text(files[name], name) for name in files if name.endswith(".py")}
         return sorted({found for pair in scripts.items() for found in _dependencies(*pair)})
     except ConfigError as error:
         raise CommandError(str(error)) from None
+
+
+def for_pods(
+    requirements: Collection[str], extras: Collection[str], environment: dict[str, str]
+) -> list[str]:
+    """Those of the plugins that apply, and the server's. A plugin may ask for corepy's extras."""
+    needs = list(filter(None, (applying(text, (), environment) for text in requirements)))
+    own = [need for need in needs if canonicalize_name(need.name) in _COREPY]
+    extras = {*extras, *(extra for need in own for extra in need.extras)}
+    others = {str(need) for need in needs if need not in own}
+    return sorted(others.union(server_requirements(extras, environment)))
 
 
 def _dependencies(name: str, text: str) -> list[str]:
@@ -46,8 +59,12 @@ def _dependencies(name: str, text: str) -> list[str]:
         raise error("has dependencies that are not a list", example)
     wanted = []
     for entry in listed:
-        if not (isinstance(entry, str) and (match := _REQUIREMENT.fullmatch(entry.strip()))):
-            raise error(f"has {entry!r}, which names no package", example)
-        if re.sub(r"[_.]", "-", match[1].lower()) not in _COREPY:
-            wanted.append(match[0])
+        try:
+            need = Requirement(entry if isinstance(entry, str) and entry.isprintable() else "")
+        except InvalidRequirement:
+            raise error(f"has {entry!r}, which names no package", example) from None
+        if need.url and not need.url.partition("#")[0].partition("?")[0].endswith(".whl"):
+            raise error(f"takes {need.name} from a URL that is no wheel's", "build a wheel of it")
+        if need.extras or canonicalize_name(need.name) not in _COREPY:
+            wanted.append(str(need))
     return wanted

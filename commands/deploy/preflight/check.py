@@ -3,19 +3,49 @@
 import os
 import posixpath
 import re
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib import invalidate_caches
 from pathlib import Path
+from typing import NamedTuple
 
 from corepy import ConfigError, Configuration, Corefile, build_configuration, parse_corefile
-from corepy.kube.discovery import DnsDeployment, Mounts
+from corepy.kube.discovery import DnsDeployment, Mounts, PodFiles
 from corepy.plugin.overlay import lay_over
+from corepy_plugins.shared import extras
 
 from ...errors import CommandError
+from ..delivery.own import server_requirements
+from ..delivery.requirements import for_pods
+from ..delivery.unpack import install
+from ..delivery.wheels import gather, wheels_in
 from ..overlay import FOLDER, OVERLAY, OWN_COREFILE, PLUGINS_FOLDER, Content
+from ..variables import Provided
 from ..workload import UPDATE_STORE
-from .podfiles import PodFiles, pod_files
 
+_FROM_THE_KUBELET = {
+    "/etc/resolv.conf": b"nameserver 127.0.0.1\n",
+    "/etc/hosts": b"127.0.0.1 localhost\n",
+}
 _PROBED = {"/health": ("health", 8080), "/ready": ("ready", 8181)}
 _MISSING_FILE = re.compile(r"(\S+):(\d+): (?:\S+: )?(.+) does not exist here;.*")
+
+
+class Checked(NamedTuple):
+    configuration: Configuration
+    extras: set[str]
+    """Those of corepy's extras that the Corefile needs."""
+    is_whole: bool
+    """False if the plugin files were not loaded, so that their rights are not known."""
+
+
+@contextmanager
+def pod_files(target: DnsDeployment, mounts: Mounts) -> Iterator[PodFiles]:
+    mounts.files = _FROM_THE_KUBELET | mounts.files
+    with tempfile.TemporaryDirectory() as folder, PodFiles(target, mounts, folder).inside() as pod:
+        yield pod
 
 
 def check_command_line(target: DnsDeployment) -> None:
@@ -83,43 +113,102 @@ def _check_probes(target: DnsDeployment, configuration: Configuration) -> None:
             raise ConfigError(str(configuration.path), 0, cause, f"add the line: {name} :{port}")
 
 
-def check_content(
-    target: DnsDeployment, mounts: Mounts, content: Content, *, has_packages: bool
-) -> Configuration:
-    """`has_packages`: the image may have packages for plugins that this machine lacks."""
+async def check_content(
+    target: DnsDeployment,
+    mounts: Mounts,
+    content: Content,
+    provided: Provided,
+    *,
+    requirements: list[str],
+    has_image: bool,
+    may_run: bool,
+) -> Checked:
+    """Packages that this machine lacks are borrowed as wheels, unless the user has an image.
+
+    `may_run` is false for plugin files that came from the cluster: those are not run here.
+    """
+    mounts.files = {path: data for path, data in mounts.files.items() if path not in content.files}
+    mounts.files |= content.files | provided.files
+    mounts.origins |= dict.fromkeys(content.files.keys() & {OVERLAY, OWN_COREFILE}, ("", ""))
+    mounts.readable[FOLDER] = True
+    mounts.environment |= UPDATE_STORE | provided.plain
+    whole, tried = may_run, set()
+    notes: list[str] = []
+    with ExitStack() as borrowed:
+        while True:
+            extras.asked.clear()
+            try:
+                checking = _check if whole else _check_without_plugins
+                configuration = checking(target, mounts, content, provided.secret)
+                configuration.warnings += notes
+                return Checked(configuration, set(extras.asked), whole)
+            except CommandError as error:
+                lacks_module = whole and "ModuleNotFoundError" in str(error)
+                if not (lacks_module or extras.is_lacking(str(error))):
+                    raise
+                needs = for_pods(requirements if whole else [], extras.asked, {})
+                more = frozenset(needs).difference(server_requirements((), {}))
+                if more and more not in tried and not has_image:
+                    tried.add(more)
+                    if await _borrow(more, borrowed):
+                        continue
+                    tried.clear()
+                # With its packages at hand and still lacking, it would fail in the pods too.
+                if not lacks_module or tried or not (requirements or has_image):
+                    hint = "; for the pods, name it in the file's script block" * lacks_module
+                    raise CommandError(f"{error}{hint}") from None
+                whole, missing = False, str(error).partition(": ")[2].partition(";")[0]
+                notes.append(
+                    f"{missing} on this machine, so the plugin files are first tried in the pods. "
+                    "If one watches the cluster, install its packages here too: only then are its "
+                    "rights granted"
+                )
+
+
+async def _borrow(requirements: frozenset[str], exits: ExitStack) -> bool:
+    """Make these packages importable for a while, if there are wheels for this machine."""
     try:
-        return _check(target, mounts, content, content.files)
-    except CommandError as error:
-        if not (has_packages and "ModuleNotFoundError" in str(error)):
-            raise
-        missing = str(error).partition(": ")[2].partition(";")[0]
+        bundle = await gather(requirements, None)
+    except CommandError:
+        return False
+    folder = exits.enter_context(tempfile.TemporaryDirectory())
+    for wheel in wheels_in(bundle).values():
+        install(wheel, folder)
+    sys.path.append(folder)
+    exits.callback(sys.path.remove, folder)
+    invalidate_caches()
+    return True
+
+
+def _check_without_plugins(
+    target: DnsDeployment, mounts: Mounts, content: Content, secrets: dict[str, str]
+) -> Configuration:
+    scripts = {path: data for path, data in content.files.items() if path.endswith(".py")}
+    mounts.files = {path: data for path, data in mounts.files.items() if path not in scripts}
     mounts.readable[PLUGINS_FOLDER] = False
-    files = {path: data for path, data in content.files.items() if not path.endswith(".py")}
-    configuration = _check(target, mounts, content, files)
+    configuration = _check(target, mounts, content, secrets)
+    for warning in configuration.warnings:
+        unchecked = re.fullmatch(r"(.*): (\S+): not checked;.*", warning)
+        if unchecked and not any(unchecked[2].encode() in data for data in scripts.values()):
+            cause = f"unknown directive {unchecked[2]!r}; no plugin file has that word"
+            raise CommandError(f"corepy cannot run this Corefile: {unchecked[1]}: {cause}")
     configuration.warnings = [
-        *(w for w in configuration.warnings if PLUGINS_FOLDER not in w and "not checked" not in w),
-        f"{missing} on this machine, so the plugin files are first tried in the pods. If one "
-        "watches the cluster, install its packages here too: only then are its rights granted",
+        w for w in configuration.warnings if PLUGINS_FOLDER not in w and "not checked" not in w
     ]
     return configuration
 
 
 def _check(
-    target: DnsDeployment, mounts: Mounts, content: Content, files: dict[str, bytes]
+    target: DnsDeployment, mounts: Mounts, content: Content, secrets: dict[str, str]
 ) -> Configuration:
-    mounts.files = {path: data for path, data in mounts.files.items() if path not in content.files}
-    mounts.files |= files
-    mounts.origins |= dict.fromkeys(files.keys() & {OVERLAY, OWN_COREFILE}, ("", ""))
-    mounts.readable[FOLDER] = True
-    mounts.environment |= UPDATE_STORE
     name, key = mounts.corefile_origin(target)
     names = {target.flags().conf: f"{name}/{key}"} | content.names
 
     def overlay_line(match: re.Match[str]) -> str:
-        text = content.added_at.get(int(match[1]))
-        return "corepy's own line" if text is None else f"--add {text!r}"
+        return content.added_at.get(int(match[1]), "corepy's own line")
 
     with pod_files(target, mounts) as pod:
+        os.environ.update(secrets)  # as they are, though one may look like a path
 
         def as_known(message: str) -> str:
             message = pod.as_in_pod(message)

@@ -33,6 +33,7 @@ PAGE_BYTES = 1 << 20
 MAX_PAGE_BYTES = 8 << 20
 """A larger page is broken off and asked for in parts. Each ConfigMap in one may have 1 MiB."""
 FIRST_PAGE, LARGEST_PAGE = 100, 1000
+_METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
 
 
 class KubeClient:
@@ -74,34 +75,42 @@ class KubeClient:
             return reply.decode(errors="replace")
         return self._decode(reply, object) if reply else None
 
-    async def get(self, ref: Ref) -> Object | None:
+    async def get(self, ref: Ref, *, metadata_only: bool = False) -> Object | None:
         """None if there is no such object."""
         try:
-            return dict(await self.request("GET", ref.path))
+            reply, _ = await self._fetch(
+                "GET", ref.path, accept=_METADATA.format("") * metadata_only
+            )
+            return self._decode(reply, dict)
         except ApiError as error:
             if error.status == 404:
                 return None
             raise
 
-    async def find(self, kind: str, namespace: str = "", **params: str) -> list[Object]:
+    async def find(
+        self, kind: str, namespace: str = "", *, metadata_only: bool = False, **params: str
+    ) -> list[Object]:
         """The objects of one namespace, or of all. `params` are such as `labelSelector`."""
-        pages = self.pages(Ref(kind, namespace).collection, params)
+        accept = _METADATA.format("List") * metadata_only
+        pages = self.pages(Ref(kind, namespace).collection, params, accept)
         return [self._decode(bytes(raw), dict) async for page in pages for raw in page.items or ()]
 
     async def find_if_allowed(self, kind: str, namespace: str = "", **params: str) -> list[Object]:
         try:
-            return await self.find(kind, namespace, **params)
+            return await self.find(kind, namespace, metadata_only=False, **params)
         except ApiError as error:
             if error.status == 403:
                 return []
             raise
 
-    async def pages(self, path: str, params: Params | None = None) -> AsyncIterator[Page]:
+    async def pages(
+        self, path: str, params: Params | None = None, accept: str = ""
+    ) -> AsyncIterator[Page]:
         """One consistent listing of a collection, page by page, with its items not decoded."""
         query = {"limit": FIRST_PAGE, **(params or {})}
         while True:
             most = MAX_PAGE_BYTES if query["limit"] != 1 else math.inf
-            reply, _ = await self._fetch("GET", path, query, most=most)
+            reply, _ = await self._fetch("GET", path, query, most=most, accept=accept)
             if len(reply) > most:
                 query["limit"] = max(1, int(query["limit"]) // 10)
                 continue
@@ -165,9 +174,12 @@ class KubeClient:
         body: object = None,
         content_type: str | None = None,
         silence: float = READ_TIMEOUT,
+        *,
+        accept: str = "",
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """One attempt at a request, whose reply is read as it comes."""
         headers = {} if body is None else {"Content-Type": content_type or "application/json"}
+        headers |= {"Accept": accept} if accept else {}
         timeout = aiohttp.ClientTimeout(sock_connect=self._connect_timeout, sock_read=silence)
         if self._lean:
             data = None if body is None else msgspec.json.encode(body)
@@ -192,13 +204,13 @@ class KubeClient:
             raise explain_failure(self.server, error) from error
 
     async def _fetch(
-        self, method: str, path: str, *sent: Any, most: float = math.inf
+        self, method: str, path: str, *sent: Any, most: float = math.inf, accept: str = ""
     ) -> tuple[bytes, str]:
         """A reply, cut off once past `most` bytes, and its media type. `sent` is as for `open`."""
         attempts = itertools.count(1)
         while True:
             try:
-                async with self.open(method, path, *sent) as response:
+                async with self.open(method, path, *sent, accept=accept) as response:
                     reply = bytearray()
                     while len(reply) <= most and (chunk := await response.content.readany()):
                         reply += chunk

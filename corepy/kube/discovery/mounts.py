@@ -10,6 +10,8 @@ from ..errors import ApiError, DiscoveryError
 from .deployment import DnsDeployment
 
 _INSTALLED_PLUGINS = "corepy-plugins"
+_SECRET_STAND_IN = "dW5rbm93bg=="
+"""It passes for a password, and for a key in base64."""
 _STAND_INS = {"status.podIP": "127.0.0.1", "status.hostIP": "127.0.0.1"}
 
 
@@ -83,6 +85,8 @@ async def _environment(client: KubeClient, server: DnsDeployment) -> dict[str, s
         if source and (reference := source.get("configMapKeyRef")):
             contents = await _contents(client, server, reference["name"])
             value = contents.get(reference["key"], b"").decode(errors="replace")
+        elif source and "secretKeyRef" in source:
+            value = _SECRET_STAND_IN
         elif source:
             value = _STAND_INS.get(source.get("fieldRef", {}).get("fieldPath"), "unknown")
         values[variable["name"]] = value

@@ -7,6 +7,7 @@ from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Self
 
+from ...redaction import find_secrets
 from .deployment import DnsDeployment
 from .mounts import Mounts
 
@@ -33,7 +34,8 @@ class PodFiles:
 
     def moved(self, text: str) -> str:
         """A Corefile's text, with its absolute paths leading into the folder."""
-        return _ABSOLUTE_PATH.sub(self.root, text)
+        keys = {start for start, _ in find_secrets(text)}  # base64 may begin with a slash
+        return _ABSOLUTE_PATH.sub(lambda at: "" if at.start() in keys else self.root, text)
 
     def as_in_pod(self, text: str) -> str:
         return text.replace(self.root, "")

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Build the node's images as archives in $IMAGES, with no registry. Skips those that exist.
-# images.py runs this in a mount namespace of its own, with the client's files in $CLIENT.
+# images.py runs this in a mount namespace of its own, with two systems' files in $CLIENT and $BASE.
 set -euo pipefail
 HERE=$(cd "$(dirname "$0")" && pwd)
 mkdir -p "$IMAGES/store"; cd "$IMAGES"
@@ -29,6 +29,11 @@ if [ ! -e coredns.tar ]; then # under the name that kubeadm asks for; like the r
   b commit -q --rm "$c" coredns
   save coredns coredns \
     "$(kubeadm config images list --kubernetes-version "$(kubeadm version -o short)" | grep coredns)"
+fi
+if [ ! -e python.tar ]; then
+  c=$(b from scratch); b add -q "$c" "$BASE" /
+  b config --env PATH=/usr/local/bin:/usr/bin:/bin --cmd python3 "$c"; b commit -q --rm "$c" python
+  save python python "$NAME"
 fi
 if [ ! -e client.tar ]; then # glibc, dig, Python, Node, and a static musl getaddrinfo
   c=$(b from scratch); b add -q "$c" "$CLIENT" /

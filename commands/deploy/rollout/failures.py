@@ -7,10 +7,12 @@ from corepy.kube import ApiError
 from corepy.kube.discovery import DnsDeployment
 from corepy_plugins.shared.selftest import FAILED
 
-from ..cluster import Cluster, Object, Ref
+from ...cluster import Cluster, Object, Ref
+from ..delivery.parts import UNPACK
 
 _LOG_LINES = 40
 _NOT_LOADED = "push the image, or load it into the nodes, as with: kind load docker-image IMAGE"
+_NO_BASE = "the nodes cannot pull the base image; name a mirror's copy with --base-image"
 _FATAL_REASONS = {
     "CrashLoopBackOff": "",
     "CreateContainerConfigError": "",
@@ -25,9 +27,11 @@ _FATAL_REASONS = {
 
 def failure(target: DnsDeployment, deployment: Object, pods: list[Object]) -> str:
     for pod in pods:
-        reason = _status(target, pod).get("state", {}).get("waiting", {}).get("reason")
-        if reason in _FATAL_REASONS:
-            return "; ".join(filter(None, [f"a new pod is in {reason}", _FATAL_REASONS[reason]]))
+        status = _status(target, pod)
+        reason = status.get("state", {}).get("waiting", {}).get("reason")
+        if (fix := _FATAL_REASONS.get(reason)) is not None:
+            fix = _NO_BASE if fix and status["name"] == UNPACK else fix
+            return "; ".join(filter(None, [f"a new pod is in {reason}", fix]))
     earlier = target.deployment["status"].get("conditions", [])
     for condition in deployment["status"].get("conditions", []):
         stuck = condition.get("reason") in ("ProgressDeadlineExceeded", "FailedCreate")
@@ -49,7 +53,8 @@ async def failed_self_test(cluster: Cluster, target: DnsDeployment, pods: list[O
 
 async def _log(cluster: Cluster, target: DnsDeployment, pod: Object, lines: int) -> str:
     ref = Ref("Pod", target.namespace, pod["metadata"]["name"])
-    query: dict[str, str | int] = {"container": target.container_name, "tailLines": lines}
+    container = _status(target, pod).get("name", target.container_name)
+    query: dict[str, str | int] = {"container": container, "tailLines": lines}
     with suppress(ApiError, TimeoutError):  # a container that never ran has no log
         async with asyncio.timeout(5):
             return await cluster.request("GET", f"{ref.path}/log", params=query) or ""
@@ -57,6 +62,10 @@ async def _log(cluster: Cluster, target: DnsDeployment, pod: Object, lines: int)
 
 
 def _status(target: DnsDeployment, pod: Object) -> Object:
+    """Of the server's container, or of an init container that holds it up."""
+    for status in pod["status"].get("initContainerStatuses", []):
+        if not status["ready"]:
+            return dict(status)
     statuses = pod["status"].get("containerStatuses", [])
     return next((status for status in statuses if status["name"] == target.container_name), {})
 

@@ -9,12 +9,14 @@ from corepy import parse_duration
 from corepy.kube import ApiError
 from corepy.kube.discovery import DnsDeployment
 
-from .. import terminal
-from ..cluster import Cluster, Object, Ref
-from ..errors import CommandError
+from ... import terminal
+from ...cluster import Cluster, Object, Ref
+from ...errors import CommandError
+from ..steps import read
+from ..workload import DIGEST
 from .failures import describe_unready, failed_self_test, failure
+from .placement import Placement
 from .stopping import StoppingPods
-from .workload import DIGEST
 
 _TIMEOUT = "COREPY_ROLLOUT_TIMEOUT"
 TIMEOUT_HELP = f"A rollout fails after 3m with no progress. Set {_TIMEOUT} to change that."
@@ -41,17 +43,19 @@ async def wait_for_rollout(
     deadline = time.monotonic() + timeout
     pods: list[Object] = []
     logs_read, stopping = time.monotonic(), StoppingPods(cluster, target)
-    with terminal.progress(f"Waiting for {target.ref}"):
+    placement = Placement(cluster, target)
+    with terminal.progress(f"Waiting for the pods of {target.ref}"):
         while True:
             trouble = ""
             await stopping.withdraw()
             try:
                 deployment = await _current(cluster, target)
                 pods = await _new_pods(cluster, target)
+                spare = await placement.place(pods, deployment["spec"]["replicas"])
             except ApiError as error:
                 trouble = f" ({error})"
             else:
-                progress, done = _progress(deployment)
+                progress, done = _progress(deployment, spare)
                 if progress not in seen:  # a pod that flaps is no progress
                     seen.add(progress)
                     deadline = time.monotonic() + timeout
@@ -86,11 +90,20 @@ async def wait_for_no_pods(cluster: Cluster, successor: DnsDeployment, selector:
         await asyncio.sleep(_POLL_SECONDS)
 
 
+async def wait_until_stopped(cluster: Cluster, target: DnsDeployment) -> None:
+    """Until all its pods have been told to stop. Its owner may well start them again."""
+    deadline = time.monotonic() + _SHUTDOWN_SECONDS
+    while time.monotonic() < deadline and (stored := await cluster.get(target.ref)):
+        if _is_observed(stored) and not stored["status"].get("replicas"):
+            return
+        await asyncio.sleep(_POLL_SECONDS)
+
+
 async def wait_for_deletion(cluster: Cluster, refs: Iterable[Ref], timeout: float) -> None:
     """A deleted CustomResourceDefinition stays until its objects are gone."""
     deadline = time.monotonic() + timeout
     for ref in refs:
-        while (stored := await cluster.get(ref)) and "deletionTimestamp" in stored["metadata"]:
+        while (stored := await read(cluster, ref)) and "deletionTimestamp" in stored["metadata"]:
             if time.monotonic() > deadline:
                 raise CommandError(f"{ref} is still being deleted; look at its objects' finalizers")
             await asyncio.sleep(_POLL_SECONDS)
@@ -130,7 +143,8 @@ def _is_observed(deployment: Object) -> bool:
     return bool(observed >= deployment["metadata"]["generation"])
 
 
-def _progress(deployment: Object) -> tuple[str, bool]:
+def _progress(deployment: Object, spare: int) -> tuple[str, bool]:
+    """`spare` pods have no node, and are not waited for."""
     if not _is_observed(deployment):
         return "waiting for the Deployment's controller", False
     wanted, status = deployment["spec"]["replicas"], deployment["status"]
@@ -138,4 +152,4 @@ def _progress(deployment: Object) -> tuple[str, bool]:
         status.get(count, 0) for count in ("replicas", "updatedReplicas", "availableReplicas")
     )
     progress = f"{new} of {wanted} new pods, {total - new} old, {ready} ready"
-    return progress, total == new == ready == wanted
+    return progress, total == new == wanted and ready >= max(wanted - spare, min(wanted, 1))

@@ -12,13 +12,13 @@ from copy import deepcopy
 from corepy.kube import ApiError
 from corepy.kube.discovery import DnsDeployment
 
-from ..cluster import Cluster, Object, Ref
+from ...cluster import Cluster, Object, Ref
 
 _LABEL = "k8s-app"
 """The DNS Service selects it."""
 _NEW_FLOWS_SECONDS = 1.5
 """By then kube-proxy sends no new flow to the pod, so no policy needs its label."""
-_PROXY_SECONDS = 3
+PROXY_SECONDS = 3
 """Time for kube-proxy, which writes its rules once a second, to stop using a pod."""
 _POLL_SECONDS = 0.25
 
@@ -51,7 +51,7 @@ class StoppingPods:
         """Until kube-proxy has stopped using those that have been seen, and any that follow."""
         while True:
             await self.withdraw()
-            if not self._since or time.monotonic() >= max(self._since.values()) + _PROXY_SECONDS:
+            if not self._since or time.monotonic() >= max(self._since.values()) + PROXY_SECONDS:
                 return
             await asyncio.sleep(_POLL_SECONDS)
 

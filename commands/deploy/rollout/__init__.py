@@ -1,0 +1,1 @@
+"""From one set of DNS pods to the next."""
