@@ -14,7 +14,7 @@ from ..corefile.errors import ConfigError
 from ..kube import ApiError, Source
 from ..kube.client import connect
 from ..kube.client.portforward import PortForward
-from ..kube.discovery import ClusterDns, find_dns, find_pods
+from ..kube.discovery import ClusterDns, find_dns, find_other_servers, find_pods
 from .client import ControlClient
 from .endpoint import ControlError, Endpoint
 
@@ -93,6 +93,9 @@ class ClusterConnection:
     def pods(self, selector: str | None = None) -> list[str]:
         """The names of the pods that answer now."""
         if pods := self.run(find_pods(self.api, self.dns, selector)):
+            if not selector and (others := self.run(find_other_servers(self.api, pods[0]))):
+                cause = f"the pod {others[0]} answers a share of the queries, and is not corepy's"
+                raise ControlError(f"{cause}; run corepy up, which takes it out of the DNS Service")
             return [pod["metadata"]["name"] for pod in pods]
         which = f"pod with the labels {selector}" if selector else "DNS pod"
         where = f"in the namespace {self.dns.namespace} of the context {self.api.context}"

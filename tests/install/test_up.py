@@ -233,6 +233,7 @@ def test_status_says_who_answers_and_what_is_overridden(site):
     text = site.run("status").text
     assert "Answering: corepy and CoreDNS" in text
     assert "CoreDNS runs beside corepy" in text
+    assert "answers a share of the queries" in site.run("queries").text
     site.up()
     site.down("--purge")
     assert site.deployment["spec"]["replicas"] == 3

@@ -77,17 +77,31 @@ async def find_pods(client: KubeClient, dns: ClusterDns, only: str | None = None
     return []
 
 
+async def find_other_servers(client: KubeClient, pod: Object) -> list[str]:
+    """The pods that are not corepy's, and answer behind the same DNS Service as this pod of it."""
+    namespace, labels = pod["metadata"]["namespace"], pod["metadata"].get("labels", {})
+    names: set[str] = set()
+    for service in await client.find_if_allowed("Service", namespace) if SERVER in labels else ():
+        if _sends_dns_to(service, labels) and SERVER not in (wanted := service["spec"]["selector"]):
+            selector = ",".join([*(f"{k}={v}" for k, v in wanted.items()), f"!{SERVER}"])
+            pods = await client.find("Pod", namespace, labelSelector=selector)
+            names.update(other["metadata"]["name"] for other in pods if _serves(other))
+    return sorted(names)
+
+
 async def find_service(client: KubeClient, dns: ClusterDns) -> Object | None:
     """The Service that sends port 53 to the DNS pods."""
     if dns.serving is None:
         return None
     labels = dns.serving.deployment["spec"]["template"]["metadata"]["labels"]
-    for service in await client.find_if_allowed("Service", dns.namespace):
-        spec = service["spec"]
-        selects = spec.get("selector") and spec["selector"].items() <= labels.items()
-        if selects and any(port["port"] == 53 for port in spec.get("ports", ())):
-            return service
-    return None
+    services = await client.find_if_allowed("Service", dns.namespace)
+    return next((service for service in services if _sends_dns_to(service, labels)), None)
+
+
+def _sends_dns_to(service: Object, labels: dict[str, str]) -> bool:
+    spec = service["spec"]
+    selects = spec.get("selector") and spec["selector"].items() <= labels.items()
+    return bool(selects) and any(port["port"] == 53 for port in spec.get("ports", ()))
 
 
 def is_coredns_image(image: str) -> bool:
