@@ -10,7 +10,7 @@ if sys.argv[1:] == ["stop"]:
     with locked("node"):
         machine.stop()
 elif sys.argv[1:] and machine.first_process():
-    node = Node(images.builder_environment())
+    node = Node(images.up_environment())
     with node.popen(*sys.argv[1:], stdin=None, stdout=None, stderr=None) as process:
         sys.exit(process.wait())
 else:

@@ -56,7 +56,7 @@ async def _log(cluster: Cluster, target: DnsDeployment, pod: Object, lines: int)
     container = _status(target, pod).get("name", target.container_name)
     query: dict[str, str | int] = {"container": container, "tailLines": lines}
     with suppress(ApiError, TimeoutError):  # a container that never ran has no log
-        async with asyncio.timeout(5):
+        async with asyncio.timeout(20):
             return await cluster.request("GET", f"{ref.path}/log", params=query) or ""
     return ""
 
