@@ -1,4 +1,4 @@
-"""20,000 new outside names a second go to a silent upstream, and the cluster is still served."""
+"""20,000 new outside names a second go to a silent upstream, and all else is still served."""
 
 import re
 import socket
@@ -8,12 +8,14 @@ from pathlib import Path
 
 import pytest
 
-from corepy import TYPES, Response, make_query
+from corepy import RCODE_NAMES, TYPES, Response, make_query
 from tests.lab import objects
+from tests.support.control import post
 from tests.support.forwarding import forward
 from tests.support.server import eventually, free_port
 
 RATE, SECONDS, TICK = 20_000, 6, 0.01
+OVERRIDDEN = "paymentsprovider.example.test"
 
 
 @pytest.fixture
@@ -25,34 +27,46 @@ def black_hole():
         yield "{}:{}".format(*address)
 
 
-def client(server):
+def client(server, address="127.0.0.1"):
     sock = socket.socket(type=socket.SOCK_DGRAM)
+    sock.bind((address, 0))
     sock.connect(("127.0.0.1", server.port))
     sock.setblocking(False)
     return sock
 
 
+def spelled_anew(name, number):
+    """A query in its own letter case, so that it is no replay."""
+    spelled = "".join(c.upper() if number >> at & 1 else c for at, c in enumerate(name))
+    return make_query(spelled, TYPES["A"], id=number).data
+
+
 def flood(server, name):
-    """The seconds that each answered look-up of `name` took, their number, and the most files."""
+    """The seconds that each answered look-up of `name` took, their number, and the most files.
+
+    Meanwhile another client asks for OVERRIDDEN, which is in no zone that the Corefile names.
+    """
     outside = make_query("00000000.example.test", TYPES["A"]).data
     question = make_query(name, TYPES["A"])
-    asked_at, waits, files = [], [], 0
-    with client(server) as flooder, client(server) as pod:
+    asked_at, waits, files, rcodes = [], [], 0, set()
+    with client(server) as flooder, client(server) as pod, client(server, "127.0.0.2") as other:
 
         def collect():
             with suppress(BlockingIOError):
                 while reply := pod.recv(512):
                     assert len(Response.from_wire(reply, question).records()[0]) == 1
                     waits.append(time.monotonic() - asked_at[int.from_bytes(reply[:2])])
+            with suppress(BlockingIOError):
+                while reply := other.recv(512):
+                    rcodes.add(RCODE_NAMES[reply[3] & 0xF])
 
         start, batch = time.monotonic(), int(RATE * TICK)
         for tick in range(int(SECONDS / TICK)):
             for number in range(tick * batch, (tick + 1) * batch):
                 flooder.send(b"%s%08d%s" % (outside[:13], number, outside[21:]))
-            # Each is spelled in its own way, so that none is a replay.
-            spelled = "".join(c.upper() if tick >> at & 1 else c for at, c in enumerate(name))
             asked_at.append(time.monotonic())
-            pod.send(make_query(spelled, TYPES["A"], id=tick).data)
+            pod.send(spelled_anew(name, tick))
+            other.send(spelled_anew(OVERRIDDEN, tick))
             if tick % 20 == 0:
                 files = max(files, len(list(Path(f"/proc/{server.process.pid}/fd").iterdir())))
             time.sleep(max(0, start + (tick + 1) * TICK - time.monotonic()))
@@ -60,6 +74,7 @@ def flood(server, name):
         for _ in range(50):
             time.sleep(TICK)
             collect()
+    assert rcodes == {"NOERROR"}
     return waits, len(asked_at), files
 
 
@@ -69,7 +84,8 @@ def test_a_flood_to_a_silent_upstream(serve, cluster, namespace, black_hole, opt
     name = f"storefrontdoor.{namespace}.svc.cluster.local"
     kubernetes = f"kubernetes cluster.local {{; kubeconfig {cluster.reader_kubeconfig}; }}"
     plugins = f"bind 127.0.0.1; errors; prometheus METRICS; {kubernetes}; cache 30; loadbalance"
-    server = serve(forward(black_hole, options=options, plugins=plugins))
+    server = serve(forward(black_hole, options=options, plugins=f"{plugins}; control CONTROL"))
+    post(server, "/records", record=f"{OVERRIDDEN}. 5 IN A 192.0.2.9")
     eventually(lambda: server.values(name), 60)
 
     waits, asked, files = flood(server, name)
