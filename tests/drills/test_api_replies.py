@@ -153,6 +153,8 @@ def test_odd_or_huge_objects_do_not_end_a_watch(serve, gateway, api, namespace):
     server.wait_for_log(f"skipped {namespace}/spoilt")
     assert server.metric("coredns_kubernetes_skipped_objects_total") == len(odd)
     assert len(gateway.calls_to("watch", "services")) == 1
+    assert server.metric("coredns_kubernetes_stale_seconds", resource="services") > 0
+    eventually(lambda: spoilt.is_served_by(server), 40)  # by the listing that makes up for them
 
 
 def test_corednss_metrics_are_kept(serve, gateway, api, namespace):

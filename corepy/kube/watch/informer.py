@@ -215,7 +215,9 @@ class Informer:
                     async for chunk in response.content.iter_any():
                         heard_at = time.monotonic()
                         for line in lines.feed(chunk):
-                            self._mirror.apply(line)
+                            if not self._mirror.apply(line):
+                                self._staleness.lost(heard_at)
+                                self._continuity.lose()
                             await pacer.take_turns()
                     if self._continuity.missed:
                         give_up()

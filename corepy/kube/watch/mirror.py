@@ -71,23 +71,26 @@ class Mirror:
         self._replayed = int(self.version) if int(version) <= int(self.version) else 0
         return bool(self._replayed)
 
-    def apply(self, line: bytes | None) -> None:
-        """Take one line of a watch, or None for one too long. An error event raises ApiError."""
+    def apply(self, line: bytes | None) -> bool:
+        """Take one line of a watch, or None for one too long. An error event raises ApiError.
+
+        False if it may have told of a change that the table now lacks.
+        """
         if line is None:
             self._skip("an event", "it is too large")
-            return
+            return False
         try:
             event = _decode_event(line)
         except UNREADABLE as error:
             if line.strip():
                 self._skip("an event", error)
-            return
+            return not line.strip()
         if event.type == "ERROR":
             raise refusal(event.object)
         if self._replayed:
             version = _name(event.object).resource_version
             if version.isdecimal() and int(version) <= self._replayed:
-                return
+                return True
             self._replayed = 0
         is_write = event.type in ("ADDED", "MODIFIED")
         if is_write and (item := self._read(event.object)) is not None:
@@ -95,11 +98,12 @@ class Mirror:
             self.version = item.metadata.resource_version or self.version
             if self._resource.on_event:
                 self._resource.on_event(item)
-            return
+            return True
         name = _name(event.object)
         if is_write or event.type == "DELETED":
             self._table.delete(name.namespace, name.name)
         self.version = name.resource_version or self.version
+        return bool(name.name) or event.type not in ("ADDED", "MODIFIED", "DELETED")
 
     def _read(self, raw: msgspec.Raw) -> Object | None:
         try:
