@@ -100,11 +100,13 @@ class Replica(ServedZone):
         for primary in self.primaries:
             try:
                 if self.zone:
-                    if not is_newer(await ask_serial(primary, self.origin), self.zone.serial):
+                    if (serial := await ask_serial(primary, self.origin)) == self.zone.serial:
                         is_current = True
                         continue
+                    self._refuse_older(serial)
                     is_behind = True
                 zone = await fetch_zone(primary, self.origin, lambda: owner.room_for(self))
+                self._refuse_older(zone.serial)
                 finish = owner.prepare(self, zone)
             except (PrimaryError, ValueError) as error:
                 troubles.append(f"{format_address(*primary)}: {error}")
@@ -114,6 +116,12 @@ class Replica(ServedZone):
             finish()
             return []
         return [] if is_current and not is_behind else troubles
+
+    def _refuse_older(self, serial: int) -> None:
+        """A primary whose serial went back confirms nothing, so our copy expires in time."""
+        if self.zone and not is_newer(serial, self.zone.serial):
+            fix = f"raise it above {self.zone.serial}, or restart this server"
+            raise PrimaryError(f"its serial has gone back to {serial}; {fix}")
 
 
 def _timers(zone: Zone) -> list[int]:

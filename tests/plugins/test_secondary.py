@@ -158,6 +158,19 @@ async def test_the_timers_refresh_expire_and_restore_a_zone(upstream, caplog):
         await until_answered(server, "www.z.test", ["10.0.0.3"])
 
 
+@pytest.mark.replay("either")
+async def test_a_primary_whose_serial_went_back_does_not_confirm_the_zone(upstream, caplog):
+    upstream.put("z.test.", 9, "www.z.test. A 10.0.0.9", timers="1 1 600 60")
+    async with Harness(secondary(upstream.port)) as server:
+        await until_answered(server, "www.z.test", ["10.0.0.9"])
+        upstream.put("z.test.", 3, "www.z.test. A 10.0.0.3")
+        await notify(server)
+        await until_logged(caplog, "its serial has gone back to 3; raise it above 9")
+        assert (await server.ask("www.z.test")).values == ["10.0.0.9"]
+        server.skip(600)
+        await until_answered(server, "www.z.test", ["10.0.0.3"])
+
+
 BIG = " ".join(["x" * 250] * 240)
 FAULTS = {
     "closed the connection early": lambda lines: lines[:-1],
