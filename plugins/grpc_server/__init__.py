@@ -9,6 +9,7 @@ from ..shared.extras import require_extra
 from ..shared.transports.listeners import (
     ListenerLimits,
     check_encryption,
+    end_unverified,
     scheme_directive,
     shared_plugin,
     tls_context,
@@ -38,6 +39,7 @@ class GrpcListener(Listener):
     def configure(self) -> None:
         from .connection import GrpcConnection
 
+        end_unverified(self)
         self._connection_class, limits = GrpcConnection, GrpcServer.of(self)
         self.connections.limit = limits["max_connections"]
         self._max_streams = limits["max_streams"] or _NO_LIMIT

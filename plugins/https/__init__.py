@@ -9,6 +9,7 @@ from ..shared.extras import require_extra
 from ..shared.transports.listeners import (
     ListenerLimits,
     check_encryption,
+    end_unverified,
     scheme_directive,
     shared_plugin,
     tls_context,
@@ -36,6 +37,7 @@ class HttpsListener(Listener):
     def configure(self) -> None:
         from .connection import HttpsConnection
 
+        end_unverified(self)
         self._connection_class = HttpsConnection
         self.connections.limit = Https.of(self)["max_connections"]
 

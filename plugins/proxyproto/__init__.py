@@ -37,7 +37,16 @@ class Proxyproto(Plugin):
         self._sessions: OrderedDict[Peer, tuple[Peer, float]] = OrderedDict()
         """From a proxy's address to its client and the time that this holds until."""
         self._warnings = RateLimit(10, 1)
+        self._trust = frozenset(allowed), self._default
         self.block.proxy_headers = self
+
+    def link(self) -> None:
+        for address, _ in self.block.served():
+            first = self.block.configuration.once((self.name, address), lambda: self)
+            if first._trust != self._trust:
+                place = f"{first.directive.file}:{first.directive.line}"
+                cause = f"the one at {place} has this address, and trusts other senders"
+                raise self.directive.error(cause, "make them the same, or use another port")
 
     def _policy(self, peer: Peer) -> str:
         return "use" if peer_address(peer) in self._allowed else self._default

@@ -10,7 +10,7 @@ from typing import Any, TextIO, TypeVar
 from corepy import Block, Directive, Listener, Plugin, TcpConnection, provides
 
 from ..shared.interfaces import Certificates
-from ..shared.transports.listeners import check_encryption, tls_context
+from ..shared.transports.listeners import check_encryption, end_unverified, tls_context
 from .reloading import Reloading
 
 T = TypeVar("T")
@@ -121,6 +121,9 @@ class TlsListener(Listener):
     @classmethod
     def check(cls, blocks: Sequence[Block]) -> None:
         check_encryption(cls.scheme, blocks, _PROTOCOLS)
+
+    def configure(self) -> None:
+        end_unverified(self)
 
     def connect(self) -> TcpConnection:
         return TcpConnection(self.connections, tls_context(self, _PROTOCOLS))

@@ -7,7 +7,7 @@ import struct
 import dns.message
 import pytest
 
-from corepy import load_configuration
+from corepy import ConfigError, load_configuration
 from corepy.testing import Harness
 from tests.support.encrypted import HOST, framed, query, read_message
 
@@ -117,3 +117,10 @@ async def test_on_every_transport_and_across_reloads(start):
     assert seen_as(await asyncio.to_thread(server.exchange, "tls", who)) == HOST
     assert server.reload(server.text("whoami"))
     assert by_udp(v2(0x12) + who)[3] & 0xF, "a header is now just a damaged query"
+
+
+def test_trust_that_another_block_would_override_is_refused():
+    text = "a.test {\nproxyproto\n}\nb.test {\nproxyproto {\nallow 10.0.0.0/8\n}\n}"
+    with pytest.raises(ConfigError, match="Corefile:2 has this address, and trusts other senders"):
+        load_configuration("Corefile", text)
+    assert load_configuration("Corefile", text.replace("b.test", "b.test:54")).warnings == []

@@ -7,6 +7,7 @@ import dns.message
 import dns.query
 import pytest
 
+from tests.support.editing import refusal_of
 from tests.support.encrypted import HOST, framed, query, read_message, values, write_certificate
 from tests.support.server import eventually
 
@@ -60,6 +61,28 @@ def test_maxtcpqueries(start):
     with server.connect("tls") as client, client.makefile("rb") as replies:
         client.sendall(framed(query()) * 3)
         assert [bool(read_message(replies)) for _ in range(3)] == [True, True, False]
+
+
+VERIFYING = "tls cert.pem key.pem ca.pem {\n client_auth require_and_verify\n }"
+
+
+def test_client_auth_that_another_block_would_override_is_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_certificate(tmp_path)
+    text = f"tls://a.test {{\ntls cert.pem key.pem\n}}\ntls://b.test {{\n{VERIFYING}\n}}"
+    assert "its client_auth would not hold, for the tls at Corefile:2" in refusal_of(text)
+
+
+def test_a_reload_that_asks_for_certificates_closes_the_clients_without_one(start):
+    body, schemes = "timeouts {\n read 5m\n idle 5m\n }", ["tls", "https", "grpc"]
+    server = start(body, schemes=schemes)
+    clients = [server.connect(scheme, "h2") for scheme in schemes]
+    assert server.reload()
+    assert server.closed("shutdown") == 0
+    assert server.reload(server.text(body, VERIFYING, schemes))
+    assert server.closed("shutdown") == len(clients)
+    for client in clients:
+        client.close()
 
 
 @pytest.mark.parametrize(

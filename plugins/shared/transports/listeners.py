@@ -3,12 +3,14 @@
 import ssl
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, TypeVar
+from weakref import WeakKeyDictionary
 
 from corepy import Block, Directive, Listener, Plugin
 
 from ..interfaces import Certificates, Configured
 
 P = TypeVar("P", bound=Configured)
+_client_checks: WeakKeyDictionary[Listener, tuple[object, ...]] = WeakKeyDictionary()
 
 
 class ListenerLimits(Plugin):
@@ -62,10 +64,28 @@ def check_encryption(
 ) -> None:
     """Load the certificate now, so that a fault in it stops the start or the reload."""
     if tls := shared_plugin(blocks, Certificates):
+        for other in filter(None, (block.find(Certificates) for block in blocks)):
+            if other.client_auth != "nocert" and _client_check(other) != _client_check(tls):
+                first = f"{tls.directive.file}:{tls.directive.line}"
+                cause = f"its client_auth would not hold, for the tls at {first} has this address"
+                raise other.directive.error(cause, "make them the same, or use another port")
         tls.context(protocols)
     elif expected:
         message = "without the tls directive, it is served with no encryption"
         blocks[0].warn(scheme_directive(scheme, blocks[0]), message)
+
+
+def _client_check(tls: Certificates | None) -> tuple[object, ...]:
+    return (tls.client_auth, *tls.paths[2:]) if tls and tls.client_auth != "nocert" else ()
+
+
+def end_unverified(listener: Listener) -> None:
+    """In `configure`: clients that came in before a reload must pass its new `client_auth` too."""
+    check, group = _client_check(listener.find(Certificates)), listener.connections
+    if check and check != _client_checks.get(listener):
+        for connection in [*group.waiting, *group.open]:
+            connection.abort("shutdown")
+    _client_checks[listener] = check
 
 
 def tls_context(listener: Listener, protocols: tuple[str, ...]) -> ssl.SSLContext | None:
