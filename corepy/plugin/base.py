@@ -356,6 +356,8 @@ class Host(SharedResources):
         """In a test, what answers in place of other servers and at the end of each chain."""
         self.running: Callable[[], list[Request]] = list
         """Gives the queries that are not answered yet."""
+        self.is_temporary = False
+        """It serves one test or command, and by default leaves nothing on the disk."""
         self.draining = False
         self.exit_code = 0
         self.reload_wanted = False

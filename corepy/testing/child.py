@@ -38,6 +38,7 @@ def load(text: str, host: Host) -> Configuration:
 async def serve(text: str, report: int) -> None:
     server = Server(lambda host: load(text, host))
     host = server.host
+    host.is_temporary = True
     await server.start()
     try:
         binding = next(iter(server.bindings.values()))

@@ -106,6 +106,7 @@ class Harness:
 
     async def __aenter__(self) -> Self:
         self._server = Server(self._load, listen=False)
+        self._server.host.is_temporary = True
         self._server.host.folder, self._server.host.upstream = self._path.parent, self._upstream
         _METRICS.enter()
         try:

@@ -1,6 +1,7 @@
 """update: change zones by dynamic updates (RFC 2136)."""
 
 import asyncio
+from collections import Counter
 from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
 MAX_MEMORY = 16
 """MiB for the changes to all zones of a block, unless `max_memory` says otherwise."""
 MAX_WAITING = 1 << 20
-"""Bytes of messages that wait for their turn."""
+"""Bytes of messages that wait for their turn. One client may take half of what others leave."""
 STORE_SECONDS = 30
 """Added to an update's time once it is being stored, so that its reply tells what happened."""
 READ_SECONDS = 5
@@ -74,7 +75,8 @@ class Update(ZoneServer):
         self._places: dict[str, Place] = {}
         self._updated: dict[str, UpdatedZone] = {}
         self._is_active = False
-        self._waiting = 0
+        self._waiting = Counter[str]()
+        """Bytes, by client address."""
         self.block.takes_dns_updates = True
 
     def link(self) -> None:
@@ -194,14 +196,15 @@ class Update(ZoneServer):
         if query.qclass != CLASSES["IN"] or request.name not in self._policies:
             raise UpdateError("NOTAUTH", f"update has only {', '.join(self._policies)}")
         self._policies[request.name].check(request)
-        if self._waiting + len(query.data) > MAX_WAITING:
+        own = self._waiting[request.client] + len(query.data)
+        if own + self._waiting.total() + len(query.data) > MAX_WAITING:
             raise UpdateError("SERVFAIL", "too many updates are waiting")
-        self._waiting += len(query.data)
+        self._waiting[request.client] = own
         try:
             store, work = self._updated[request.name].store, partial(self._apply, request)
             await store.transact(work, on_turn=lambda: request.extend_deadline(STORE_SECONDS))
         finally:
-            self._waiting -= len(query.data)
+            self._waiting -= Counter({request.client: len(query.data)})
 
     async def _apply(self, request: Request) -> None:
         origin, zone = request.name, self._updated[request.name]

@@ -119,10 +119,11 @@ class InCluster(Place):
 
 def read_place(use: Directive, block: Block, origin: str) -> Place:
     """Call it from `link` on."""
+    usual = "memory" if block.host.is_temporary else "disk"
     if option := use.option("store"):
         kind = option.choice(0, _KINDS)
         option.expect(1, 2 if kind == "disk" else 1, "disk [FOLDER]|cluster|memory")
-    elif (kind := os.environ.get(DEFAULT_VARIABLE) or "disk") not in _KINDS:
+    elif (kind := os.environ.get(DEFAULT_VARIABLE) or usual) not in _KINDS:
         raise use.error(f"${DEFAULT_VARIABLE} is {kind!r}", f"set one of {', '.join(_KINDS)}")
     zone, stem = (origin, block.view, option or use), _stem(origin, block.view)
     if kind == "memory":

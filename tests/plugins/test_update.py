@@ -123,7 +123,7 @@ async def test_what_replaces_what():
 @given(st.lists(st.tuples(st.booleans(), st.sampled_from(["a", "b.a", "c.b.a", "d.a", "e.f"]))))
 async def test_a_name_exists_while_it_or_one_below_has_records(steps):
     present = set()
-    async with Harness("z.test {\nupdate {\nunsigned\nstore memory\n}\n}") as server:
+    async with Harness("z.test {\nupdate {\nunsigned\n}\n}") as server:
         for adding, name in steps:
             await send(server, f"add {name} 5 TXT x" if adding else f"delete {name}", key=None)
             present = present | {name} if adding else present - {name}
@@ -190,7 +190,7 @@ async def test_a_damaged_update_is_no_failure_of_the_server(data):
     )
     wire = bytearray(message(*lines, key=None).to_wire())
     wire[data.draw(st.integers(4, len(wire) - 1))] = data.draw(st.integers(0, 255))
-    async with Harness("z.test {\nupdate {\nunsigned\nstore memory\n}\n}") as server:
+    async with Harness("z.test {\nupdate {\nunsigned\n}\n}") as server:
         (reply,) = await server.send(bytes(wire[: data.draw(st.sampled_from([None, -1, 30]))]))
         assert reply[3] & 0xF != 2
         assert (await server.ask("x.z.test", "MX")).rcode != "SERVFAIL"

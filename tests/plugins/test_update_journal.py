@@ -37,6 +37,7 @@ VERSION_1 = (
 @pytest.fixture(autouse=True)
 def db(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COREPY_UPDATE_STORE", "disk")  # a Harness would take memory
     (path := tmp_path / "db").write_text(zone_text(more=RECORDS))
     return path
 
@@ -128,8 +129,9 @@ async def test_a_damaged_journal_is_refused_and_left_as_it_is(journal, old, new,
     assert journal.read_text() == text
 
 
-def test_no_kill_loses_an_acknowledged_update(serve):
+def test_no_kill_loses_an_acknowledged_update(serve, monkeypatch):
     """Large records make the journal be written anew often, so that kills meet that too."""
+    monkeypatch.delenv("COREPY_UPDATE_STORE")
     text = corefile("unsigned", "transfer {\nto *\n}", tsig="")
     chance, numbers, acknowledged, last_serial = random.Random(1), itertools.count(), set(), 0
     padding = " ".join(["x" * 250] * 100)
@@ -214,6 +216,28 @@ async def test_queries_go_on_while_an_update_waits_for_the_disk(monkeypatch, is_
         done.set()
         await sending
         await until_answered(server, "a.z.test", ["10.1.0.1"])  # as it is on the disk
+
+
+async def test_one_client_cannot_fill_the_queue_of_updates(monkeypatch):
+    done, line = threading.Event(), "add a 1 TXT " + " ".join(["x" * 250] * 20)
+    monkeypatch.setattr("corepy_plugins.update.MAX_WAITING", 45_000)
+    async with Harness(BARE) as server:
+        monkeypatch.setattr(os, "fsync", lambda _: done.wait(20))
+        flood = [asyncio.create_task(send(server, line)) for _ in range(10)]
+        assert await flood[-1] == "SERVFAIL"
+        other = asyncio.create_task(send(server, line, client="10.0.0.2"))
+        await asyncio.wait([other], timeout=0.1)
+        done.set()
+        assert await other == "NOERROR"
+        assert (await asyncio.gather(*flood)).count("NOERROR") == 4
+        assert await send(server, line) == "NOERROR"
+
+
+async def test_a_harness_leaves_no_journal(monkeypatch, journal):
+    monkeypatch.delenv("COREPY_UPDATE_STORE")
+    async with Harness(BARE) as server:
+        assert await send(server, "add a 1 A 10.1.0.1") == "NOERROR"
+    assert not journal.parent.exists()
 
 
 async def test_the_journal_is_bounded(journal, monkeypatch):

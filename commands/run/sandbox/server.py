@@ -77,6 +77,7 @@ def serve(link: Link, inputs: Inputs, machine: ResolvConf, offline: bool) -> Non
 
 async def _serve(load: Callable[[Host], Configuration], inputs: Inputs, link: Link) -> None:
     server = Server(load)
+    server.host.is_temporary = True
     link.when_owner_ends(server.host.request_exit)
     await server.start()
     assert server.host.configuration
