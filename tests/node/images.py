@@ -14,7 +14,7 @@ from tests.image.building import (
 
 IMAGES = CACHE / "images"
 LAB = Path(__file__).with_name("lab")
-PLUGIN_DEPENDENCIES = "iniconfig", "redis"
+PLUGIN_DEPENDENCIES = "iniconfig", "redis", "async-timeout"  # which redis needs on Python 3.11.2
 """The only packages beyond corepy's own that a plugin can ask for."""
 
 
