@@ -27,6 +27,7 @@ _COMPLETE = (
     "override",
     "exception",
     "error",
+    "aaaa-fails",
     "captured-by-search-domain",
     "service-came-late",
 )
@@ -92,6 +93,7 @@ def _with_fix(kept: Section, failure: Section) -> Section:
         "fault": "corepy fault lists the faults, and corepy reset ends them",
         "override": "corepy override lists the overrides",
         "exception": f"correct the {kept['plugin']} plugin; the server's log has the traceback",
+        "aaaa-fails": "answer AAAA with NOERROR and no record; in a template, write rcode NOERROR",
         "captured-by-search-domain": f'write "{failure["name"]}." with its last dot, or take that '
         "domain out of the search path in the node's resolv.conf",
     }

@@ -25,7 +25,8 @@ def workloads(lookups: list[Lookup], evidence: Evidence) -> list[Section]:
     ended = _grouped(evidence.lookups, lambda x: (x.namespace or "", x.workload))
     left = _grouped(evidence.outside, lambda x: (x.namespace or "", x.workload))
     return [
-        _section(who, seen[who], ended[who], left[who]) for who in sorted({*seen, *ended, *left})
+        _section(who, seen[who], ended[who], left[who], evidence.since)
+        for who in sorted({*seen, *ended, *left})
     ]
 
 
@@ -35,11 +36,15 @@ def _workload(lookup: Lookup) -> tuple[str, str]:
 
 
 def _section(
-    who: tuple[str, str], lookups: list[Lookup], ended: list[Finding], left: list[Finding]
+    who: tuple[str, str],
+    lookups: list[Lookup],
+    ended: list[Finding],
+    left: list[Finding],
+    since: float,
 ) -> Section:
     namespace, workload = who
     queries = [query for lookup in lookups for query in lookup.queries]
-    count = _counter(lookups)
+    count = _counter(lookups, since)
     failed = [_failure(x, count(x)) for x in ended if x.failed]
     captured = {x.asked for x in ended if x.result == "CAPTURED"}
     return {
@@ -70,7 +75,7 @@ def _section(
     }
 
 
-def _counter(lookups: list[Lookup]) -> Callable[[Finding], int]:
+def _counter(lookups: list[Lookup], since: float) -> Callable[[Finding], int]:
     """A summary counts retries too. The journals tell them apart, while they still hold them."""
     counts = Counter[tuple[str, str, str]]()
     for lookup in lookups:
@@ -79,7 +84,8 @@ def _counter(lookups: list[Lookup]) -> Callable[[Finding], int]:
 
     def count(finding: Finding) -> int:
         told = counts[finding.asked, finding.type, finding.result]
-        return told if told and began <= finding.first else finding.count
+        is_whole = began <= finding.first or finding.first < since
+        return told if told and is_whole else finding.count
 
     return count
 

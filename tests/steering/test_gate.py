@@ -177,6 +177,8 @@ async def test_there_is_no_pass_without_proof(dns, monkeypatch):
     verdict = (await dns.judge()).verdict()
     assert (verdict.passed, verdict.leaks) == (False, [])
     assert "no proof (reset): someone emptied the journal" in str(verdict)
+    await dns.look_up("gone.shop.svc.cluster.local")
+    assert [x.name for x in (await dns.judge()).failures()] == ["gone.shop.svc.cluster.local"]
 
     server, after = dns.servers[0], time.time()
     assert await server.reload(COREFILE % "" + "\ncorp.internal {\n forward . 192.0.2.54\n}")
@@ -237,6 +239,14 @@ async def test_a_cause_stays_as_it_was(dns, command, tmp_path):
         (True, False),
         (False, True),
     ]
+
+
+async def test_nxdomain_for_aaaa_alone_is_a_failure(tmp_path):
+    async with running(tmp_path, more="template IN AAAA {\n rcode NXDOMAIN\n}") as dns:
+        await dns.look_up("db.data")
+        [failure] = (await dns.judge()).failures()
+    assert (failure.name, failure.cause.code) == ("db.data", "aaaa-fails")
+    assert "the template plugin" in failure.cause.message
 
 
 async def test_a_name_that_the_upstream_captures_under_a_search_domain(tmp_path, command):

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from math import inf
 from typing import TYPE_CHECKING
 
 from ..client import ControlClient
@@ -158,9 +159,9 @@ def judge(
         if not (gap.nameservers and own_dns.issuperset(gap.nameservers))
     ]
     gaps = list({(gap.code, gap.message): gap for gap in gaps}.values())
-    complete = all(gap.code in _OF_OTHERS for gap in gaps)
+    whole_since = max((x.until or inf for x in gaps if x.code not in _OF_OTHERS), default=0)
     domain = next(iter(summaries.values())).cluster_domain
-    found = find(_workloads(summaries), _workloads(later), domain, since, complete)
+    found = find(_workloads(summaries), _workloads(later), domain, since, whole_since)
     return Evidence(since, until, domain, *found, gaps)
 
 

@@ -88,17 +88,17 @@ def find(
     later: Iterable[Workload],
     domain: str | None,
     since: float,
-    complete: bool,
+    whole_since: float,
 ) -> tuple[list[Finding], list[Finding]]:
     """The look-ups by name, and the leaks by host.
 
-    `later` is a second reading, which has the next steps of the walks that were under way. Unless
-    it is `complete`, a missing step proves nothing.
+    `later` is a second reading, which has the next steps of the walks that were under way. Before
+    `whole_since`, a missing step proves nothing.
     """
     steps = _by_client(later)
     ends: dict[tuple[str | None, str], list[_End]] = defaultdict(list)
     for client, rows in _by_client(workloads).items():
-        walks = _Walks(steps.get(client, []) if complete else rows, *client[2:], domain, complete)
+        walks = _Walks(rows + steps.get(client, []), *client[2:], domain, whole_since)
         ends[client[:2]] += filter(None, (walks.end(row) for row in rows if row.last >= since))
     lookups, leaks = [], []
     for who, found in ends.items():
@@ -168,9 +168,14 @@ class _Walks:
     """The queries of one workload, all with one search path."""
 
     def __init__(
-        self, rows: list[Row], search: Sequence[str], ndots: int, domain: str | None, complete: bool
+        self,
+        rows: list[Row],
+        search: Sequence[str],
+        ndots: int,
+        domain: str | None,
+        whole_since: float,
     ) -> None:
-        self._search, self._ndots, self._complete = search, ndots, complete
+        self._search, self._ndots, self._whole_since = search, ndots, whole_since
         self._domain = (f".{domain}",) if domain else ()
         self._no_hosts = (*_NO_HOSTS, *self._domain)
         self._rows: dict[tuple[str, str], list[Row]] = defaultdict(list)
@@ -186,6 +191,11 @@ class _Walks:
             later = self._later(row, written)
             if result == "NXDOMAIN" and later and not (goes_on or any(self._at(later, row.type))):
                 written = row.name  # A walk would have gone on, so the program wrote all of it.
+            if self._denies_only_aaaa(row):
+                message = f"{row.name[:-1]} has an A record, but the {row.plugin} plugin answered "
+                message += "NXDOMAIN for AAAA, so musl (as in Alpine) does not resolve it"
+                cause = Cause("aaaa-fails", message, row.plugin)
+                return _End(row, readings[0], [*readings, row.name], True, result, None, [cause])
             if goes_on or self._is_on_the_side(row, written):
                 result = ""
         elif row.left_as == row.name and self._is_captured(row, written):
@@ -225,7 +235,7 @@ class _Walks:
             earlier = self._at(walk[: walk.index(row.name)], row.type)
             if any(step.result != "NOERROR" for step in earlier):
                 reached.append(written)
-            elif walk[0] == row.name or not self._complete:
+            elif walk[0] == row.name or row.last <= self._whole_since:
                 begun.append(written)
         return reached[::-1] + begun or [row.name]
 
@@ -237,7 +247,7 @@ class _Walks:
         elif row.cause or row.result not in _DENIED:
             # The later steps fail too, but this one says why.
             steps = [x for x in self._at(later, row.type) if x.result == "NOERROR"]
-        elif later and not self._complete:
+        elif later and row.last <= self._whole_since:
             return True
         else:
             steps = list(self._at(later[:1], row.type))
@@ -251,6 +261,11 @@ class _Walks:
                 other.result == "NOERROR" for other in self._at([row.name], "AAAA")
             )
         return self._has_a_query(row, written)
+
+    def _denies_only_aaaa(self, row: Row) -> bool:
+        if (row.type, row.result) != ("AAAA", "NXDOMAIN") or row.cause:
+            return False
+        return {other.result for other in self._at([row.name], "A")} == {"NOERROR"}
 
     def _has_a_query(self, row: Row, written: str) -> bool:
         """Whether a query for A went with this one, and so speaks for the look-up."""

@@ -1,6 +1,7 @@
 """The latest queries. Replies are kept as they were sent, and decoded only when someone asks."""
 
 from collections import deque
+from collections.abc import Callable
 from itertools import islice
 from operator import attrgetter
 from time import time
@@ -48,17 +49,23 @@ class Exchange(msgspec.Struct, gc=False):
 
 class Entry(msgspec.Struct, gc=False):
     id: int
-    time: float
+    answered: float
     client: Sender
     exchange: Exchange
     duration: float | None
     """None for a replay."""
+
+    @property
+    def time(self) -> float:
+        """When the query came."""
+        return self.answered - (self.duration or 0)
 
 
 class Journal:
     def __init__(self) -> None:
         self.summaries = Summaries()
         self.senders = Senders(self.summaries)
+        self.add = self._adder()
         self.size = DEFAULT_ENTRIES
         self._entries: deque[Entry] = deque()
         # No process answers a million queries a second, so ids still grow after a restart.
@@ -77,20 +84,35 @@ class Journal:
         self._entries = deque(self._entries, entries)
         self._trim()
 
-    def add(self, exchange: Exchange, peer: Peer, _: bytes, duration: float | None = None) -> None:
-        """With the exchange bound, this is the replay hook, so it must stay short."""
-        self._last_id = id = self._last_id + 1
-        sender, now = self.senders[peer[0]], time()
-        if (tally := sender.tallies.get(exchange.outcome)) is not None:
-            tally.count += 1
-            tally.last = now
-        else:
-            self.summaries.count(sender, exchange.outcome, Tally(exchange.plugin, 1, now, now))
-        entry = Entry(id, now - duration if duration else now, sender, exchange, duration)
-        if self._bytes or exchange.excess:
-            self._add_and_count(entry)
-        else:
-            self._entries.append(entry)
+    def _adder(self) -> Callable[..., None]:
+        """`add`, as a plain function: bound to an exchange as a method, it is the replay hook.
+
+        Python calls that much faster than a partial. It must stay short.
+        """
+        current = self.senders.current
+
+        def add(exchange: Exchange, peer: Peer, _: bytes, duration: float | None = None) -> None:
+            now = time()
+            try:
+                sender = current[peer[0]]
+                tally = sender.tallies[exchange.outcome]
+                tally.count += 1
+                tally.last = now
+            except KeyError:
+                sender = self._count(exchange, peer, now)
+            self._last_id = id = self._last_id + 1
+            entry = Entry(id, now, sender, exchange, duration)
+            if self._bytes or exchange.excess:
+                self._add_and_count(entry)
+            else:
+                self._entries.append(entry)
+
+        return add
+
+    def _count(self, exchange: Exchange, peer: Peer, now: float) -> Sender:
+        sender = self.senders.at(peer[0])
+        self.summaries.count(sender, exchange.outcome, Tally(exchange.plugin, 1, now, now))
+        return sender
 
     def _add_and_count(self, entry: Entry) -> None:
         if not self._entries.maxlen:

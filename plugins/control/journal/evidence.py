@@ -1,7 +1,8 @@
 """`GET /summary`: the tallies of a namespace, with every known reason to doubt them."""
 
 import asyncio
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Callable, Iterator
 from time import monotonic, time
 
 import msgspec
@@ -38,7 +39,7 @@ async def summarise(journal: Journal, host: Host, namespace: str | None) -> Summ
     if namespace:
         gaps += _doubts(journal, namespace, domain)
     workloads = [
-        await _workload(name, key, tallies, domain)
+        await _workload(name, key, tallies, domain, summaries.exists)
         for name, summary in list(summaries.namespaces.items())
         if namespace is None or name == namespace
         for key, tallies in list(summary.workloads.items())
@@ -56,7 +57,7 @@ async def _wait_for_answers(journal: Journal, host: Host, namespace: str | None)
     running = [
         request
         for request in host.running()
-        if namespace is None or journal.senders[request.peer[0]].namespace == namespace
+        if namespace is None or journal.senders.at(request.peer[0]).namespace == namespace
     ]
     while running := [request for request in running if request.trace.sent is None]:
         if monotonic() > deadline:
@@ -87,11 +88,13 @@ def _doubts(journal: Journal, namespace: str, domain: str) -> Iterator[Gap]:
     spans = list(journal.senders.pods.without_address(namespace))
     unknown = summaries.namespaces.get(None) or NamespaceSummary()
     for (address, _, _), tallies in unknown.workloads.items():
-        homes = _homes(tallies, domain)
+        homes = _homes(tallies, domain, summaries.exists)
         if namespace in homes:
             message = f"{address} has this namespace's search path, but is no known pod"
             yield Gap("unknown-client", message, homes[namespace])
-        for pod, began, ended in spans if not homes else ():
+        for pod, began, ended in spans:
+            if any(last >= began for last in homes.values()):
+                continue  # Its search path tells whose it is.
             if times := [x.last for x in tallies.values() if x.last >= began and x.first <= ended]:
                 message = f"{address} sent queries, and may be the pod {pod}, which has no address"
                 yield Gap("unknown-client", message, min(max(times), ended))
@@ -101,19 +104,23 @@ def _doubts(journal: Journal, namespace: str, domain: str) -> Iterator[Gap]:
             yield Gap("overflow", message, min(lost, ended))
 
 
-def _homes(tallies: Tallies, domain: str) -> dict[str, float]:
+def _homes(tallies: Tallies, domain: str, exists: Callable[[str], bool]) -> dict[str, float]:
     """The namespaces whose search path a client has walked, and when it last did."""
     names, services, homes = {x.name for x in tallies}, f".svc.{domain}", dict[str, float]()
     for outcome, tally in tallies.items():
         written, _, home = outcome.name.removesuffix(services).rpartition(".")
-        if home and written + services in names:
+        # The next step may have gone to another replica.
+        is_walk = written + services in names or has_public_ending(written)
+        if outcome.name.endswith(services) and is_walk and exists(home):
             homes[home] = max(tally.last, homes.get(home, 0))
     return homes
 
 
-async def _workload(namespace: str | None, key: Key, tallies: Tallies, domain: str) -> Workload:
+async def _workload(
+    namespace: str | None, key: Key, tallies: Tallies, domain: str, exists: Callable[[str], bool]
+) -> Workload:
     name, search, ndots = key
-    if namespace is None and len(homes := _homes(tallies, domain)) == 1:
+    if namespace is None and len(homes := _homes(tallies, domain, exists)) == 1:
         pods = f"{next(iter(homes))}.svc.{domain}", f"svc.{domain}", domain
         search, ndots = (*pods, *search), _POD_NDOTS
     workload = Workload(namespace, name, list(search), ndots, [])
@@ -126,5 +133,5 @@ async def _workload(namespace: str | None, key: Key, tallies: Tallies, domain: s
 
 def _row(outcome: Outcome, tally: Tally, search: tuple[str, ...]) -> Row:
     written = written_names(outcome.name, search)
-    fields = msgspec.structs.asdict(outcome) | msgspec.structs.asdict(tally)
+    fields = msgspec.structs.asdict(outcome) | dataclasses.asdict(tally)
     return Row(written=written, public=list(filter(has_public_ending, written)), **fields)

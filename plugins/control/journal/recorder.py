@@ -1,8 +1,8 @@
 """What the journal keeps of a query, worked out when the reply is made."""
 
 from collections.abc import Callable
-from functools import partial
 from time import monotonic
+from types import MethodType
 from typing import TYPE_CHECKING
 
 from corepy import TC, Block, RateLimit, Request, Response, Zones, hide_secrets
@@ -36,7 +36,7 @@ class Recorder:
         """Have the journal use this configuration's knowledge of the cluster."""
         journal.summaries.exists = lambda name: any(x.has_namespace(name) for x in self._clusters)
         journal.senders.paths, journal.senders.pod_at = paths, pods.pod_at if pods else None
-        journal.senders.clear()
+        journal.senders.current.clear()
         if pods and pods.live:
             pods.follow_pods(journal.senders.note_pod)
 
@@ -73,7 +73,7 @@ class Recorder:
         )
         journal.add(exchange, request.peer, b"", request.elapsed)
         if request.may_be_replayed:
-            request.on_replay(partial(journal.add, exchange))
+            request.on_replay(MethodType(journal.add, exchange))
 
     def _denial(self, name: str, type: str) -> str | None:
         for cluster in self._clusters:

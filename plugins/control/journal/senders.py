@@ -21,21 +21,23 @@ _NAMING_SECONDS = 60
 """For so long, the queries from an address that no pod has share one Sender."""
 
 
-class Senders(dict[str, Sender]):
-    """By the host of a socket address. It forgets them all a moment later, for pods change."""
-
+class Senders:
     pod_at: "Callable[[str], ClientPod | None] | None" = None
     paths: "SearchPaths | None" = None
 
     def __init__(self, summaries: Summaries) -> None:
+        self.current: dict[str, Sender] = {}
+        """By the host of a socket address. It is emptied a moment later, for pods change."""
         self.pods = PodHistory()
         self._summaries = summaries
         self._latest: dict[str, tuple[Sender, float, float]] = {}
         """By address: who asked last, since when, and until when."""
 
-    def __missing__(self, host: str) -> Sender:
-        if not self:
-            asyncio.get_running_loop().call_later(_FRESH_SECONDS, self.clear)
+    def at(self, host: str) -> Sender:
+        if host in self.current:
+            return self.current[host]
+        if not self.current:
+            asyncio.get_running_loop().call_later(_FRESH_SECONDS, self.current.clear)
         address, now = peer_address((host,)), time()
         sender, since, _ = self._latest.get(address) or (None, now, now)
         if pod := self.pod_at and self.pod_at(address):
@@ -45,7 +47,7 @@ class Senders(dict[str, Sender]):
             sender, since = Sender(address, search=search), now
         if self.pod_at:
             remember(self._latest, address, (sender, since, now + _FRESH_SECONDS))
-        self[host] = sender
+        self.current[host] = sender
         return sender
 
     def note_pod(self, pod: "ClientPod") -> None:
@@ -60,7 +62,7 @@ class Senders(dict[str, Sender]):
                 self._hand_over(address, pod, since or time() - LATE_SECONDS)
 
     def _hand_over(self, address: str, pod: "ClientPod", since: float) -> None:
-        self.clear()
+        self.current.clear()
         sender, first, last = self._latest.pop(address, None) or (None, 0, 0)
         if not self._summaries.move(address, self._named(Sender(address), pod), since):
             message = f"the first queries of the pod {pod.name} were lost in an overflow"

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 from time import time
 
 import msgspec
@@ -31,7 +32,10 @@ class Outcome(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
         return size + 200 + len(self.cause.message) if self.cause else size
 
 
-class Tally(msgspec.Struct, gc=False):
+@dataclass(slots=True)
+class Tally:
+    """Each repeat changes one, which takes a Struct much longer."""
+
     plugin: str
     count: int
     first: float
