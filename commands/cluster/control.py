@@ -29,7 +29,7 @@ class Servers:
     namespace: str | None = None
     """The command is about the pods of this namespace, or else about every client."""
     needs_all = True
-    """`client` fails unless each of a cluster's replicas answers."""
+    """`client` fails unless corepy's replicas, and they alone, answer."""
 
     def __init__(self, addresses: list[str], source: Source) -> None:
         names_cluster = source.kubeconfig or source.context
@@ -51,7 +51,7 @@ class Servers:
     def client(self) -> ControlClient:
         token = os.environ.get(TOKEN_VARIABLE)
         if self.cluster:
-            self._pods = self.cluster.pods()
+            self._pods = self.cluster.pods(check=self.needs_all)
             return self.cluster.control(self._pods, token=token, check=self.needs_all)
         try:
             return ControlClient(self._addresses, token=token)

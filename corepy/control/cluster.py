@@ -90,10 +90,11 @@ class ClusterConnection:
         self._dns = self._dns or self.run(find_dns(self.api))
         return self._dns
 
-    def pods(self, selector: str | None = None) -> list[str]:
-        """The names of the pods that answer now."""
+    def pods(self, selector: str | None = None, check: bool = True) -> list[str]:
+        """The names of the pods that answer now. `check` refuses others behind their Service."""
         if pods := self.run(find_pods(self.api, self.dns, selector)):
-            if not selector and (others := self.run(find_other_servers(self.api, pods[0]))):
+            alone = check and not selector
+            if alone and (others := self.run(find_other_servers(self.api, pods[0]))):
                 cause = f"the pod {others[0]} answers a share of the queries, and is not corepy's"
                 raise ControlError(f"{cause}; run corepy up, which takes it out of the DNS Service")
             return [pod["metadata"]["name"] for pod in pods]

@@ -63,12 +63,14 @@ def lab(tmp_path_factory):
     with ExitStack() as exits:
         cluster = exits.enter_context(start_cluster(tmp_path_factory.mktemp("cluster")))
         lab = Lab(cluster, exits.enter_context(running_kubelet(cluster.api, "node")), exits)
-        spec = {"containers": [{"name": "coredns", "image": "coredns"}]}
-        template = {"metadata": {"labels": DNS}, "spec": spec}
-        deployment = {"apiVersion": "apps/v1", "kind": "Deployment"}
-        deployment["metadata"] = objects.meta("kube-system/coredns", DNS)
+        spec = {"containers": [{"name": "corepy", "image": "corepy"}]}
+        spec = {
+            "selector": {"matchLabels": OURS},
+            "template": {"metadata": {"labels": OURS}, "spec": spec},
+        }
+        metadata = objects.meta("kube-system/corepy", OURS)
         lab.api.create(
-            deployment | {"spec": {"selector": {"matchLabels": DNS}, "template": template}}
+            {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec}
         )
         lab.api.create(objects.service("kube-system/kube-dns", "", "dns:53/UDP", selector=DNS))
         lab.start_replica("a"), lab.start_replica("b")
@@ -143,6 +145,19 @@ def test_another_server_now_or_earlier(lab, gate, shop, labels, code):
     lab.delete(pod)
     assert gate(shop).startswith(f"no proof ({code})::the pod ")
     assert gate(shop, f"--since={time.time()}") == ""
+
+
+def test_a_service_that_selected_others_for_a_while(lab, gate, shop):
+    service = objects.service("kube-system/kube-dns", "", "")
+    lab.api.create(pod := objects.pod("kube-system/coredns", next(_addresses), DNS))
+    lab.api.patch(service, {"spec": {"selector": OURS}})
+    try:
+        before = f"--since={time.time() - 2}"
+        assert "may have selected other pods until" in gate(shop, before)
+        assert gate(shop, f"--since={time.time()}") == ""
+    finally:
+        lab.delete(pod)
+        lab.api.patch(service, {"spec": {"selector": {"corepy.test/server": None}}})
 
 
 def test_a_job_whose_address_comes_only_with_its_end(lab, gate, shop):

@@ -117,7 +117,8 @@ def judge(
 ) -> Evidence:
     """Gather what the pods of a namespace, or else all clients, have looked up.
 
-    With a `cluster`, `client` must be its `control` for the pods that run now. Raises ControlError
+    With a `cluster`, `client` must be its `control` for the `pods` that run now, both without
+    their `check`. Raises ControlError
     if no server answers, ApiError, and ValueError for a bad `since`.
     """
     if since is not None:

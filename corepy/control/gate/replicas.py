@@ -38,6 +38,7 @@ class Replicas:
         self.addresses: set[str] = set(spec.get("clusterIPs", ()))
         """Of the DNS Service."""
         self._selector: dict[str, str] = spec["selector"]
+        self._selected = _selector_written(service) if service else 0
         self._home = dns.namespace
         self._pods = {
             pod["metadata"]["name"]: pod
@@ -86,12 +87,15 @@ class Replicas:
             pod.time
             for pod in self._ended()
             if SERVER not in pod.labels and pod.seen <= max(first) + _FIRST_PODS_SECONDS
-            if pod.time <= max(first) + _TAKEOVER_SECONDS
         ]
-        return max(self._made, min(first), *before)
+        steps = (x for x in (*before, self._selected) if x <= max(first) + _TAKEOVER_SECONDS)
+        return max(self._made, min(first), *steps)
 
     def gaps(self, since: float) -> Iterator[Gap]:
         yield from self._gaps
+        if self._selected > since:
+            message = f"the DNS Service may have selected other pods until {clock(self._selected)}"
+            yield Gap("other-server", message, self._selected)
         whole = [name for name, summary in self._summaries.items() if summary.started <= since]
         for name, summary in self._summaries.items():
             # A replica that has run all along would have seen it take another's place.
@@ -122,6 +126,16 @@ class Replicas:
 
 def _made(item: Object) -> float:
     return datetime.fromisoformat(item["metadata"]["creationTimestamp"]).timestamp()
+
+
+def _selector_written(service: Object) -> float:
+    """The latest that it may have changed: when its owner last wrote."""
+    times = (
+        datetime.fromisoformat(owner["time"]).timestamp()
+        for owner in service["metadata"].get("managedFields", ())
+        if "time" in owner and "f:selector" in owner.get("fieldsV1", {}).get("f:spec", {})
+    )
+    return max(times, default=0)
 
 
 def _ending(metadata: Object) -> float:
