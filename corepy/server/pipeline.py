@@ -21,11 +21,12 @@ from .binding import LocalAddress, ReplySink
 from .chain import tell_observers
 from .guard import report, report_exception
 from .replay import ReplayTable
-from .shedding import Shedder
+from .shedding import USUAL_SIZE, Shedder
 
 DEADLINE = 4.5
 """Seconds for a query: less than the 5 after which resolvers ask again."""
 MAX_RUNNING = 8192
+_HALF_FULL = MAX_RUNNING // 2
 _SWEEP_SECONDS = 0.25
 
 
@@ -72,9 +73,10 @@ class Pipeline:
             except BadQueryError as damage:
                 return damage.reply or b""
         started, shedder = monotonic(), self.shedder
-        if (started < shedder.until and shedder.sheds(query, local, peer, started)) or (
-            len(self._running) >= MAX_RUNNING
-        ):
+        if started < shedder.until and shedder.sheds(query, local, peer, started):
+            return shedder.refuse(query, started)
+        is_weighed = len(data) > USUAL_SIZE or len(self._running) >= _HALF_FULL
+        if is_weighed and (len(self._running) >= MAX_RUNNING or not shedder.has_room(peer)):
             return shedder.refuse(query, started)
         replays = self._recorder
         trace = Trace(started, started + DEADLINE, replays is not None, replays)
@@ -88,6 +90,8 @@ class Pipeline:
         else:
             task = asyncio.Task(answering, loop=self._loop, name="query")
         self._running[request] = task, client, local
+        if is_weighed:
+            task.add_done_callback(shedder.hold(peer, len(data)))
         if self._sweep is None:
             self._sweep = self._loop.call_later(_SWEEP_SECONDS, self._fail_overdue)
         return None

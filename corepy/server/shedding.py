@@ -1,5 +1,6 @@
 """Refusing queries at the edge, for far less than serving them costs."""
 
+from collections.abc import Callable
 from time import monotonic
 
 from ..plugin.request import Request
@@ -15,6 +16,11 @@ OVERLOAD_SECONDS = 0.02
 """For so long after a plugin has refused a query, its like would be refused too."""
 LOG_SECONDS = 10
 _MAX_CLIENTS = 4096
+USUAL_SIZE = 512
+MAX_HELD_BYTES = 4 << 20
+"""Of the waiting queries that are larger than usual, or came when half of all places were taken."""
+MAX_CLIENT_BYTES = 3840 * USUAL_SIZE
+"""One client's part of that. It leaves 256 of the 8,192 places to others."""
 _REFUSED = QR | RCODES["REFUSED"]
 _SHED = Counter("corepy_queries_shed_total", "Queries refused before they met a plugin.").labels()
 
@@ -33,6 +39,8 @@ class Shedder:
         self._router: Router | None = None
         self._clients: dict[str, float] = {}
         """For each, when its shedding ends."""
+        self._held: dict[str, int] = {}
+        self._held_bytes = 0
         self._next_log = 0.0
 
     def note_overload(self, request: Request, router: Router) -> None:
@@ -47,6 +55,23 @@ class Shedder:
         queued = self.behind and router is self._router and not local.stream
         floods = queued and time < self._clients.get(peer[0], 0)
         return floods and not router.claimed.covers(query.name)
+
+    def has_room(self, peer: Peer) -> bool:
+        return self._held_bytes < MAX_HELD_BYTES and self._held.get(peer[0], 0) < MAX_CLIENT_BYTES
+
+    def hold(self, peer: Peer, size: int) -> Callable[[object], None]:
+        """Count a waiting query, until the function that this returns is called."""
+        client, size = peer[0], max(size, USUAL_SIZE)
+        self._held[client] = self._held.get(client, 0) + size
+        self._held_bytes += size
+
+        def release(task: object) -> None:
+            self._held_bytes -= size
+            self._held[client] -= size
+            if not self._held[client]:
+                del self._held[client]
+
+        return release
 
     def refuse(self, query: Query, time: float) -> bytes:
         _SHED.value += 1

@@ -1,10 +1,13 @@
 """Which queries are refused at the edge, once a plugin has said that it is overloaded."""
 
+import asyncio
+
 import pytest
 
 from corepy import Plugin
-from corepy.server import shedding
+from corepy.server import pipeline, shedding
 from corepy.testing import Harness
+from tests.support.backend import Backend
 from tests.support.forwarding import counted
 
 COREFILE = ". {\n busy\n template IN A plugin.test\n}\nblock.test {\n busy\n}"
@@ -73,3 +76,34 @@ async def test_shedding_ends_with_a_reload(server):
     assert await is_shed(server)
     assert await server.reload()
     assert not await is_shed(server, after=None)
+
+
+@pytest.mark.parametrize(
+    ("padding", "half", "served"), [(8000, 4096, [245, 245, 32]), (0, 2, [6, 4, 1])]
+)
+async def test_waiting_queries_are_bounded_in_bytes_and_shared(monkeypatch, padding, half, served):
+    if not padding:  # A small query counts only once half of all places are taken.
+        monkeypatch.setattr(pipeline, "_HALF_FULL", half)
+        monkeypatch.setattr(shedding, "MAX_CLIENT_BYTES", 4 * 512)
+        monkeypatch.setattr(shedding, "MAX_HELD_BYTES", 9 * 512)
+    monkeypatch.setattr(pipeline, "DEADLINE", 60)
+    go = asyncio.Event()
+
+    async def answer(request):
+        await go.wait()
+        return request.deny()
+
+    async with Harness(". {\n backend\n}", Backend) as server:
+        server.plugin("backend").answer = answer
+        how = {"options": [(12, bytes(padding))]}
+        floods = [
+            asyncio.gather(*(server.ask(f"{n:03}", client=client, **how) for n in range(300)))
+            for client in ("127.0.0.1", "127.0.0.2", "127.0.0.3")
+        ]
+        await asyncio.sleep(0)
+        go.set()
+        replies = await asyncio.gather(*floods)
+        assert [sum(reply.rcode != "REFUSED" for reply in each) for each in replies] == served
+        assert (await server.ask("a", **how)).rcode == "NXDOMAIN"
+        await asyncio.sleep(0)
+        assert (shedder(server)._held, shedder(server)._held_bytes) == ({}, 0)
