@@ -329,6 +329,17 @@ class Kubernetes(Plugin):
         found = self.store.pods.entries.get(key(namespace, pod))
         return found is not None and any(ip in self.store.endpoints_at for ip in found.ips)
 
+    def dns_peers(self, namespace: str, pod: str) -> list[Pod]:
+        """The ready pods behind the Services that send port 53 to this one. It is among them."""
+        store, found = self.store, self.store.pods.entries.get(key(namespace, pod))
+        own = (x for ip in (found.ips if found else ()) for x in store.endpoints_at.get(ip, ()))
+        peers = []
+        for name in {endpoint.service for endpoint in own}:
+            service = store.services.entries.get(name)
+            if service and any(port.number == 53 for port in service.ports):
+                peers += [self.pod_at(x.host) for x, _ in store.backends[name].ready()]
+        return [peer for peer in peers if peer]
+
     def client_pod(self, request: Request) -> Pod | None:
         """The pod that sent the query."""
         return self.pod_at(request.client) if self.needs_pods else None

@@ -20,6 +20,7 @@ RENEW_SECONDS = 5
 ALIVE_SECONDS = 15
 """A replica that has been silent for longer is taken to be gone, unless it still gets queries."""
 _DELETE_SECONDS = 60
+_SERVER = "corepy.test/server"
 _PATH = f"/apis/{API_VERSION}/dnsreplicas"
 
 
@@ -37,6 +38,13 @@ def _gets_queries(replica: dict[str, Any], pods: PodFinder) -> bool:
     """Whether its pod is a ready endpoint of a Service."""
     namespace, _, name = replica["spec"].get("pod", "").partition("/")
     return pods.is_endpoint(namespace, name)
+
+
+def other_servers(pods: PodFinder) -> list[str]:
+    """After `corepy up`, the pods that get a share of the queries and are not corepy's."""
+    namespace, name = (os.environ.get(name, "") for name in ("POD_NAMESPACE", "POD_NAME"))
+    is_corepy = {peer.name: _SERVER in peer.labels for peer in pods.dns_peers(namespace, name)}
+    return sorted(peer for peer in is_corepy if not is_corepy[peer]) if is_corepy.get(name) else []
 
 
 class Replicas:

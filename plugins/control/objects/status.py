@@ -18,7 +18,7 @@ import msgspec
 from corepy.kube import ApiError, ObjectWatcher, PodFinder, Watch
 
 from ..crds import API_VERSION, GROUP, MERGE_PATCH, path_of
-from .replicas import RENEW_SECONDS, Replicas, timestamp
+from .replicas import RENEW_SECONDS, Replicas, other_servers, timestamp
 from .tracker import Json, Loaded, Objects, last_valid
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ _NO_DEFINITIONS = "its CustomResourceDefinitions are not installed; `corepy up` 
 
 
 def next_status(
-    loaded: Loaded, own_name: str, alive: set[str], unreachable: list[str]
+    loaded: Loaded, own_name: str, alive: set[str], unreachable: list[str], others: list[str]
 ) -> Json | None:
     """What this replica should write, if anything. A null takes a field out."""
     stored, valid = loaded.stored_status, last_valid(loaded)
@@ -48,7 +48,7 @@ def next_status(
         if (stored.get("usage") or {}).get("generation") != loaded.generation:
             facts["usage"] = None
     news = {word: value for word, value in facts.items() if stored.get(word) != value}
-    return news | (_progress(loaded, own_name, alive, unreachable) or {}) or None
+    return news | (_progress(loaded, own_name, alive, unreachable, others) or {}) or None
 
 
 def _condition(loaded: Loaded) -> Json:
@@ -62,7 +62,7 @@ def _is_final(loaded: Loaded) -> bool:
 
 
 def _progress(
-    loaded: Loaded, own_name: str, alive: set[str], unreachable: list[str]
+    loaded: Loaded, own_name: str, alive: set[str], unreachable: list[str], others: list[str]
 ) -> Json | None:
     status, old, fault = loaded.status, _condition(loaded), loaded.fault
     signed, started = set(status.get("replicas") or ()), status.get("startedAt")
@@ -75,12 +75,15 @@ def _progress(
         reason, message = "UsedUp", f"it has hit {fault.usage.hits} of {fault.spec.count} look-ups"
     elif fault and fault.expired:
         reason, message = "Expired", "its duration is over"
+    elif others:
+        cause = f"the pod {others[0]} answers a share of the queries, and is not corepy's"
+        reason, message = "Pending", f"{cause}; run corepy up"
     elif old.get("reason") != "Applied" and (waiting := alive - signed - {own_name}):
         reason, message = "Pending", f"waiting for the replicas {', '.join(sorted(waiting))}"
     else:
         reason, message = "Applied", "every replica acts on it"
         message += f", but it cannot reach {'; '.join(unreachable)}" * bool(unreachable)
-    is_outdated = reason == "Applied" and old.get("message") != message
+    is_outdated = (reason == "Applied" or others) and old.get("message") != message
     if (
         old.get("reason") == reason
         and not is_outdated
@@ -128,6 +131,7 @@ class StatusWriter:
         self._writes: WeakKeyDictionary[Loaded, _Writes] = WeakKeyDictionary()
         self._failures: dict[str, object] = {}
         self._tried_to_join = asyncio.Event()
+        self._others: list[str] = []
 
     @staticmethod
     def prepare(kubernetes: ObjectWatcher, on_change: Callable[..., None]) -> Watch:
@@ -181,6 +185,11 @@ class StatusWriter:
     async def _report_some(self) -> bool:
         """A few objects of each namespace, so that none waits behind another's thousands."""
         objects, own_name, has_written = self._objects, self._replicas.own_name, False
+        others = other_servers(self.pods) if self.pods else []
+        if others != self._others:
+            self._others = others
+            for loaded in objects.all():
+                objects.report(loaded)
         for namespace in list(objects.to_report):
             written, alive = 0, self._alive()
             for number, loaded in enumerate(list(objects.to_report.get(namespace, ())), 1):
@@ -191,7 +200,9 @@ class StatusWriter:
                     continue
                 if loaded.problem or _condition(loaded).get("reason") != "Applied":
                     objects.settle()
-                if status := next_status(loaded, own_name, alive, self._unreachable(loaded)):
+                if status := next_status(
+                    loaded, own_name, alive, self._unreachable(loaded), others
+                ):
                     if await self._write(loaded, status):
                         written, alive, has_written = written + 1, self._alive(), True
                 elif _is_final(loaded):

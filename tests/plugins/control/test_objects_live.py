@@ -293,3 +293,22 @@ async def test_a_client_that_is_no_pod_waits_only_once(api, namespace, replica, 
         monkeypatch.setattr("corepy_plugins.control.rules.waiting.MAX_POD_WAIT", seconds)
         reply = await asyncio.wait_for(server.ask("api.test", client="172.18.0.2"), 30)
         assert reply.values == REAL
+
+
+async def test_nothing_is_active_while_coredns_shares_the_service(
+    api, namespace, replica, monkeypatch
+):
+    monkeypatch.setenv("POD_NAMESPACE", namespace)
+    monkeypatch.setenv("POD_NAME", "corepy")
+    api.create(objects.pod(f"{namespace}/corepy", "10.244.9.1", {"corepy.test/server": "up"}))
+    api.create(objects.pod(f"{namespace}/coredns", "10.244.9.2"))
+    api.create(objects.service(f"{namespace}/dns", "", "dns:53/UDP"))
+    both = [{"addresses": [ip]} for ip in ("10.244.9.1", "10.244.9.2")]
+    api.create(backends := objects.endpoint_slice(f"{namespace}/dns", "dns:53/UDP", both[:1]))
+    await replica()
+    api.create(record := dns_record(f"{namespace}/x", "api.test A 10.0.0.1"))
+    await condition(api, record, "Applied")
+    api.patch(backends, {"endpoints": both})
+    assert "coredns answers a share" in (await condition(api, record, "Pending"))["message"]
+    api.patch(backends, {"endpoints": both[:1]})
+    await condition(api, record, "Applied")
