@@ -8,9 +8,10 @@ import click
 from corepy.kube import ApiError, Source
 from corepy.kube.discovery import RECORD, SERVER, DnsDeployment, find_dns
 from corepy.kube.kinds import UPDATES_LABEL
+from corepy_plugins.control.crds import GROUP
 
 from .. import app, terminal
-from ..cluster import Cluster, Ref, connect
+from ..cluster import Cluster, Object, Ref, connect
 from ..cluster.lease import locked
 from ..errors import CommandError
 from .earlier_install import plan_undo
@@ -114,7 +115,7 @@ async def _plan(cluster: Cluster, purge: bool) -> Plan:
     going = [ref for ref in rules if ref not in kept]
     if purge:
         going, kept = going + kept, []
-    needed = {f"{ref.kind.lower()}s.corepy.test" for ref in kept}
+    needed = set(map(_definition_of, kept))
     removals = [remove(ref) for ref in made if ref.name not in needed]
     # The Deployment is first, so that no pod is left to write to what goes after it.
     first = [step for step in removals if step.ref.kind == "Deployment"]
@@ -122,6 +123,14 @@ async def _plan(cluster: Cluster, purge: bool) -> Plan:
     changes += await describe(cluster, afterwards, diffs=False)
     warnings = undo.warnings if undo else []
     return Plan(coredns, start, switch, afterwards, kept, changes, warnings, bool(undo))
+
+
+def _definition_of(ref: Ref) -> str:
+    return f"{ref.kind.lower()}s.{GROUP}"
+
+
+def _stays(item: Object) -> bool:
+    return is_hand_made(item) and "deletionTimestamp" not in item["metadata"]
 
 
 async def _carry_out(cluster: Cluster, plan: Plan, timeout: float) -> None:
@@ -137,6 +146,12 @@ async def _carry_out(cluster: Cluster, plan: Plan, timeout: float) -> None:
     for step in plan.afterwards:
         if step.ref == RECORD:  # It goes last, so that a run that is cut short here is resumed.
             await forget_status(cluster, [ref for ref in plan.kept if ref.kind != "ConfigMap"])
+        if step.ref.kind == "CustomResourceDefinition":  # Its objects would go with it.
+            rules = (await find_rules(cluster)).items()
+            new = [ref for ref, x in rules if _definition_of(ref) == step.ref.name and _stays(x)]
+            plan.kept += new
+            if new:
+                continue
         await step.take(cluster)
         if coredns and step.ref == coredns.ref._replace(name=NAME):
             await wait_for_no_pods(cluster, coredns, f"{SERVER}=up")

@@ -12,11 +12,12 @@ import pytest
 
 from corepy.kube.discovery import SERVER
 from corepy.kube.kinds import UPDATES_LABEL
-from corepy_commands.cluster import lease
+from corepy_commands.cluster import Cluster, lease
 from tests.install.distributions import config_map, container_of, helm, k3s, kubeadm, pod_of, secret
 from tests.install.index import script_block
 from tests.install.kubelet import project_volumes
 from tests.install.site import HELLO, IMAGE, WITH_HELLO, survives
+from tests.support.dns_objects import dns_fault
 from tests.support.server import COREPY, eventually
 
 WATCHER = """
@@ -311,6 +312,22 @@ def test_down_keeps_what_the_user_made_unless_it_purges(site):
     assert left == {"dnsrecords.corepy.test", "corepy-updates-a"}
     assert "Kept" not in site.down("--purge")
     assert site.snapshot() == site.original
+
+
+def test_down_keeps_an_object_that_is_made_while_it_runs(site):
+    site.up()
+    write, fault = Cluster.write, dns_fault("default/late", name="a.test", delay="1s")
+
+    async def with_a_late_object(cluster, ref, *arguments, dry_run):
+        if ref.kind == "Service" and not dry_run:
+            site.api.create(fault)
+        await write(cluster, ref, *arguments, dry_run=dry_run)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Cluster, "write", with_a_late_object)
+        assert "DNSFault default/late" in site.down()
+    assert site.api.get(fault)
+    site.down("--purge")
 
 
 def test_what_the_released_up_made_is_upgraded_with_all_that_it_was_given(site, index):

@@ -1,5 +1,6 @@
 """`up` and `down` under a real kubelet, while a pod looks a Service up all the time."""
 
+import json
 import time
 from contextlib import contextmanager
 
@@ -116,3 +117,25 @@ def test_an_edit_of_the_clusters_corefile_is_followed(node):
         assert "192.0.2.1" in node.exec("client", namespace, "sh", "-c", ask)
     finally:
         node.write_corefile()
+
+
+def test_coredns_that_wants_the_node_to_itself(node, lookup):
+    """As on RKE2. Of its two pods, one never has a node."""
+    stock = node.get(*SYSTEM, "deployment/coredns")["spec"]
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": stock["selector"]}
+    apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+
+    def set_affinity(value):
+        patch = [{"op": "replace", "path": "/spec/template/spec/affinity", "value": value}]
+        node.kubectl("patch", *SYSTEM, "deployment/coredns", "--type=json", "-p", json.dumps(patch))
+
+    node.up()
+    set_affinity(apart)
+    try:
+        with no_failed_lookup(node):
+            node.down()
+            assert node.get(*SYSTEM, "deployment/coredns")["status"]["readyReplicas"] == 1
+            node.up("--plugin", HELLO, "--add", "hello 192.0.2.7")
+            assert lookup("hello.test") == "192.0.2.7"
+    finally:
+        set_affinity(stock["template"]["spec"]["affinity"])

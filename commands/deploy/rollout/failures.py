@@ -41,14 +41,20 @@ def failure(target: DnsDeployment, deployment: Object, pods: list[Object]) -> st
 
 
 async def failed_self_test(cluster: Cluster, target: DnsDeployment, pods: list[Object]) -> str:
+    """With the log of the pod that failed it. The others may not have got so far."""
     for pod in pods:
         status = _status(target, pod)
         if "running" in status.get("state", {}) and not status["ready"]:
             log = await _log(cluster, target, pod, 1000)
             if FAILED in log:
                 problem = log.partition(FAILED)[2].partition(": ")[2].partition("\n")[0]
-                return f"a new pod does not resolve the cluster's names: {problem}"
+                cause = f"a new pod does not resolve the cluster's names: {problem}"
+                return "\n".join([cause, *_quoted(log.splitlines()[-_LOG_LINES:])])
     return ""
+
+
+def _quoted(lines: list[str]) -> list[str]:
+    return list(dict.fromkeys(f"  | {line}" for line in lines))
 
 
 async def _log(cluster: Cluster, target: DnsDeployment, pod: Object, lines: int) -> str:
@@ -90,4 +96,4 @@ async def describe_unready(
         if words := list(filter(None, [fact.get("reason"), code, fact.get("message")])):
             lines.append("  " + ": ".join(words))
     log = await _log(cluster, target, pod, _LOG_LINES)
-    return list(dict.fromkeys([*lines, *(f"  | {line}" for line in log.splitlines())]))
+    return [*dict.fromkeys(lines), *_quoted(log.splitlines())]

@@ -69,7 +69,7 @@ async def wait_for_rollout(
                 if must_serve and time.monotonic() > logs_read + _LOG_SECONDS:
                     logs_read = time.monotonic()
                     if cause := await failed_self_test(cluster, target, pods):
-                        break
+                        raise CommandError(f"the rollout failed: {cause}")
                 trouble = f" ({progress})"
             if time.monotonic() > deadline:
                 cause = f"it made no progress for {timeout:g} s{trouble}"
