@@ -20,6 +20,7 @@ UNSCHEDULABLE = {"type": "PodScheduled", "status": "False", "message": "Insuffic
 FATES = {
     "corepy:absent": waiting("ImagePullBackOff", "Back-off pulling image"),
     "corepy:crashes": waiting("CrashLoopBackOff", "back-off 10s \x1b[2J"),
+    "corepy:slow": waiting("CreateContainerConfigError", "failed to sync secret cache: timed out"),
     "corepy:pending": {"conditions": [UNSCHEDULABLE]},
 }
 

@@ -253,6 +253,7 @@ def test_a_rollout_that_stalls_is_rolled_back(site, monkeypatch):
     assert (code, site.snapshot()) == (1, site.original)
     assert "no progress for 3 s" in text
     assert "Insufficient memory" in text
+    assert "no progress for 3 s" in site.run("up", "--image", "corepy:slow", "--yes").text
 
 
 def test_pods_that_cannot_be_made_end_the_wait(site, monkeypatch):

@@ -12,6 +12,8 @@ from ..delivery.parts import UNPACK
 
 _LOG_LINES = 40
 _NOT_LOADED = "push the image, or load it into the nodes, as with: kind load docker-image IMAGE"
+_SLOW_API_SERVER = "cache: timed out"
+"""A kubelet waits only a second for a Secret, and then tries again."""
 _NO_BASE = "the nodes cannot pull the base image; name a mirror's copy with --base-image"
 _FATAL_REASONS = {
     "CrashLoopBackOff": "",
@@ -28,8 +30,10 @@ _FATAL_REASONS = {
 def failure(target: DnsDeployment, deployment: Object, pods: list[Object]) -> str:
     for pod in pods:
         status = _status(target, pod)
-        reason = status.get("state", {}).get("waiting", {}).get("reason")
-        if (fix := _FATAL_REASONS.get(reason)) is not None:
+        waiting = status.get("state", {}).get("waiting", {})
+        if _SLOW_API_SERVER in waiting.get("message", ""):
+            continue
+        if (fix := _FATAL_REASONS.get(reason := waiting.get("reason"))) is not None:
             fix = _NO_BASE if fix and status["name"] == UNPACK else fix
             return "; ".join(filter(None, [f"a new pod is in {reason}", fix]))
     earlier = target.deployment["status"].get("conditions", [])
