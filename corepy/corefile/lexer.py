@@ -64,7 +64,17 @@ def tokenizing(text: str, file: str, most: int = MAX_TOKENS) -> Steps[list[Token
             tokens.append(Token(_expand(word), file, line, starts_line, False))
             starts_line = False
     mark_secrets_in("".join(map(_spelled, tokens)))
+    _refuse_joined_brace(tokens)
     return tokens
+
+
+def _refuse_joined_brace(tokens: list[Token]) -> None:
+    """Such a { is part of its word, so its } would close the block around it."""
+    words = [token for token in tokens if token.text[-1:] in ("{", "}") and not token.quoted]
+    if sum(x.text == "}" for x in words) > sum(x.text == "{" for x in words):
+        for word in (x for x in words if x.text.endswith("{") and x.text != "{"):
+            cause = f"the {{ of {word.text[-80:]!r} has no space before it"
+            raise word.error(cause, "put spaces around braces")
 
 
 def _spelled(token: Token) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from corepy import Directive, Handler, Plugin, Request, Response
 
-from .backends import warn_without_backend
+from .backends import warn_of_other_block, warn_without_backend
 from .edns import EdnsRule
 from .names import NameRule
 from .responses import CnameRule, RcodeRule, TtlRule
@@ -48,6 +48,9 @@ class Rewrite(Plugin):
     def link(self) -> None:
         if any(isinstance(rule, NameRule) for rule, _ in self._rules):
             warn_without_backend(self)
+        for use, (rule, _) in zip(self.directive.occurrences, self._rules, strict=True):
+            if isinstance(rule, NameRule) and rule.new_name:
+                warn_of_other_block(self.block, use, rule.new_name)
 
     async def serve(self, request: Request, next: Handler) -> Response:
         if not request.name.endswith(self._endings):

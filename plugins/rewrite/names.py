@@ -65,6 +65,8 @@ class NameRule(Rule):
     def __init__(self, words: Words) -> None:
         pattern = read_pattern(words, read_match_type(words, 2))
         self._substitute, self.ending = pattern.substitute, pattern.ending
+        self.new_name = pattern.new.lstrip(".") if pattern.kind in ("exact", "suffix") else ""
+        """What the rewritten names are, or end with, if that is known."""
         auto, self._renamings = _read_answer_rewrites(words)
         self._maps_back = pattern.kind == "exact" or (auto and pattern.kind != "suffix")
         if auto and pattern.kind == "suffix":

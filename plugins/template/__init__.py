@@ -46,6 +46,14 @@ class Template(Plugin):
         self.zones = Zones(zone for rule in self._rules for zone in rule.zones)
 
     def link(self) -> None:
+        denied = [rule.zones for rule in self._rules if rule.fails_only("A")]
+        for each in self._rules:
+            if each.fails_only("AAAA") and each.zones not in denied:
+                self.block.warn(
+                    each.directive,
+                    f"with {each.rcode} for AAAA, musl (as in Alpine) resolves none of these "
+                    "names, not even to IPv4; write rcode NOERROR",
+                )
         hosts = self.block.find(HostNames)
         hidden: dict[Rule, list[str]] = {}
         for name in hosts.names() if hosts else ():

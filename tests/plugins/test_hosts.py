@@ -173,9 +173,9 @@ def test_names_lists_the_file_and_the_inline_lines():
 @pytest.mark.parametrize(
     ("lines", "warning"),
     [
-        ("hosts hosts\nforward . 127.0.0.1\nloop", "never reach forward; add fallthrough"),
-        ("hosts hosts {\nfallthrough\n}\nforward . 127.0.0.1", None),
-        ("hosts hosts corp.test\nforward . 127.0.0.1", None),
+        ("hosts hosts\nforward . 192.0.2.53\nloop", "never reach forward; add fallthrough"),
+        ("hosts hosts {\nfallthrough\n}\nforward . 192.0.2.53", None),
+        ("hosts hosts corp.test\nforward . 192.0.2.53", None),
         ("hosts hosts\ncache\nloop", None),
         ("hosts absent", "cannot read absent"),
         ("hosts hosts {\nfallthough\n}", "did you mean 'fallthrough'?"),
