@@ -21,10 +21,13 @@ class Cause:
     place: Place | None = None
     item: Object | None = dataclasses.field(default=None, compare=False)
     mild: bool = False
-    """It does less harm, or is less sure, than its code says."""
+    """It is a guess, or it does harm only to some clients."""
     name: str | None = None
     reason: str | None = None
-    """For `unknown-reference`: the name, and the code of its cause."""
+    """For a finding about a name that a pod uses: the name, and the code of its cause."""
+
+    def about(self, name: str) -> "Cause":
+        return dataclasses.replace(self, name=name)
 
     def as_json(self) -> dict[str, Any]:
         return {

@@ -8,6 +8,7 @@ from functools import cached_property
 from corepy.kube.hosts import canonical
 from corepy.kube.manifests.derive import is_helm_test
 from corepy.kube.model import FieldPath, Labels, Pod, PodSpec, Workload
+from corepy.kube.model.workloads import WorkloadSpec
 from corepy_plugins.kubernetes import names
 
 from ..sources.facts import Facts
@@ -101,12 +102,15 @@ class DnsClient:
         fitting = [x for x in dict.fromkeys(tried) if names.fits(x)]
         return fitting or [f"{name}."]
 
-    def in_hosts_file(self, name: str) -> list[str]:
-        """The addresses that its /etc/hosts gives the name."""
+    def in_hosts_file(self, name: str, domain: str) -> list[str]:
+        """The addresses that its /etc/hosts gives the name, even before the pod is ready."""
         found = [x.ip for x in self.spec.host_aliases if name in map(str.lower, x.hostnames)]
-        own = self.spec.hostname or (self.item.name if isinstance(self.item, Pod) else "")
-        if name == own and self.pod and not self.spec.host_network:
-            found += self.pod.addresses
+        # Each pod of a StatefulSet knows only itself.
+        is_one = not isinstance(self.item, Workload) or self.item.pod_count == 1
+        if (pod := self.pod) and (is_one or self.spec.hostname) and not self.spec.host_network:
+            own, subdomain = pod.spec.hostname or pod.name, pod.spec.subdomain
+            whole = f"{own}.{subdomain}.{self.namespace}.svc.{domain[:-1]}"
+            found += pod.addresses if name == own or (subdomain and name == whole) else []
         if name == "localhost" and self.item:
             found += ["127.0.0.1", "::1"]
         return list(filter(None, map(canonical, found)))
@@ -141,6 +145,13 @@ def all_clients(facts: Facts) -> Iterator[DnsClient]:
         for x in workloads
         if not any(f"{y.name}.{x.namespace}" in cron_jobs for y in x.metadata.owner_references)
     ]
+    for item in (x for group in facts.inventory.others.values() for x in group):
+        # Such as a Rollout. A ReplicaSet here is one that a dump shows under its Deployment.
+        if item.template and item.kind not in ("CronJob", "ReplicaSet"):
+            spec = WorkloadSpec(template=item.template)
+            items.append(
+                Workload(kind=item.kind, metadata=item.metadata, origin=item.origin, spec=spec)
+            )
     pods = facts.inventory.pods.values()
     items += [x for x in pods if not (facts.made_up(x) or x.finished or facts.owner_of(x))]
     return (DnsClient(facts, x.namespace, x) for x in items if not is_helm_test(x))

@@ -8,7 +8,7 @@ from corepy_plugins.kubernetes import names
 from corepy_plugins.kubernetes.names import Query
 from corepy_plugins.shared.public_names import has_public_ending
 
-from .endpoints import find_pod
+from .pods.endpoints import find_pod
 from .server import Server, Step
 from .zone import ClusterZone
 

@@ -1,25 +1,24 @@
 """Walk the search path as a pod would, and say why it ends as it does."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from corepy import TYPES, QueryTrace, Record, normalize_name
-from corepy.kube.model import Place, Service
+from corepy import TYPES, Record, normalize_name
+from corepy.kube.model import Service
 from corepy_plugins.shared.public_names import has_public_ending
 
 from ..sources.facts import Facts
 from ..sources.inputs import Inputs
-from . import aliases, hostnames, outside_names, readiness, selectors
+from . import aliases, corefile, outside_names, resolvers
 from .cause import Cause, listed, not_read
 from .clients import DnsClient
 from .intent import cluster_reading, most_likely
 from .names import causes_for
+from .pods import hostnames, readiness, selectors
 from .policies import Policies
 from .server import Server, Step, open_server
 
-_REASON = re.compile(r"([a-z-]+): (.*)")
-"""As the kubernetes plugin gives it: the code of a cause, and its text."""
+_OF_ABSENCE = ("no-such-namespace", "no-such-service", "selector-matches-nothing")
 
 
 @dataclass
@@ -38,7 +37,7 @@ class Explanation:
 
 async def explain_for(server: Server, name: str, type: str, client: DnsClient) -> Explanation:
     """As `explain`, but the query must first get from the client to the server."""
-    if local := _from_hosts_file(client, name, type):
+    if local := _from_hosts_file(client, name, type, server.domain):
         return local
     if client.other_resolver:
         return await _from_other_resolver(server, name, type, client)
@@ -93,6 +92,11 @@ async def explain(server: Server, name: str, type: str, client: DnsClient) -> Ex
     steps = await walk(server, name, type, client)
     if steps[-1].answers:
         result = await _answered(server, steps, client)
+        if type == "A" and result.resolves:
+            musl = await resolvers.aaaa_fault(server, steps[-1], client)
+            result.causes += filter(None, [musl, resolvers.ndots_fault(name, steps[-1], client)])
+    elif whole := await _with_search_path(server, name, steps, client):
+        result = Explanation(name, steps, causes=[resolvers.search_skipped(name, whole)])
     else:
         result = _unanswered(server, name, steps, client)
     unshown = (step for step in steps if not (step.trace and step.name == result.name))
@@ -102,8 +106,19 @@ async def explain(server: Server, name: str, type: str, client: DnsClient) -> Ex
     return result
 
 
-def _from_hosts_file(client: DnsClient, name: str, type: str) -> Explanation | None:
-    found = [x for x in client.in_hosts_file(name) if type == ("AAAA" if ":" in x else "A")]
+async def _with_search_path(server: Server, name: str, steps: list[Step], client: DnsClient) -> str:
+    """The Service that a name with a final dot would be without it."""
+    if not (name.endswith(".") and name != "." and server.has_search_path) or steps[0].notes:
+        return ""
+    for candidate in client.search_path(name[:-1], server.domain):
+        cluster = server.cluster_of(candidate) if candidate != name else None
+        if cluster and cluster.service_of(cluster.query_for(candidate)):
+            return candidate if (await server.ask(candidate, steps[0].type, client)).answers else ""
+    return ""
+
+
+def _from_hosts_file(client: DnsClient, name: str, type: str, domain: str) -> Explanation | None:
+    found = [x for x in client.in_hosts_file(name, domain) if type == ("AAAA" if ":" in x else "A")]
     if not found:
         return None
     answers = [Record.of_address(f"{name}.", 0, address) for address in found]
@@ -207,61 +222,20 @@ def causes_of(server: Server, step: Step) -> list[Cause]:
     if (kinds := server.facts.unwatched) and not (server.cluster_of(step.name) or step.trace):
         message = f"the answer may rest on {listed(kinds)}, which were not read"
         not_run.append(not_read(message, "Corefile"))
+    if fault := corefile.block_fault(server, step):
+        return [*not_run, fault]
     overruled = step.plugin in step.notes and not step.forwarded
     cluster = step.cluster if server.knows_objects and not overruled else None
     if cluster and (causes := causes_for(cluster, *step.seen_as)):
+        if server.facts.incomplete and causes[0].code in _OF_ABSENCE:
+            message = "some of the manifests could not be read, and they may hold what is missing"
+            not_run.append(Cause("not-checked", message, "correct them", "Manifests"))
         return not_run + causes
     if step.trace:
-        return [_traced_cause(step, step.trace)]
+        return [corefile.traced_cause(step, step.trace)]
     if not_run and not step.forwarded and step.plugin in ("", *(x.field for x in not_run)):
         return not_run
-    plugin = step.block and step.block.plugin(step.plugin)
-    written = plugin.directive if plugin else step.block and step.block.source
-    place = server.setup.place(written) if written else None
-    name = f"{step.name}, rewritten to {step.rewritten_to}," if step.rewritten_to else step.name
-    if step.forwarded:
-        code = "leaves-cluster"
-        message = f"{name} is not served from the cluster; it would be forwarded to "
-        message += f"{step.upstream}, which explain never asks"
-        fix = "ask that upstream, or use the name of a Service"
-        if ".svc." in step.name and not step.name.endswith("." + server.domain):
-            fix = f"the cluster's domain is {server.domain}: end the name with it, or at .svc"
-    else:
-        code = "stopped-by-corefile"
-        who = f"the {step.plugin} plugin" if step.plugin else "its server block"
-        message = f"{who} answers {step.result}" if step.block else "no server block has its zone"
-        fix = "narrow its zones, or let it fall through" if step.plugin else "add what serves it"
-        if overruled:
-            message, fix = f"{message}: {step.notes[step.plugin]}", "change or remove that"
-    return [*not_run, Cause(code, message, fix, "Corefile", step.plugin, place)]
-
-
-def _traced_cause(step: Step, trace: QueryTrace) -> Cause:
-    hop = step.deciding_hop
-    file, _, line = hop.place.rpartition(":") if hop else ("", "", "")
-    place, said = Place(file, int(line)) if hop else None, "; ".join(hop.notes) if hop else ""
-    name = f"{step.name}, rewritten to {step.rewritten_to}," if step.rewritten_to else step.name
-    if step.forwarded and step.result in ("NXDOMAIN", "NODATA"):
-        code = "upstream-denies"
-        message = f"{name} is not served from the cluster, and {step.upstream} says {step.result}"
-        fix = "correct the name, or add it with corepy override"
-    elif step.forwarded:
-        code = "upstream-fails"
-        message = f"{name} is not served from the cluster, and asking {step.upstream} "
-        message += f"gave {step.result}" + (f": {said}" if said else "")
-        fix = "check that upstream and the way to it, or forward to another"
-    elif step.plugin == "kubernetes" and (reason := _REASON.fullmatch(said)):
-        return Cause(reason[1], reason[2], "-f shows the object at fault", f"Name {step.name}")
-    else:
-        code = "stopped-by-corefile"
-        message = f"the {step.plugin} plugin answers {step.result}" + (f": {said}" if said else "")
-        fix = "change or remove that" if said else "narrow its zones, or let it fall through"
-        if step.plugin and not hop:
-            message, fix = f"{message}, and cache has kept that", "ask again when it has expired"
-        elif not step.plugin:
-            message = f"no {'plugin answers it' if trace.block else 'server block has its zone'}"
-            fix = "add what serves it"
-    return Cause(code, message, fix, "Corefile", step.plugin, place)
+    return [*not_run, corefile.plugin_cause(server, step)]
 
 
 async def explain_names(

@@ -9,9 +9,11 @@ from corepy_plugins.kubernetes import addresses, names
 from corepy_plugins.kubernetes.names import Query
 
 from ..sources.facts import Facts
-from . import aliases, hostnames, readiness
+from ..sources.similar import nearest_of_few
+from . import aliases
 from .cause import Cause, blame, listed, not_read
-from .endpoints import find_pod
+from .pods import hostnames, readiness
+from .pods.endpoints import find_pod
 from .services import service_causes
 from .zone import ClusterZone, hidden, hidden_endpoints, hidden_namespace
 
@@ -27,6 +29,8 @@ def causes_for(cluster: ClusterZone, name: str, type: str) -> list[Cause]:
     if cluster.is_imported(name):
         return [_not_imported(name) if answer.rcode == "NXDOMAIN" else _typed(cluster, name)]
     query = cluster.query_for(name)
+    if query and (cause := _namespace_left_out(cluster, query)):
+        return [cause]
     causes: list[Cause] = []
     if answer.rcode == "NXDOMAIN" and (address := addresses.from_reverse(name)):
         causes = [_reverse_cause(cluster, address)]
@@ -35,6 +39,23 @@ def causes_for(cluster: ClusterZone, name: str, type: str) -> list[Cause]:
     return causes or [
         _malformed(cluster, name) if answer.rcode == "NXDOMAIN" else _typed(cluster, name)
     ]
+
+
+def _namespace_left_out(cluster: ClusterZone, query: Query) -> Cause | None:
+    """As in db.svc and db-0.db.svc, where db is a Service."""
+    facts, name = cluster.facts, query.namespace
+    homes = facts.homes.get(name) if query.kind == "svc" and not query.endpoint else None
+    if not homes or (query.service and (name in cluster.inventory.namespaces or query.port)):
+        return None
+    for home in sorted(homes, key=lambda x: x != facts.namespace):
+        labels = ".".join(filter(None, (query.service, name, home, "svc")))
+        whole = names.under(labels, cluster.options.primary_zone)
+        if not query.service or ((found := cluster.records.lookup(whole)) and found.records):
+            message = f"{name} is a Service, and its namespace must stand between it and svc"
+            return Cause(
+                "malformed-name", message, f"did you mean {whole[:-1]}?", f"Service {home}/{name}"
+            )
+    return None
 
 
 def _in_namespace(cluster: ClusterZone, query: Query, type: str) -> Iterator[Cause]:
@@ -74,7 +95,7 @@ def _no_such_namespace(cluster: ClusterZone, query: Query) -> Cause:
     homes = cluster.facts.homes.get(query.service, [])
     message, fix = f"there is no namespace {query.namespace}", "create it, or correct the name"
     message += "" if cluster.facts.live else " in the manifests"
-    if near := nearest(query.namespace, homes) or nearest(
+    if near := nearest_of_few(query.namespace, homes) or nearest_of_few(
         query.namespace, cluster.inventory.namespaces
     ):
         fix = f"did you mean {near}?"
@@ -100,7 +121,17 @@ def _no_such_service(cluster: ClusterZone, query: Query) -> Cause:
         fixes.append(_ask_elsewhere(query, homes))
     named = None if query.endpoint else find_pod(cluster, namespace, name, None)
     if named and (service := hostnames.headless_for(facts, named)):
-        fixes.append(f"a pod is named under its Service: ask for {name}.{service.name}")
+        if hostnames.is_stateful(facts, named) and named.spec.subdomain != service.name:
+            return hostnames.subdomain_mismatch(facts, named, service)
+        if named.spec.subdomain == service.name:
+            label = f"{named.spec.hostname}.{service.name}"
+            label += "" if namespace == facts.namespace else f".{namespace}"
+            fixes.append(f"a pod is named under its Service: ask for {label}")
+    elif named and (owner := facts.owner_of(named)) and owner.stateful:
+        subdomain = cluster.inventory.services.get(key(namespace, named.spec.subdomain))
+        if not (subdomain and subdomain.selects(named.metadata.labels)):
+            return hostnames.no_governing_service(owner)
+        fixes.append(f"a pod is named under its Service: ask for {name}.{subdomain.name}")
     elif near := _near_service(facts, namespace, name):
         fixes.append(f"did you mean {near}?")
     message = f"there is no Service {name} in namespace {namespace}"
@@ -110,9 +141,8 @@ def _no_such_service(cluster: ClusterZone, query: Query) -> Cause:
 
 def _near_service(facts: Facts, namespace: str, name: str) -> str | None:
     typos = (x for x in facts.service_names.typos(name) if namespace in facts.homes[x])
-    here = (x for x, homes in facts.homes.items() if namespace in homes)
     near = next(typos, None)
-    if near is None and (near := nearest(name, here)):
+    if near is None and (near := nearest_of_few(name, facts.services_in.get(namespace, ()))):
         # A long release name in front makes any two names look alike.
         pairs = zip(name.split("-")[:-1], near.split("-")[:-1], strict=False)
         shared = sum(len(word) + 1 for word, _ in takewhile(lambda x: x[0] == x[1], pairs))
@@ -153,8 +183,11 @@ def _malformed(cluster: ClusterZone, name: str) -> Cause:
     labels = names.labels_under(name, zone)
     services = names.under("svc", cluster.options.primary_zone).removesuffix(".")
     fix = f"write [POD. | _PORT._PROTOCOL.]SERVICE.NAMESPACE.{services}"
+    homes = cluster.facts.homes.get(labels[-1], ()) if labels else ()
     if ".".join(labels[-2:]) in cluster.inventory.services:
         fix = f"did you mean {'.'.join(labels)}.{services}?"
+    elif len(labels) == len(homes) == 1:
+        fix = f"did you mean {labels[0]}.{homes[0]}.{services}?"
     return Cause("malformed-name", "no name in the cluster has this form", fix, f"Name {name}")
 
 

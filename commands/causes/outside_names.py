@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from corepy import parse_corefile
+from corepy import Zones, parse_corefile
 from corepy.kube import ApiError
 from corepy_plugins.ingress import Ingress
 from corepy_plugins.ingress.directory import Verdict
@@ -39,7 +39,7 @@ async def unserved_claim(server: Server, step: Step) -> Cause | str | None:
     own = block.plugin("ingress") if block else None
     if step.rewritten_to:
         why, fix = f"the name is rewritten to {step.rewritten_to}", "remove or narrow that rule"
-    elif own and own.zones and own.zones.covers(step.name):
+    elif own and own.zones and Zones(own.zones).covers(step.name):
         why, fix = f"{step.plugin} answers before ingress is asked", "remove or narrow that"
     elif own:
         why, fix = "the name is not in the zones of ingress", "add its domain to them"

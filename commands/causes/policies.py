@@ -1,7 +1,8 @@
-"""Whether NetworkPolicies let a pod reach the DNS pods. In doubt, they do."""
+"""Whether NetworkPolicies let a pod reach the DNS pods, or another pod. In doubt, they do."""
 # ruff: noqa: RUF012 - msgspec copies an empty default for each instance
 
 import ipaddress
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,11 +10,11 @@ from functools import cache
 
 from msgspec import field
 
-from corepy.kube.model import Labels, LabelSelector, Other
+from corepy.kube.model import Labels, LabelSelector, Other, Pod
 from corepy.kube.model.base import Part
 
 from ..sources.facts import Facts
-from .cause import Cause, blame, listed
+from .cause import Cause, blame, label_text, listed
 from .clients import DnsClient
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
@@ -75,22 +76,50 @@ class Blocked:
         return blame("dns-egress-blocked", self.policy, path, message, fix, mild=mild)
 
 
+_Policy = tuple[Other, _Spec]
+
+
+class _Index:
+    """Policies by a label that their pods must have, so that a pod meets few of the others."""
+
+    def __init__(self, policies: list[_Policy]) -> None:
+        self._by_label: dict[tuple[str, ...], list[_Policy]] = {}
+        demands = [_demands(spec.pod_selector) for _, spec in policies]
+        uses = Counter(label for each in demands for labels in each for label in labels)
+        for policy, each in zip(policies, demands, strict=True):
+            for label in min(each, key=lambda labels: sum(uses[x] for x in labels), default=[()]):
+                self._by_label.setdefault((policy[0].namespace, *label), []).append(policy)
+
+    def selecting(self, namespace: str, labels: Labels) -> Iterator[_Policy]:
+        for label in [(), *labels.items(), *zip(labels)]:
+            found = self._by_label.get((namespace, *label), ())
+            yield from (x for x in found if x[1].pod_selector.matches(labels))
+
+
+def _demands(selector: LabelSelector) -> list[list[tuple[str, ...]]]:
+    """For each demand, the labels or bare keys of which a pod must have one."""
+    demands: list[list[tuple[str, ...]]] = [[label] for label in selector.match_labels.items()]
+    for x in selector.match_expressions:
+        if x.operator in ("In", "Exists"):
+            demands.append([(x.key, y) for y in x.values] if x.operator == "In" else [(x.key,)])
+    return demands
+
+
 class Policies:
     def __init__(self, facts: Facts) -> None:
         self._facts, self._home = facts, facts.dns_namespace
-        self._policies: dict[tuple[str, ...], list[tuple[Other, _Spec | None]]] = {}
-        """By namespace, and by one label that a pod must have, if there is one."""
-        self._foreign: list[Other] = []
-        """Those of Cilium, Calico and others, which may allow what a NetworkPolicy does not."""
+        self._foreign: dict[str, Other] = {}
+        """Of Cilium, Calico and others, which may allow more. The cluster-wide one is under ""."""
+        self._unreadable: set[str] = set()
+        policies: list[_Policy] = []
         for item in (x for group in facts.inventory.others.values() for x in group):
             if (item.api_version, item.kind) == ("networking.k8s.io/v1", "NetworkPolicy"):
-                spec = facts.read(item, ("spec",), _Spec)
-                on_dns = item.namespace == self._home
-                wanted = spec.pod_selector.match_labels if spec and not on_dns else {}
-                place = (item.namespace, *min(wanted.items(), default=()))
-                self._policies.setdefault(place, []).append((item, spec))
+                if spec := facts.read(item, ("spec",), _Spec):
+                    policies.append((item, spec))
+                else:
+                    self._unreadable.add(item.namespace)
             elif item.kind.endswith("NetworkPolicy"):
-                self._foreign.append(item)
+                self._foreign["" if _is_cluster_wide(item) else item.namespace] = item
         service = facts.inventory.services.get(facts.dns_service)
         pods = facts.inventory.selected_by(service) if service else []
         self._dns_labels = pods[0].metadata.labels if pods else None
@@ -102,63 +131,93 @@ class Policies:
                         self._ports[port.protocol] |= {own.name, own.container_port}
                 self._ports[port.protocol].add(port.target_port or 53)
 
+        egress, ingress = ([x for x in policies if x[1].limits(y)] for y in ("Egress", "Ingress"))
+        self._egress, self._ingress = _Index(egress), _Index(ingress)
+        self._letting_out = {
+            protocol: _Index([x for x in egress if self._lets_out(x, protocol)])
+            for protocol in self._ports
+        }
+        at_home = (x for x in ingress if x[0].namespace == self._home)
+        self._on_dns = [x for x in at_home if self._may_select_dns(x[1].pod_selector)]
+
     def blocking(self, client: DnsClient) -> Blocked | None:
+        """What keeps it from the DNS pods."""
         if client.spec.host_network or client.other_resolver or client.unknown_resolvers:
             return None
-        if not self._facts.knows("NetworkPolicy", client.namespace):
+        found = [x for x in (self._blocks_egress(client), self._blocks_ingress(client)) if x]
+        if not found or self._is_in_doubt(found[0].policy, client.namespace):
             return None
-        found = [x for x in (self._blocks(client, y) for y in ("Egress", "Ingress")) if x]
-        if not found:
-            return None
-        for item in self._foreign:
-            if item.namespace == client.namespace or _is_cluster_wide(item):
-                note = f"{found[0].policy} blocks DNS, but {item.kind} {item.name} may allow it"
-                self._facts.unchecked.append(note)
-                return None
         return max(found, key=lambda blocked: "UDP" in blocked.protocols)
 
-    def _blocks(self, client: DnsClient, direction: str) -> Blocked | None:
-        egress = direction == "Egress"
-        labels = client.labels if egress else self._dns_labels or _USUAL_LABELS
-        selecting: list[tuple[Other, _Spec]] = []
-        namespace = client.namespace if egress else self._home
-        groups = (self._policies.get((namespace, *x), ()) for x in [(), *labels.items()])
-        for item, spec in (policy for group in groups for policy in group):
-            if spec is None:
-                return None
-            if spec.limits(direction):
-                matches = spec.pod_selector.matches(labels)
-                if matches or (not egress and self._may_select_dns(spec.pod_selector)):
-                    selecting.append((item, spec))
-        if not any(spec.pod_selector.matches(labels) for _, spec in selecting):
+    def between(
+        self, client: DnsClient, pod: Pod, number: int | None, protocol: str
+    ) -> Cause | None:
+        """What keeps it from this port of the pod."""
+        if client.spec.host_network or pod.spec.host_network or client.pod is pod or not number:
             return None
-        rules = [x for _, spec in selecting for x in (spec.egress if egress else spec.ingress)]
-        allows = self._lets_out if egress else self._lets_in
-        open_rules = [rule for rule in rules if allows(rule, client)]
-        closed = tuple(x for x in self._ports if not any(self._covers(y, x) for y in open_rules))
-        return Blocked(selecting[0][0], direction, closed) if closed else None
+        names = (y.name for x in pod.spec.containers for y in x.ports if y.container_port == number)
+        wanted: set[int | str] = {number, *names}
+        source, target = (client.namespace, client.labels), (pod.namespace, pod.metadata.labels)
+        for way, index, own, other in (
+            ("egress", self._egress, source, target),
+            ("ingress", self._ingress, target, source),
+        ):
+            selecting = list(index.selecting(*own))
+            rules = (x for _, y in selecting for x in (y.egress if way == "egress" else y.ingress))
+            if not selecting or any(
+                _covers(rule, protocol, wanted)
+                and self._admits(rule.to if way == "egress" else rule.sources, own[0], *other)
+                for rule in rules
+            ):
+                continue
+            if self._is_in_doubt(policy := selecting[0][0], own[0]):
+                continue
+            who = client.item or f"a pod without labels in {client}"
+            message = f"no {way} rule lets {who} reach {self._facts.owner_of(pod) or pod} on the "
+            message += f"port {number}, if the cluster's network enforces policies"
+            peer = f"the pods with {label_text(other[1]) or 'no labels'} in namespace {other[0]}"
+            fix = f"add an {way} rule for the port {number} and {peer}"
+            return blame("blocked-by-policy", policy, ("spec", way), message, fix)
+        return None
 
-    def _covers(self, rule: _Rule, protocol: str) -> bool:
-        wanted = self._ports[protocol]
-        numbers = [x for x in wanted if isinstance(x, int)]
-        return not rule.ports or any(
-            x.port is None
-            or x.port in wanted
-            or (isinstance(x.port, int) and any(x.port <= y <= x.end_port for y in numbers))
-            for x in rule.ports
-            if x.protocol == protocol
+    def _is_in_doubt(self, policy: Other, namespace: str) -> bool:
+        if other := self._foreign.get(namespace) or self._foreign.get(""):
+            note = f"{policy} blocks traffic, but {other.kind} {other.name} may allow it"
+            self._facts.unchecked.append(note)
+        unread = not self._facts.knows("NetworkPolicy", namespace)
+        return bool(other) or unread or policy.namespace in self._unreadable
+
+    def _blocks_egress(self, client: DnsClient) -> Blocked | None:
+        pod = client.namespace, client.labels
+        if (first := next(self._egress.selecting(*pod), None)) is None:
+            return None
+        closed = tuple(
+            x for x, index in self._letting_out.items() if not any(index.selecting(*pod))
         )
+        return Blocked(first[0], "Egress", closed) if closed else None
 
-    def _lets_out(self, rule: _Rule, client: DnsClient) -> bool:
-        return not rule.to or any(self._may_be_dns(peer, rule, client) for peer in rule.to)
+    def _blocks_ingress(self, client: DnsClient) -> Blocked | None:
+        labels = self._dns_labels or _USUAL_LABELS
+        if not any(spec.pod_selector.matches(labels) for _, spec in self._on_dns):
+            return None
+        rules = (rule for _, spec in self._on_dns for rule in spec.ingress)
+        pod = client.namespace, client.labels
+        usable = [x for x in rules if self._admits(x.sources, self._home, *pod)]
+        closed = [x for x, y in self._ports.items() if not any(_covers(z, x, y) for z in usable)]
+        return Blocked(self._on_dns[0][0], "Ingress", tuple(closed)) if closed else None
 
-    def _may_be_dns(self, peer: _Peer, rule: _Rule, client: DnsClient) -> bool:
+    def _lets_out(self, policy: _Policy, protocol: str) -> bool:
+        rules = (x for x in policy[1].egress if _covers(x, protocol, self._ports[protocol]))
+        home = policy[0].namespace
+        return any(not x.to or any(self._may_be_dns(y, x, home) for y in x.to) for x in rules)
+
+    def _may_be_dns(self, peer: _Peer, rule: _Rule, namespace: str) -> bool:
         if peer.ip_block:
             return _may_hold_pods(peer.ip_block.cidr, tuple(peer.ip_block.excepted))
         if peer.pod_selector and not self._may_select_dns(peer.pod_selector):
             return False
         if (selector := peer.namespace_selector) is None:
-            return client.namespace == self._home
+            return namespace == self._home
         labels, complete = self._namespace_labels(self._home)
         # Someone may have labelled it by hand, if the rule is meant for DNS at all.
         meant = rule.ports or peer.pod_selector or _mentions(selector, self._home, "dns")
@@ -170,24 +229,38 @@ class Policies:
             return selector.matches(self._dns_labels) or _mentions(selector, "local-dns")
         return selector.matches(_USUAL_LABELS) or _mentions(selector, "dns", "cluster-service")
 
-    def _lets_in(self, rule: _Rule, client: DnsClient) -> bool:
-        labels, complete = self._namespace_labels(client.namespace)
-        for peer in rule.sources:
-            pods, namespaces = peer.pod_selector, peer.namespace_selector
-            inside = (
-                namespaces.matches(labels) or not complete
-                if namespaces
-                else client.namespace == self._home
-            )
-            if peer.ip_block or (inside and (pods is None or pods.matches(client.labels))):
+    def _admits(self, peers: list[_Peer], home: str, namespace: str, labels: Labels) -> bool:
+        """Whether the peers of a rule in `home` may hold a pod with this namespace and labels."""
+        known, complete = self._namespace_labels(namespace)
+        for peer in peers:
+            if peer.ip_block:
+                if _may_hold_pods(peer.ip_block.cidr, tuple(peer.ip_block.excepted)):
+                    return True
+                continue
+            inside = namespace == home
+            if selector := peer.namespace_selector:
+                by_hand = not complete and any(x not in known for x in _keys(selector))
+                inside = selector.matches(known) or by_hand
+            if inside and (peer.pod_selector is None or peer.pod_selector.matches(labels)):
                 return True
-        return not rule.sources
+        return not peers
 
     def _namespace_labels(self, name: str) -> tuple[Labels, bool]:
         """Its labels, and whether it surely has no others."""
         item, facts = self._facts.inventory.namespaces.get(name), self._facts
         labels = {_NAME_LABEL: name} | (item.metadata.labels if item else {})
         return labels, facts.live and "Namespace" not in facts.partly_read
+
+
+def _covers(rule: _Rule, protocol: str, wanted: set[int | str]) -> bool:
+    numbers = [x for x in wanted if isinstance(x, int)]
+    return not rule.ports or any(
+        x.port is None
+        or x.port in wanted
+        or (isinstance(x.port, int) and any(x.port <= y <= x.end_port for y in numbers))
+        for x in rule.ports
+        if x.protocol == protocol
+    )
 
 
 def _is_cluster_wide(item: Other) -> bool:

@@ -3,9 +3,10 @@
 import gc
 import ipaddress
 import logging
+import re
 import tempfile
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
@@ -37,6 +38,8 @@ from .zone import ClusterZone
 
 _USUAL_DOMAIN = "cluster.local."
 _SOME_ADDRESS = "10.244.0.2"
+_UPSTREAM = re.compile(r"(?:dns://)?(?:\[(.*)\]|([\d.]+))(?::(\d{1,5}))?")
+_MOST_HOPS = 8
 
 
 @dataclass
@@ -62,6 +65,9 @@ class Step:
     """What plugins said of it, by their names."""
     not_run: list[Cause] = field(default_factory=list)
     """The plugins on its way that might have answered it."""
+    forwarded_as: str = ""
+    loops_through: str = ""
+    """The upstream, if it is this server, and the query comes back to where it was."""
     trace: QueryTrace | None = None
     """If the running server was asked. Then the outcome is its own, and `upstream` was asked."""
 
@@ -102,13 +108,18 @@ class Tracer(Protocol):
 @asynccontextmanager
 async def open_server(inputs: Inputs, hints: Sequence[str] = ()) -> AsyncIterator["Server"]:
     """`hints` are words that may be namespaces. Raises ConfigError and ApiError."""
+    with tempfile.TemporaryDirectory() as scratch, quietly():
+        server = Server(*await inputs.read(hints, Path(scratch)))
+        async with server.running():
+            yield server
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
     logging.disable(logging.WARNING)  # Plugins repeat at start what the check has said.
     gc.disable()  # Nearly all that is read stays to the end, so collecting only takes time.
     try:
-        with tempfile.TemporaryDirectory() as scratch:
-            server = Server(*await inputs.read(hints, Path(scratch)))
-            async with server.running():
-                yield server
+        yield
     finally:
         gc.enable()
         logging.disable(logging.NOTSET)
@@ -173,16 +184,19 @@ class Server:
         if step := self._asked.get((name, type, address)):
             return step
         step = self._step = self._asked[name, type, address] = Step(name, type)
-        request, response = await self._offline.ask(name, type, client=address)
+        request, response = await self._ask_in_turn(step, address)
         step.rcode = "DROPPED" if response.dropped else response.rcode
         step.answers, step.plugin = list(response.records()[0]), request.answerer
-        blocks = [x for x in self.configuration.blocks if request.zone in x.zones]
+        key = request.zone, request.origin.port
+        blocks = [x for x in self.configuration.blocks if key in x.keys]
         step.block = next((x for x in blocks if x.view == request.view), None)
         if step.block:
             answerer = step.block.plugin(step.plugin)
             if not (step.answers or isinstance(answerer, NotRun)):
                 step.upstream = ""  # A fault took the upstream's place.
             step.has_own_zone |= request.zone != "." or _has_own_zone(answerer, name)
+        if step.loops_through:
+            return step
         if self.tracer and (trace := await self.tracer.ask(name, type, client, address)):
             self._correct(step, trace)
             return step
@@ -192,6 +206,35 @@ class Server:
             note = f"acl and view may treat other clients than {address} differently"
             self.facts.unchecked.append(note)
         return step
+
+    async def _ask_in_turn(self, step: Step, address: str) -> tuple[Request, Response]:
+        """A query that is forwarded to this same server is followed there."""
+        request, response = await self._offline.ask(step.name, step.type, client=address)
+        seen = set[tuple[str, int]]()
+        while not response.records()[0] and (port := self._own_port(step.upstream)):
+            upstream, step.upstream, question = step.upstream, "", (step.forwarded_as, port)
+            if question in seen or len(seen) > _MOST_HOPS:
+                step.loops_through = upstream
+                break
+            seen.add(question)
+            step.cluster = step.cluster if step.query else None
+            request, response = await self._offline.ask(step.forwarded_as, step.type, port=port)
+        return request, response
+
+    def _own_port(self, upstream: str) -> int | None:
+        """The port at which this server is all of these upstreams."""
+        service, ports = (
+            self.facts.inventory.services.get(self.facts.dns_service),
+            set[int | None](),
+        )
+        for word in upstream.split():
+            found = _UPSTREAM.fullmatch(word)
+            host, port = (found[1] or found[2], int(found[3] or 53)) if found else (word, 53)
+            if service and host in service.spec.cluster_ips and port == 53:
+                host, port = "", min(self._chain.listening, key=lambda x: x[1] != 53)[1]
+            local = host in ("", "127.0.0.1", "::1") and ("", port) in self._chain.listening
+            ports.add(port if local or (host, port) in self._chain.listening else None)
+        return ports.pop() if len(ports) == 1 else None
 
     def _correct(self, step: Step, trace: QueryTrace) -> None:
         """Put what the running server did in place of what was worked out here."""
@@ -220,6 +263,7 @@ class Server:
             step.cluster, step.seen_as = cluster, (request.name, request.type)
         if isinstance(plugin, NotRun):
             step.has_own_zone |= _has_own_zone(plugin, request.name)
+            step.forwarded_as = request.name if plugin.forwards else step.forwarded_as
             step.upstream = self.setup.shown(plugin.upstream_of(request.name) or step.upstream)
         elif (describe := getattr(plugin, "diagnosis_note", None)) and (note := describe(request)):
             step.notes.setdefault(plugin.name, note)

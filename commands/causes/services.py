@@ -3,17 +3,20 @@
 from collections.abc import Iterator
 
 from corepy import nearest
-from corepy.kube.model import Pod, Service
+from corepy.kube.model import Object, Other, Service
 from corepy_plugins.kubernetes import addresses
 from corepy_plugins.kubernetes.catalog import ignore
 from corepy_plugins.kubernetes.names import Query
 
-from . import readiness
+from ..sources.facts import Facts
 from .cause import Cause, blame, listed
-from .endpoints import endpoint_causes
+from .pods import readiness
+from .pods.endpoints import endpoint_causes
 from .zone import ClusterZone, hidden_endpoints
 
 _PORTS = ("spec", "ports")
+_BUILT_BY_CLIENTS = ("etcd-", "kerberos", "ldap", "minecraft", "mongodb", "sip", "xmpp-")
+"""Clients put these port names in front of a host by themselves."""
 
 
 def service_causes(
@@ -67,8 +70,8 @@ def _port_fault(cluster: ClusterZone, service: Service, query: Query) -> Cause |
     known = {f"_{x.name}._{x.protocol.lower()}": at for at, x in enumerate(ports) if x.name}
     asked = f"_{query.port}._{query.protocol}"
     if not query.port or asked in known:
-        pods = cluster.inventory.selected_by(service) if service.headless else []
-        faults = (target_port_fault(service, at, pods) for at in range(len(ports)))
+        check = target_port_fault if service.spec.selector else slice_port_fault
+        faults = (check(cluster.facts, service, at) for at in range(len(ports) * service.headless))
         wanted = (x for at, x in enumerate(faults) if not query.port or at == known[asked])
         return next(filter(None, wanted), None)
     if same := next((x for x in ports if x.name == query.port), None):
@@ -82,16 +85,44 @@ def _port_fault(cluster: ClusterZone, service: Service, query: Query) -> Cause |
     message += f"it has {listed(known)}" if known else "its port has no name"
     near = nearest(query.port, [port.name for port in ports])
     fix = f"did you mean {near}?" if near else f"name a port {query.port}"
+    if query.port.startswith(_BUILT_BY_CLIENTS):
+        port = next((x for x in ports if x.name == near or query.port in x.name), ports[0])
+        which = f"the port {port.name or port.port}" if near or len(ports) == 1 else "its port"
+        fix = f"rename {which} to {query.port}, for the client cannot ask for another name"
     return blame("no-such-port", service, _PORTS, message, fix)
 
 
-def target_port_fault(service: Service, index: int, pods: list[Pod]) -> Cause | None:
+def slice_port_fault(facts: Facts, service: Service, index: int) -> Cause | None:
+    """For a Service without a selector, whose ports meet those of its slices by name."""
+    port, slices = service.spec.ports[index], facts.inventory.slices.get(service.key, [])
+    held = [x for part in slices if part.endpoints for x in part.ports or ()]
+    if not held or any(x.name == port.name for x in held):
+        return None
+    item: Object = slices[0]
+    path = ("ports",)
+    if item.origin is None and not facts.live:  # It was derived from Endpoints.
+        written = (x for x in facts.of_kind("Endpoints") if x.key == service.key)
+        item, path = next(written, service), ("subsets",)
+    wanted = f"is named {port.name}" if port.name else "has no name"
+    message = f"the port {port.port} of Service {service.name} {wanted}, and no port of its "
+    message += "endpoints does, so it " + (
+        "has no SRV record" if service.headless else "leads nowhere"
+    )
+    fix = f"set name: {port.name} on the port here" if port.name else "remove the port's name here"
+    return blame("no-such-port", item, path, message, fix, mild=service.headless)
+
+
+def target_port_fault(facts: Facts, service: Service, index: int) -> Cause | None:
     """The port's targetPort is a name that none of the pods has."""
-    port = service.spec.ports[index]
+    port, pods = service.spec.ports[index], facts.inventory.selected_by(service)
     target = port.target_port
     if not (pods and target and isinstance(target, str)):
         return None
-    if any(pod.spec.port_number(target, port.protocol) is not None for pod in pods):
+    # An operator's workload, such as a Rollout, has pods that are not derived.
+    members = (x.item for x in facts.labelled(service.namespace).having(service.spec.selector))
+    specs = [x.template.spec for x in members if isinstance(x, Other) and x.template]
+    specs += (pod.spec for pod in pods)
+    if any(spec.port_number(target, port.protocol) is not None for spec in specs):
         return None
     names = [x.name for pod in pods for each in pod.spec.containers for x in each.ports if x.name]
     message = f"targetPort is {target}, but no pod of {service.name} has a {port.protocol} "

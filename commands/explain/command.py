@@ -9,6 +9,8 @@ from corepy_plugins.kubernetes import addresses
 from .. import app, terminal
 from ..causes.cause import listed
 from ..causes.clients import DnsClient
+from ..causes.connections.follow import follow
+from ..causes.connections.urls import Target, parse_url
 from ..causes.lookup import explain_for
 from ..errors import FAILED, OK
 from ..sources.facts import Facts
@@ -46,12 +48,12 @@ def _record_type(text: str) -> str:
     return type
 
 
-def _question(text: str) -> tuple[str, str, str]:
-    """The text, its name with a final dot only if it had one, and the type that suits it."""
+def _question(text: str) -> tuple[str, str, str] | list[Target]:
+    """A URL's hosts. Or the text, its name with a final dot only if it had one, and its type."""
     if address := addresses.canonical(text):
         return text, addresses.reverse_name(address), "PTR"
-    if not text or any(char in text for char in "/:@ "):
-        raise ValueError(f"{text!r:.80} is not a name or an address; leave out any scheme or port")
+    if not text or any(char in text for char in "/:@ ,="):
+        return parse_url(text)
     name = normalize_name(text)
     if addresses.is_reverse(name):
         return text, name, "PTR"
@@ -61,13 +63,14 @@ def _question(text: str) -> tuple[str, str, str]:
 
 @app.command(
     "corepy explain db-0.db -n shop",
-    "corepy explain db --from deployment/web",
+    "corepy explain http://cart:8080/items --from deployment/web",
+    "corepy explain kafka-0.kafka:9092,kafka-1.kafka:9092",
     "corepy explain _http._tcp.web SRV -f examples/app",
     "corepy explain db.test --address 127.0.0.1:8153",
     "helm template shop ./chart | corepy explain -f - db-0.db",
-    epilog="The exit code is 0 if the name resolves, and 1 if it does not.",
+    epilog="The exit code is 0 if nothing was found wrong, and 1 otherwise.",
 )
-@click.argument("question", metavar="NAME", type=app.parsed_by(_question))
+@click.argument("question", metavar="NAME|URL", type=app.parsed_by(_question))
 @click.argument("type", required=False, type=app.parsed_by(_record_type))
 @click.option(
     *("--from", "workload"),
@@ -80,7 +83,7 @@ def _question(text: str) -> tuple[str, str, str]:
 @app.output_option()
 @input_options
 async def explain(
-    question: tuple[str, str, str],
+    question: tuple[str, str, str] | list[Target],
     type: str | None,
     workload: tuple[str, str] | None,
     address: str | None,
@@ -94,14 +97,26 @@ async def explain(
 
     NAME is short, full or an IP address. TYPE is A by default, PTR for an address, and SRV for
     _PORT._PROTOCOL.NAME.
+
+    A URL or HOST:PORT is followed further: to the Service's port, the target port, a ready
+    endpoint and the NetworkPolicies, or to a route and its backend. No connection is made.
     """
-    asked, name, usual_type = question
-    type = type or usual_type
-    hints, who = name.split(".")[1:4], "/".join(workload or ())
+    if isinstance(question, list) and type:
+        raise click.UsageError("a URL or HOST:PORT takes no TYPE")
+    names = [x.host for x in question] if isinstance(question, list) else [question[1]]
+    hints, who = [x for name in names for x in name.split(".")[1:4]], "/".join(workload or ())
     async with open_traced(inputs, hints, address, not no_trace, who) as server:
         facts, workload = server.facts, workload if server.knows_objects else None
         client = _find_client(facts, *workload) if workload else DnsClient(facts, facts.namespace)
-        result = await explain_for(server, name, type, client)
+        if isinstance(question, list):
+            connections = [await follow(server, target, client) for target in question]
+            if output == "json":
+                terminal.print_json(text.connections_as_json(server, client, connections))
+            else:
+                text.show_connections(server, client, connections)
+            return FAILED if any(x.causes for x in connections) else OK
+        asked, name, usual_type = question
+        result = await explain_for(server, name, type := type or usual_type, client)
     if output == "json":
         terminal.print_json(text.as_json(server, client, result, asked, type))
     else:

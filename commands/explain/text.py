@@ -1,13 +1,19 @@
 """An explanation as text and as JSON."""
 
+from dataclasses import replace
+
 import msgspec
 
 from ..causes.cause import Cause
 from ..causes.clients import DnsClient
+from ..causes.connections.follow import Connection
 from ..causes.lookup import Explanation
+from ..causes.resolvers import SOME_CLIENTS
 from ..causes.server import Server, Step
 from ..terminal import paragraph, say, table, warn
 from . import trace
+
+_UNKNOWN = ("leaves-cluster", "not-checked")
 
 
 def as_json(
@@ -42,16 +48,59 @@ def as_json(
     }
 
 
+def connections_as_json(
+    server: Server, client: DnsClient, connections: list[Connection]
+) -> dict[str, object]:
+    """That of the first host with a cause, with all the hosts added."""
+    hosts = []
+    for each in connections:
+        type = each.lookup.steps[0].type if each.lookup.steps else "A"
+        whole = replace(each.lookup, causes=each.causes)
+        report = as_json(server, client, whole, str(each.target), type)
+        hosts.append(report | {"port": each.target.port, "checked": each.checked})
+    return next((x for x in hosts if x["causes"]), hosts[0]) | {"hosts": hosts}
+
+
 def show(server: Server, client: DnsClient, result: Explanation, asked: str, type: str) -> None:
-    facts = server.facts
     verdict = "resolves" if result.resolves else "does not resolve"
-    if result.causes and result.causes[0].code in ("leaves-cluster", "not-checked"):
+    if result.causes and result.causes[0].code in _UNKNOWN:
         verdict = "is not known to resolve"
+    elif result.causes and all(x.code in SOME_CLIENTS for x in result.causes):
+        verdict = "resolves only for some clients"
     say(f"{asked} {type} ", (verdict, "green" if result.resolves else "red"), f" from {client}.")
-    say()
+    _show_lookup(server, client, result)
+    _show_unchecked(server)
+
+
+def show_connections(server: Server, client: DnsClient, connections: list[Connection]) -> None:
+    for each in connections:
+        verdict = "cannot be reached" if each.causes else "shows no fault"
+        if each.causes and each.causes[0].code in _UNKNOWN:
+            verdict = "is not known to be reachable"
+        elif each.causes and all(x.code in SOME_CLIENTS for x in each.causes):
+            verdict = "can be reached only by some clients"
+        elif each.causes and all(x.mild for x in each.causes):
+            verdict = "probably cannot be reached"
+        if each is not connections[0]:
+            say()
+        say(f"From {client}, {each.target} ", (verdict, "red" if each.causes else "green"), ".")
+        # The causes say all that a note on the Service would.
+        notes = [x for x in each.lookup.notes if not any(y.message in x for y in each.causes)]
+        _show_lookup(server, client, replace(each.lookup, causes=each.causes, notes=notes))
+        if each.checked:
+            say()
+        for text in each.checked:
+            paragraph("checked: ", text)
+    _show_unchecked(server)
+
+
+def _show_lookup(server: Server, client: DnsClient, result: Explanation) -> None:
+    facts = server.facts
+    if result.steps:
+        say()
     traces = {step.name: step.trace for step in result.steps if step.trace}
     source = server.tracer.title if server.tracer and traces else server.setup.title
-    if server.has_search_path:
+    if server.has_search_path and result.steps:
         say(f"Search path (ndots:{client.ndots}), with {source}:")
         table(((step.name, _outcome(step)) for step in result.steps), indent=2)
     if way := traces.get(result.name):
@@ -71,12 +120,15 @@ def show(server: Server, client: DnsClient, result: Explanation, asked: str, typ
     for note in result.notes:
         say()
         paragraph("Note: ", note)
-    if facts.unchecked:
-        say()
-    for note in facts.not_checked:
-        paragraph("could not check: ", note)
     for warning in dict.fromkeys(text for each in traces.values() for text in each.warnings):
         warn(warning)
+
+
+def _show_unchecked(server: Server) -> None:
+    if server.facts.unchecked:
+        say()
+    for note in server.facts.not_checked:
+        paragraph("could not check: ", note)
 
 
 def _outcome(step: Step) -> str:

@@ -1,35 +1,70 @@
-"""The checks of `explain`, over all objects. It reports only what is surely a fault."""
+"""The checks of `explain`, over all objects. A guess is mild, and so a warning."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from corepy.kube.model import Pod, Service, Workload, key
 
-from ..causes import aliases, hostnames, readiness, selectors
-from ..causes.cause import Cause
+from ..causes import aliases, corefile, resolvers
+from ..causes.cause import Cause, not_read
+from ..causes.clients import DnsClient
+from ..causes.connections import ports, routes
 from ..causes.names import IN_EVERY_CLUSTER
+from ..causes.pods import hostnames, readiness, selectors
 from ..causes.server import Server
-from ..causes.services import target_port_fault
 from ..causes.zone import ClusterZone, hidden
 from ..sources.facts import Facts
+from ..sources.similar import is_typo
 from .references import client_findings
+
+_OF_ABSENCE = (
+    "dns-egress-blocked",
+    "external-name-dangles",
+    "no-such-backend",
+    "selector-matches-nothing",
+    "subdomain-mismatch",
+    "unknown-reference",
+)
+"""A manifest that was not read may undo these."""
 
 
 async def findings(server: Server) -> list[Cause]:
-    """Each fault once, though many pods share it. What is not sure goes to `facts.unchecked`."""
+    """Each fault once, though many pods share it. What is merely absent goes to `unchecked`."""
     cluster = server.cluster_of(server.domain) or server.clusters[0]
-    inventory = cluster.inventory
+    facts, inventory = cluster.facts, cluster.inventory
     causes = [x for service in inventory.services.values() for x in _service(cluster, service)]
-    causes += [x for pod in inventory.pods.values() for x in _pod(cluster.facts, pod)]
-    causes += await client_findings(server)
+    causes += [x for pod in inventory.pods.values() for x in _pod(facts, pod)]
+    backends = (routes.backend_of(facts, rule) for rule in routes.rules_of(facts) if rule.service)
+    causes += [x for x in backends if isinstance(x, Cause)]
+    for volume in facts.of_kind("PersistentVolume"):
+        causes += resolvers.asked_by_node(facts, volume, ("spec",), server.domain)
+    causes += await client_findings(server) + await _corefile(server)
+    installers = facts.of_kind("Application", "ApplicationSet", "HelmRelease", "Template")
+    facts.unchecked += [f"the objects that {x} makes" for x in installers]
     distinct: dict[tuple[object, ...], Cause] = {}
-    for cause in causes:
-        distinct.setdefault((cause.code, cause.object, cause.field, cause.name, cause.mild), cause)
-    return sorted(distinct.values(), key=_position)
+    for cause in sorted(causes, key=lambda x: x.mild):
+        if cause.code == "not-checked":
+            facts.unchecked.append(cause.message)
+            continue
+        doubted = (
+            replace(cause, mild=True) if facts.incomplete and cause.code in _OF_ABSENCE else cause
+        )
+        distinct.setdefault((cause.code, cause.object, cause.field, cause.name), doubted)
+    return list(distinct.values())
 
 
-def _position(cause: Cause) -> tuple[str, int, str]:
-    place = cause.place
-    return (place.file, place.line, cause.object) if place else ("", 0, cause.object)
+async def _corefile(server: Server) -> list[Cause]:
+    """What breaks every Service's name, or every outside one."""
+    if server.setup.assumed:
+        return []
+    client, noted = DnsClient(server.facts, server.facts.namespace), len(server.facts.unchecked)
+    outside = await server.ask("example.com.", "A", client)
+    causes = [corefile.block_fault(server, outside) if outside.loops_through else None]
+    for service in list(server.facts.inventory.services.values())[:1]:
+        if (step := await server.ask(f"{service.key}.svc.{server.domain}", "A", client)).answers:
+            causes.append(await resolvers.aaaa_fault(server, step, client))
+    del server.facts.unchecked[noted:]  # No pod uses these names.
+    return list(filter(None, causes))
 
 
 def _service(cluster: ClusterZone, service: Service) -> Iterator[Cause]:
@@ -48,10 +83,12 @@ def _service(cluster: ClusterZone, service: Service) -> Iterator[Cause]:
         if fault := selectors.selector_fault(facts, service):
             yield fault
         elif (excuse := selectors.pods_to_come(facts, service)) and excuse.code == "not-checked":
-            facts.unchecked.append(excuse.message)
-    if service.headless and endpoints and not any(x.ready for x in endpoints):
-        yield readiness.no_endpoints(facts, service)
-    faults = [target_port_fault(service, at, pods) for at in range(len(service.spec.ports))]
+            yield excuse
+    if endpoints and not any(x.ready for x in endpoints):
+        cause = readiness.no_endpoints(facts, service)
+        if service.headless or cause.code == "wrong-probe-port":
+            yield cause
+    faults = [ports.target_fault(facts, service, at) for at in range(len(service.spec.ports))]
     faults.append(readiness.family_fault(service, pods))
     faults.append(readiness.start_deadlock(facts, service))
     yield from filter(None, faults)
@@ -64,7 +101,7 @@ def _shared_hostnames(facts: Facts, service: Service) -> Iterator[Cause]:
         owners = [facts.owner_of(pod) for pod in sharers[:2]]
         rolling = owners[0] and owners[0] is owners[-1] and _is_single(owners[0])
         if len(sharers) > 1 and not rolling:
-            yield hostnames.shared_hostname(facts, sharers, service)
+            yield replace(hostnames.shared_hostname(facts, sharers, service), mild=True)
 
 
 def _is_single(workload: Workload) -> bool:
@@ -80,10 +117,10 @@ def _dangling(cluster: ClusterZone, service: Service) -> Cause | None:
         wanted = key(query.namespace, query.service)
         if wanted in facts.inventory.services or wanted in IN_EVERY_CLUSTER:
             return None
-        complete = facts.live or query.namespace in facts.inventory.namespaces
-        if not (complete and facts.knows("Service", query.namespace)):
-            facts.unchecked.append(f"{service} points into {query.namespace}, which was not read")
-            return None
+        near = (x for x in facts.service_names.typos(query.service) if is_typo(query.service, x))
+        misspelled = any(query.namespace in facts.homes[name] for name in near)
+        if not (misspelled or (facts.live and facts.knows("Service", query.namespace))):
+            return not_read(f"{target[:-1]}, the target of {service}, was not read", str(service))
     return aliases.dangles(service)
 
 
@@ -96,11 +133,28 @@ def _pod(facts: Facts, pod: Pod) -> Iterator[Cause]:
     subdomain = hostnames.subdomain_of(facts, pod)
     named = facts.inventory.services.get(key(pod.namespace, subdomain))
     if subdomain and not (named and named.selects(pod.metadata.labels)):
-        if headless := hostnames.headless_for(facts, pod):
-            yield hostnames.subdomain_mismatch(facts, pod, headless)
-        elif not named and (owner := facts.owner_of(pod)) and owner.stateful:
-            yield hostnames.no_governing_service(owner)
+        yield from _without_subdomain(facts, pod, subdomain)
     elif (named or hostnames.headless_for(facts, pod)) and (
         stale := hostnames.stale_pod(facts, pod)
     ):
         yield stale
+
+
+def _without_subdomain(facts: Facts, pod: Pod, subdomain: str) -> Iterator[Cause]:
+    """Many StatefulSets have no Service of their own, and need none. A name in use shows need."""
+    owner, selecting = facts.owner_of(pod), facts.inventory.selecting(pod)
+    # One that other pods have as their subdomain was not made for these.
+    spare = [x for x in selecting if (x.namespace, x.name) not in facts.under_subdomain]
+    if headless := [x for x in spare if x.headless]:
+        meant = max(headless, key=lambda service: len(service.spec.selector))
+        is_own = facts.together(owner or pod, meant) and len(selecting) == len(spare)
+        yield replace(hostnames.subdomain_mismatch(facts, pod, meant), mild=not is_own)
+    elif owner and owner.stateful and key(pod.namespace, subdomain) not in facts.inventory.services:
+        if any(
+            subdomain in x.name or x.name in subdomain or is_typo(subdomain, x.name) for x in spare
+        ):
+            yield replace(hostnames.no_governing_service(owner), mild=True)
+        else:
+            yield not_read(
+                f"the Service {subdomain}, which {owner} names, was not found", str(owner)
+            )

@@ -1,9 +1,11 @@
 """The host names in a text: in URLs, before ports, in lists and in connection strings."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import lru_cache
+
+from ..causes.connections.urls import WEB, default_port, srv_labels
 
 _NAME = r"[a-z0-9_][a-z0-9_.-]{0,252}"
 _TOKEN = re.compile(rf"(?<![\w.-])({_NAME})(?![\w.-])(?::(\d{{2,5}})(?![\w@-]|\.\d))?")
@@ -26,7 +28,16 @@ _FLAG = re.compile(r"""(?:^|\s)--?([\w.-]+)\s+["']?$""")
 _LOOKS_UP = re.compile(r"\b(?:nslookup|getent a?hosts|nc(?: -\w+(?: \d+)?)*|pg_isready.* -h) +$")
 _LIST = re.compile(r"(?>(?:[\w.:-]+, ?)*)")
 _UNKNOWN_BEFORE = re.compile(r"[$%{})*\\]$|\$[({]$|\{\{[^}]*$|<$")
-_UNKNOWN_LABEL = re.compile(r"(?:[})]|\$\w+|%[sd])\.(?=[a-z0-9-]+\.[a-z0-9-]+\.svc\b)")
+_UNKNOWN_LABEL = re.compile(
+    r"(?:[})]|\$\w+|%[sd])\.(?=[a-z0-9-]+\.[a-z0-9-]+\.svc\b)"
+    r"|(?:HOSTNAME|POD_NAME)[})]?\.(?=[a-z0-9-]+:\d\d)"
+)
+_POD = "\0"
+"""It takes the place of such a label."""
+_NUMBERED = re.compile(r"""([\w.-]*port)["']?\s*[=: ]\s*["']?(\d{2,5})\b""", re.IGNORECASE)
+# nginx resolves these by itself, at each request and without the search path.
+_RESOLVER = re.compile(r"^\s*resolver\s", re.MULTILINE)
+_BY_RESOLVER = re.compile(r"\bset\s+\$|_pass\s[^;]*\$|^\s*server\s.*\sresolve\b")
 _COMMENT = re.compile(r"(?:^|\s)(?:#|//|<!--)|^\s*(?:;|-- |/?\* )")
 _UPSTREAM = re.compile(r"\bupstream\s+([\w.-]+)\s*\{")
 # Names under these keys are compared or put in certificates, and secrets are left alone.
@@ -37,7 +48,6 @@ _NOT_LOOKED_UP = re.compile(
     r"(?:password|passwd|secret|token|description|summary)\W*$|\b(?:echo|printf)\b[^;|&=]*$",
     re.IGNORECASE,
 )
-_SCHEME_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443}
 _NETWORK_SCHEMES = re.compile(
     r"amqps?|dns|grpcs?|https?|kafka|ldaps?|mariadb|mongodb|mqtts?|mysql|nats|postgres(?:ql)?|"
     r"rediss?|smtps?|sqlserver|tcp|udp|wss?"
@@ -54,10 +64,27 @@ class Mention:
     port: int | None
     key: str
     """The setting that it is the value of."""
-    line: int
+    line: int = 0
     """In the text, from 0."""
-    may_be_code: bool
+    may_be_code: bool = False
     """It is a bare word in a file, where it may as well be a variable or an example."""
+    in_file: bool = False
+    """It is in a long text, of which the program may use only some."""
+    scheme: str = ""
+    port_is_written: bool = False
+    """With the host. Otherwise it is the scheme's usual one, or that of a setting beside it."""
+    port_is_sure: bool = False
+    of_pod: bool = False
+    """A pod's name, which is not known here, stands before it."""
+    skips_search_path: bool = False
+
+    def with_port_among(self, settings: Mapping[str, object]) -> "Mention":
+        """DB_HOST goes with DB_PORT. The keys of `settings` are in lower case."""
+        found = None if self.port_is_written else _IS_HOST_KEY.search(self.key)
+        port = str(settings.get(f"{self.key[: found.start()].lower()}port", "")) if found else ""
+        if not (port.isdigit() and len(port) < 6):
+            return self
+        return replace(self, port=int(port), port_is_sure=not self.in_file)
 
 
 @lru_cache(maxsize=1024)
@@ -66,24 +93,35 @@ def mentions(text: str, key: str = "") -> tuple[Mention, ...]:
     return tuple(_in_text(text, key))
 
 
+def is_host_key(key: str) -> bool:
+    return _IS_HOST_KEY.search(key) is not None
+
+
 def _in_text(text: str, key: str) -> Iterator[Mention]:
     if _NOT_LOOKED_UP.search(key):
         return
     whole = "\n" not in text.strip()
     aliases = () if whole else _UPSTREAM.findall(text)  # nginx's own names for its backends
-    for number, line in enumerate(text.split("\n")):
+    lines, has_resolver = text.split("\n"), _RESOLVER.search(text)
+    for number, line in enumerate(lines):
         if _WORTH_READING.search(line) or (whole and _IS_HOST_KEY.search(key)):
             if comment := _COMMENT.search(line):
                 line = line[: comment.start()]
-            for found in _in_line(
-                line, key if whole else "", number, not whole or len(text) > _LONG
-            ):
-                if found.host not in aliases or found.port not in (None, 80, 443):
-                    yield found
+            for found in _in_line(line, key if whole else "", not whole or len(text) > _LONG):
+                if found.host in aliases and found.port in (None, 80, 443):
+                    continue
+                skips = bool(has_resolver and _BY_RESOLVER.search(line[:_LONG]))
+                # The nearest wins: that on its own line, then the next line's.
+                near = (
+                    x[:_LONG]
+                    for x in (*lines[number - 1 : number], *lines[number : number + 2][::-1])
+                )
+                ports = {x.lstrip("-").lower(): y for x, y in _NUMBERED.findall("\n".join(near))}
+                yield replace(found, line=number, skips_search_path=skips).with_port_among(ports)
 
 
-def _in_line(line: str, key: str, number: int, in_file: bool) -> Iterator[Mention]:
-    line = _UNKNOWN_LABEL.sub(" ", line)  # Of $(POD).db.shop.svc, the Service can be checked.
+def _in_line(line: str, key: str, in_file: bool) -> Iterator[Mention]:
+    line = _UNKNOWN_LABEL.sub(_POD, line)  # Of $(POD).db.shop.svc, the Service can be checked.
     for token in _TOKEN.finditer(line):
         host, after = token[1], line[token.end() : token.end() + _CONTEXT]
         if host in _NOT_HOSTS or not _LABELS.fullmatch(host.removesuffix(".") + "."):
@@ -93,13 +131,12 @@ def _in_line(line: str, key: str, number: int, in_file: bool) -> Iterator[Mentio
         port = int(token[2]) if token[2] else None
         before = line[max(0, token.start() - _CONTEXT) : token.start()]
         if found := _in_context(host, port, before, after, key):
-            yield Mention(host, found[0], found[1], number, in_file and not found[2])
+            may_be_code, of_pod = in_file and found.may_be_code, before.endswith(_POD)
+            yield replace(found, may_be_code=may_be_code, in_file=in_file, of_pod=of_pod)
 
 
-def _in_context(
-    host: str, port: int | None, before: str, after: str, key: str
-) -> tuple[int | None, str, bool] | None:
-    """If the word stands where a host does: the port, the key, and whether it surely is one."""
+def _in_context(host: str, port: int | None, before: str, after: str, key: str) -> Mention | None:
+    """If the word stands where a host does."""
     qualified = ".svc." in f"{host}." or host.removesuffix(".").endswith(".cluster.local")
     if not (port or qualified) and after.startswith(":") and not after.startswith(":$"):
         return None  # A key or a scheme.
@@ -123,10 +160,16 @@ def _in_context(
         is_host = bool(port or qualified or is_value or _LOOKS_UP.search(lead))
     if not is_host or _NOT_LOOKED_UP.search(own_key) or _NOT_LOOKED_UP.search(_clause(lead, named)):
         return None
-    if scheme and not port and not after.startswith(":"):
-        port = _SCHEME_PORTS.get(scheme[1].lower())
     sure = port or scheme or (qualified and _IS_HOST_KEY.search(own_key))
-    return port, own_key or key, bool(sure)
+    word = scheme[1].lower() if scheme else ""
+    found = Mention(host, port, own_key or key, may_be_code=not sure, scheme=word)
+    if srv := srv_labels(word, after):
+        return replace(found, host=f"{srv}.{host}")
+    if port or not scheme or after.startswith(":"):
+        return replace(found, port_is_written=bool(port), port_is_sure=bool(port))
+    # A program may add a port to http://db, but hardly to a URL that goes on.
+    goes_on = after.startswith("/") or (word not in WEB and before.endswith("@"))
+    return replace(found, port=default_port(word), port_is_sure=goes_on)
 
 
 def _is_in_list(before: str, key: str) -> bool:

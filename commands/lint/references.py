@@ -1,22 +1,34 @@
 """The checks of the clients: the names that pods use, and their way to the DNS pods."""
 
+import re
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 
 from corepy.kube.hosts import fits
 
+from ..causes import resolvers
 from ..causes.cause import Cause, blame
 from ..causes.clients import DnsClient, all_clients
+from ..causes.connections import ports
 from ..causes.lookup import causes_of, walk
 from ..causes.names import IN_EVERY_CLUSTER
 from ..causes.policies import Blocked, Policies
 from ..causes.server import Server, Step
 from .evidence import Evidence, EvidenceFinder, Reading, readings
+from .mentions import Mention, is_host_key
 from .settings import Reference, Settings
 from .severity import ignored_on
 
 # With these the name can never resolve. Other causes pass, or are findings of their own.
-_LASTING = ("malformed-name", "no-such-namespace", "no-such-service", "subdomain-mismatch")
+_LASTING = (
+    "malformed-name",
+    "no-such-namespace",
+    "no-such-port",
+    "no-such-service",
+    "subdomain-mismatch",
+)
+_FOR_OTHERS = re.compile(r"advertis|external|public|root_?url|listen|bind", re.IGNORECASE)
+"""The program does not connect to what it finds under such a key."""
 
 
 async def client_findings(server: Server) -> list[Cause]:
@@ -25,6 +37,8 @@ async def client_findings(server: Server) -> list[Cause]:
     found = list(_blocked(server, clients))
     for client in clients:
         found += [x async for x in checker.check(client, list(settings.of(client)))]
+        assert client.item
+        found += resolvers.asked_by_node(facts, client.item, client.spec_path, server.domain)
     unused: dict[str, list[Reference]] = {}
     for reference in settings.of_unused_maps():
         unused.setdefault(reference.item.namespace, []).append(reference)
@@ -50,6 +64,8 @@ class _Checker:
         self._server, self._facts = server, server.facts
         self._finder = EvidenceFinder(server.facts)
         self._domain = server.domain.removesuffix(".")
+        scalers = server.facts.of_kind("HorizontalPodAutoscaler", "ScaledObject")
+        self._scaled = {x.namespace for x in scalers}
 
     async def check(self, client: DnsClient, references: list[Reference]) -> AsyncIterator[Cause]:
         if client.unknown_resolvers:
@@ -65,21 +81,75 @@ class _Checker:
             possible = list(
                 filter(self._is_plausible, readings(host, client.namespace, self._domain))
             )
-            if not possible or client.in_hosts_file(host):
+            if not possible or self._is_its_own(reference.mention, possible[0], client):
                 continue
             keys = [x.key for x in possible]
             known = any(x in self._facts.inventory.services for x in keys)
             if known and _exists(steps := await self._walk(host, as_usual)):
                 in_use |= {x.service.key: host for x in steps if x.service}
+                if cause := self._after_lookup(reference, steps[-1], as_usual):
+                    yield cause
             elif not any(x in IN_EVERY_CLUSTER for x in keys):
                 failed.append((reference, possible))
         used = list(in_use.values())
+        named = set(in_use)
         for reference, possible in failed:
-            if cause := await self._unknown(reference, possible, as_usual, {*in_use}):
+            if cause := await self._unknown(reference, possible, as_usual, named):
                 used.append(reference.mention.host)
                 yield cause
         if used and client.other_resolver:
             yield client.policy_fault(used[0])
+
+    def _is_its_own(self, mention: Mention, reading: Reading, client: DnsClient) -> bool:
+        """A pod finds its own name in /etc/hosts, with or without a Service."""
+        pod, host = client.pod, mention.host
+        if pod and mention.of_pod and reading.service == pod.spec.subdomain:
+            host = f"{pod.spec.hostname}.{host}"
+        return bool(client.in_hosts_file(host, self._server.domain))
+
+    def _after_lookup(self, reference: Reference, step: Step, client: DnsClient) -> Cause | None:
+        """What is wrong with a name that the server answers, or with its port."""
+        mention, service, query = reference.mention, step.service, step.query
+        if not (service and query and step.answers):
+            return None
+        if mention.skips_search_path and step.name != mention.host.removesuffix(".") + ".":
+            return self._finding(
+                reference, client, resolvers.search_skipped(mention.host, step.name), True
+            )
+        if client.item and (cause := resolvers.ndots_fault(mention.host, step, client)):
+            return cause.about(mention.host)
+        port, facts = mention.port, self._facts
+        if not port or service.is_alias or step.type == "SRV" or step.rewritten_to:
+            return None
+        if service.headless or query.endpoint or mention.of_pod:
+            cause = ports.unmapped_port(facts, service, mention.host, port)
+        else:
+            cause = ports.wrong_port(facts, service, mention.host, port, None)
+        of_container = ports.behind(facts, service, port) is not None
+        # Without any of these, redis:62 may be an image, and redis:999 a user and a group.
+        is_address = mention.scheme or of_container or is_host_key(mention.key)
+        if cause is None or not is_address or _FOR_OTHERS.search(mention.key):
+            return None
+        sure = mention.port_is_sure and (of_container or not mention.in_file) and not cause.mild
+        sure = sure and bool(client.item) and facts.together(reference.item, service)
+        how = f"{mention.host}:{port}" + (
+            "" if mention.port_is_written else " (the port is implied)"
+        )
+        found = self._placed(reference, "wrong-port", f"{how}: {cause.message}", cause.fix)
+        return replace(found, mild=not sure)
+
+    def _finding(self, reference: Reference, client: DnsClient, cause: Cause, sure: bool) -> Cause:
+        message = f"{reference.mention.host} does not resolve from {client}: {cause.message}"
+        found = self._placed(reference, "unknown-reference", message, cause.fix)
+        return replace(found, mild=not sure, reason=cause.code)
+
+    def _placed(self, reference: Reference, code: str, message: str, fix: str) -> Cause:
+        mention, found = (
+            reference.mention,
+            blame(code, reference.item, reference.path, message, fix),
+        )
+        place = found.place and self._facts.line_with(found.place, mention.host, mention.line)
+        return replace(found, place=place, name=mention.host)
 
     def _is_plausible(self, reading: Reading) -> bool:
         """Most dotted words are public names or no names at all, and are not worth a query."""
@@ -93,73 +163,92 @@ class _Checker:
     async def _walk(self, host: str, client: DnsClient) -> list[Step]:
         """Only the outcome matters, so a whole name is spared the search path."""
         whole = host.endswith(f".{self._domain}")
-        return await walk(self._server, f"{host}." if whole else host, "A", client)
+        return await walk(self._server, f"{host}." if whole else host, _type_of(host), client)
 
     async def _unknown(
         self, reference: Reference, possible: list[Reading], client: DnsClient, in_use: set[str]
     ) -> Cause | None:
         mention, facts = reference.mention, self._facts
         for reading in possible:
-            if service := facts.inventory.services.get(reading.key):
-                evidence: Evidence | None = Evidence(service, sure=True)
-            else:
-                evidence = self._finder.find(reading, mention, client, in_use)
-            if evidence and _is_served(await self._walk(mention.host, client)):
+            if not (
+                evidence := self._finder.find(reading, mention, client, reference.item, in_use)
+            ):
+                continue
+            if _is_served(await self._walk(mention.host, client)):
                 return None
-            if evidence and (cause := await self._cause(mention.host, reading, evidence, client)):
-                message = f"{mention.host} does not resolve from {client}: {cause.message}"
-                path, item = reference.path, reference.item
-                found = blame("unknown-reference", item, path, message, cause.fix)
-                place = found.place and facts.line_with(found.place, mention.host, mention.line)
-                return replace(
-                    found, place=place, mild=not evidence.sure, name=mention.host, reason=cause.code
-                )
-        if not facts.live and (possible[0].qualified or (mention.port and "." not in mention.host)):
-            facts.unchecked.append(f"{mention.host}, in {reference.item}, is not in the manifests")
+            if cause := await self._cause(mention.host, reading, evidence, client):
+                # A list of peers may name more than there are, and do no harm.
+                spare = cause.code == "no-such-endpoint" and reading.key in in_use
+                if spare and mention.in_file:
+                    break
+                return self._finding(reference, client, cause, evidence.sure and not spare)
+        is_host = mention.port and (mention.scheme or is_host_key(mention.key))
+        if possible[0].qualified or (is_host and not possible[0].public):
+            where = "the cluster" if facts.live else "the manifests"
+            facts.unchecked.append(f"{mention.host} is not in {where}")
         return None
 
     async def _cause(
         self, host: str, reading: Reading, evidence: Evidence, client: DnsClient
     ) -> Cause | None:
         """`explain`'s cause, if it is one that lasts."""
-        labels = (reading.endpoint, reading.service, reading.namespace, "svc", self._server.domain)
-        whole, meant = ".".join(filter(None, labels)), evidence.meant
+        meant, domain = evidence.meant, self._server.domain
+        front = [x for x in host.split(".") if x.startswith("_")] + [reading.endpoint]
+        home = reading.namespace
+        if reading.malformed and meant and (self._facts.has_namespace(meant) or not home):
+            home = meant.namespace
+        whole = ".".join(filter(None, (*front, reading.service, home, "svc", domain)))
         if not fits(whole):
             return None
-        step = await self._server.ask(whole, "A", client)
-        if step.answers:  # So the fault is in its ending, or in the client's search path.
-            if host.startswith("_") or reading.public:
+        step = await self._server.ask(whole, _type_of(host), client)
+        if step.answers or reading.malformed:  # The fault is in its form, or in the search path.
+            if reading.public:
                 return None
+            if host.endswith(".") and not (reading.malformed or host.endswith(".local.")):
+                return resolvers.search_skipped(host, whole)
             message = f"its search path does not lead to {whole}"
-            if host.removesuffix(".").endswith(self._domain) or ".svc." in host:
+            if reading.malformed or ".svc." in host:
                 message = "no name in the cluster has this form"
             return Cause("malformed-name", message, f"did you mean {whole[:-1]}?", "")
-        cause = causes_of(self._server, step)[0]
+        cause = next(x for x in causes_of(self._server, step) if x.object != "Manifests")
         if cause.code == "not-checked":
             self._facts.unchecked.append(f"{host}: {cause.message}")
         if cause.code not in _LASTING and not self._is_past_replicas(cause):
             return None
-        if meant and meant.key != reading.key:
+        if cause.code == "subdomain-mismatch" or reading.key in self._facts.inventory.services:
+            return cause
+        if meant:
             head, _, tail = host.rpartition(reading.service)
             near = head + meant.name + tail
             if meant.namespace != reading.namespace or host.count(reading.service) > 1:
-                parts = (reading.endpoint, meant.name, meant.namespace)
+                parts = (*front, meant.name, meant.namespace)
                 near = ".".join(filter(None, parts)) + "".join(host.partition(".svc")[1:])
-            if cause.code != "subdomain-mismatch":
-                cause = replace(cause, fix=f"did you mean {near}?")
+            if (await self._walk(near, client))[-1].answers:
+                return replace(cause, fix=f"did you mean {near}?")
+        elif cause.code == "no-such-service" and (
+            workload := self._facts.workloads_called.get(reading.key)
+        ):
+            return replace(
+                cause, fix=f"add a Service {reading.service} that selects the pods of {workload}"
+            )
         return cause
 
     def _is_past_replicas(self, cause: Cause) -> bool:
         """An ordinal that a StatefulSet with a fixed number of pods never reaches."""
         if (cause.code, cause.field) != ("no-such-endpoint", "spec.replicas") or not cause.item:
             return False
-        others = self._facts.inventory.others.get(cause.item.namespace, ())
-        scaled = any(x.kind in ("HorizontalPodAutoscaler", "ScaledObject") for x in others)
+        scaled = cause.item.namespace in self._scaled
         return not scaled and bool(self._facts.read(cause.item, ("spec", "replicas"), int))
 
 
+def _type_of(host: str) -> str:
+    return "SRV" if host.startswith("_") else "A"
+
+
 def _exists(steps: list[Step]) -> bool:
-    return any(step.answers or step.result == "NODATA" for step in steps)
+    """A namespace's own name gets an empty answer too, and is no host."""
+    empty = (x for x in steps if x.result == "NODATA" and x.type == "A")
+    return bool(steps[-1].answers) or any(x.service or not x.cluster for x in empty)
 
 
 def _is_served(steps: list[Step]) -> bool:

@@ -3,7 +3,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from msgspec import field
 
@@ -12,12 +12,13 @@ from corepy.kube.model.base import Part
 from corepy.kube.model.pods import Scalar
 
 from ..causes.clients import DnsClient
-from ..causes.readiness import expanded
+from ..causes.pods.readiness import expanded
 from ..sources.facts import Facts
 from .mentions import Mention, mentions
 
 _COREFILE = re.compile(r"Corefile|^core(?:dns|py)\b")
 """In a ConfigMap's name or key. A DNS server serves those names, and does not look them up."""
+_PORT_FLAG = re.compile(r"(?<!\S)--?([\w.-]*port)[= ](\d+)")
 
 
 class _Key(Part):
@@ -79,8 +80,7 @@ class Reference:
 class Settings:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
-        others = (x for group in facts.inventory.others.values() for x in group)
-        self._maps = {(x.namespace, x.name): x for x in others if x.kind == "ConfigMap"}
+        self._maps = facts.config_maps
         self._data: dict[str, dict[str, str]] = {}
         self._references: dict[tuple[str, str], list[Reference]] = {}
         self._used: set[str] = set()
@@ -122,6 +122,8 @@ class Settings:
             item, data = self._open(client, source.config_map_ref)
             values |= {source.prefix + key: text for key, text in data.items()}
             shared |= {source.prefix + key: (item, key) for key in data}
+        beside = {name.lower(): text for name, text in values.items()}
+        beside |= {x.name.lower(): _text(x.value) for x in container.env}
         for index, variable in enumerate(container.env):
             name, source = variable.name, variable.value_from
             shared.pop(name, None)
@@ -129,6 +131,7 @@ class Settings:
                 values[name] = expanded(variable.value, values)
                 where = (*path, "env", index, "value")
                 for mention in mentions(values[name], name):
+                    mention = mention.with_port_among(beside)
                     yield Reference(mention, client.item, where, mention.host not in variable.value)
             elif source.field_ref.field_path == "metadata.namespace":
                 values[name] = client.namespace
@@ -140,17 +143,19 @@ class Settings:
         for item, key in shared.values():
             yield from self._in_map(item, key)
         for name, words in (("command", container.command), ("args", container.args)):
+            flags = dict(_PORT_FLAG.findall(" ".join(map(_text, words)).lower()))
             for index, word in enumerate(words):
                 flag = str(words[index - 1]) if index else ""
                 key = flag.lstrip("-") if re.fullmatch(r"--?[\w.-]+", flag) else ""
                 for mention in mentions(expanded(str(word), values), key):
                     where = (*path, name, index)
+                    mention = replace(mention, key=mention.key.lstrip("-")).with_port_among(flags)
                     yield Reference(mention, client.item, where, mention.host not in str(word))
 
     def _open(
         self, client: DnsClient, use: _ConfigMapUse | None
     ) -> tuple[Other | None, dict[str, str]]:
-        if use is None or (item := self._maps.get((client.namespace, use.name))) is None:
+        if use is None or (item := self._maps.get(f"{use.name}.{client.namespace}")) is None:
             return None, {}
         self._used.add(item.key)
         return item, self._data_of(item)
@@ -165,6 +170,14 @@ class Settings:
         if item is None or _COREFILE.search(f"{item.name} {key}"):
             return []
         if (item.key, key) not in self._references:
-            found = mentions(self._data_of(item).get(key, ""), key)
+            data = self._data_of(item)
+            if found := mentions(data.get(key, ""), key):
+                beside = {name.lower(): text for name, text in data.items()}
+                found = tuple(x if x.in_file else x.with_port_among(beside) for x in found)
             self._references[item.key, key] = [Reference(x, item, ("data", key)) for x in found]
         return self._references[item.key, key]
+
+
+def _text(value: Scalar) -> str:
+    """A number without quotes is read as a float."""
+    return str(value).removesuffix(".0")

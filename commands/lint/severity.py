@@ -11,28 +11,35 @@ from ..sources.facts import Facts
 
 ANNOTATION = "corepy.test/ignore"
 ERROR, WARNING = "error", "warning"
-# An error keeps a name from resolving. A warning does harm only if some client needs what it lacks.
 CODES = {
-    "dns-egress-blocked": (ERROR, "A NetworkPolicy keeps pods from the DNS pods."),
-    "external-name-dangles": (ERROR, "An ExternalName points at nothing."),
-    "external-name-is-ip": (ERROR, "An ExternalName holds an address."),
-    "hidden-by-labels": (ERROR, "The Corefile's labels option hides a Service."),
-    "hidden-by-namespaces": (ERROR, "The Corefile hides a namespace."),
-    "host-network-dns-policy": (ERROR, "A pod uses a cluster name but not the cluster's DNS."),
-    "hostname-missing": (ERROR, "A StatefulSet's pod has no hostname or subdomain."),
-    "hostname-shadows-name": (WARNING, "Pods share one hostname."),
-    "no-ready-endpoints": (ERROR, "A headless Service has no ready endpoint, or never will."),
-    "no-such-port": (WARNING, "No pod has the port that a Service names."),
-    "no-such-service": (WARNING, "A StatefulSet's serviceName names no Service."),
-    "selector-matches-nothing": (ERROR, "A Service selects no pod."),
-    "subdomain-mismatch": (ERROR, "A pod's subdomain is not its headless Service."),
-    "unknown-reference": (ERROR, "A setting holds a cluster name that does not resolve."),
-    "wrong-address-family": (ERROR, "A Service's pods have no address of its family."),
+    "aaaa-fails": "AAAA queries get an error, so musl resolves nothing.",
+    "dns-egress-blocked": "A NetworkPolicy keeps pods from the DNS pods.",
+    "external-name-dangles": "An ExternalName points at nothing.",
+    "external-name-is-ip": "An ExternalName holds an address.",
+    "forwarding-loop": "The Corefile forwards to its own server.",
+    "hidden-by-labels": "The Corefile's labels option hides a Service.",
+    "hidden-by-namespaces": "The Corefile hides a namespace.",
+    "host-network-dns-policy": "A pod uses a cluster name but not the cluster's DNS.",
+    "hostname-missing": "A StatefulSet's pod has no hostname or subdomain.",
+    "hostname-shadows-name": "Pods share one hostname.",
+    "ndots-skips-search": "With this ndots, musl does not complete a short name.",
+    "no-ready-endpoints": "A headless Service has no ready endpoint, or never will.",
+    "no-such-backend": "A route's backend is no Service.",
+    "no-such-port": "No pod has the port that a Service names.",
+    "no-such-service": "A StatefulSet's serviceName names no Service.",
+    "resolved-by-node": "A cluster name stands where the node looks it up.",
+    "selector-matches-nothing": "A Service selects no pod.",
+    "subdomain-mismatch": "A pod's subdomain is not its headless Service.",
+    "unknown-reference": "A setting holds a cluster name that does not resolve.",
+    "wrong-address-family": "A Service's pods have no address of its family.",
+    "wrong-port": "A setting or a route has a port that the Service lacks.",
+    "wrong-probe-port": "A readiness probe goes to a port that the container does not mention.",
+    "wrong-target-port": "A Service's target port is not one that its pods declare.",
 }
 
 
 def severity(cause: Cause) -> str:
-    return WARNING if cause.mild else CODES[cause.code][0]
+    return WARNING if cause.mild else ERROR
 
 
 def parse_codes(text: str) -> list[str]:

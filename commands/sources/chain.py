@@ -70,6 +70,9 @@ class Chain:
         """By the place and name of a directive: the data file that is not here."""
         self.configuration = self._build()
         self.backends = [x for x in self.configuration.plugins if isinstance(x, OfflineKubernetes)]
+        served = (x for block in self.configuration.blocks for x, _ in block.served())
+        self.listening = sorted({(x.host, x.port) for x in served})
+        """An empty host is every address."""
         for block in self.configuration.blocks:
             block.addresses = []  # A pod's query may come to any of them.
             block.plugins = [self._unless_remote(plugin) for plugin in block.plugins]

@@ -11,10 +11,15 @@ from corepy import ConfigError, read_text
 from corepy.kube import Source
 from corepy.kube.manifests.inventory import Inventory
 from corepy.kube.model import FieldPath, Object, Other, Place, Pod, Workload, dotted
+from corepy.kube.model.tree import descend
 
 from .similar import LabelIndex, Labelled, Spellings
 
 T = TypeVar("T")
+
+# The custom resources that charts commonly hold, and that make no pods.
+_PODLESS_GROUPS = ("k8s.io", "cert-manager.io", "istio.io", "traefik.io", "external-secrets.io")
+_PODLESS_KINDS = ("Monitor", "Rule", "Route", "Policy", "Secret", "Config", "ScaledObject")
 
 
 @dataclass
@@ -27,6 +32,8 @@ class Facts:
     """They come from an API server, so nothing in them is derived."""
     source: Source | None = None
     """That of a live cluster, to read more from."""
+    incomplete: bool = False
+    """Some of the manifests were not read, so the absence of an object proves nothing."""
     dns_namespace: str = "kube-system"
     dns_service: str = "kube-dns.kube-system"
     """The key of the Service that pods ask."""
@@ -34,6 +41,8 @@ class Facts:
     warnings: list[str] = field(default_factory=list)
     partly_read: dict[str, set[str]] = field(default_factory=dict)
     """For each kind that could not be listed everywhere, the namespaces where it could."""
+    refusals: dict[str, str] = field(default_factory=dict)
+    """For each of those kinds, its note in `unchecked`."""
     watched: list[dict[str, Any]] | None = None
     """A live cluster's objects of the kinds that plugins watch."""
     unwatched: list[str] = field(default_factory=list)
@@ -64,7 +73,7 @@ class Facts:
     def owner_of(self, pod: Pod) -> Workload | None:
         return self.inventory.owner_of(pod)
 
-    def written_in(self, pod: Pod, *path: str) -> tuple[Object, FieldPath]:
+    def written_in(self, pod: Pod, *path: str | int) -> tuple[Object, FieldPath]:
         """Where to change a field of a pod: in its workload's template, if it has one."""
         owner = self.owner_of(pod)
         return (owner, (*owner.spec_path, "template", *path)) if owner else (pod, path)
@@ -76,6 +85,14 @@ class Facts:
         for service in self.inventory.services.values():
             homes.setdefault(service.name, []).append(service.namespace)
         return homes
+
+    @cached_property
+    def services_in(self) -> dict[str, list[str]]:
+        """For each namespace, the names of its Services."""
+        names: dict[str, list[str]] = {}
+        for service in self.inventory.services.values():
+            names.setdefault(service.namespace, []).append(service.name)
+        return names
 
     @cached_property
     def service_names(self) -> Spellings:
@@ -91,16 +108,62 @@ class Facts:
                 pods.setdefault((pod.namespace, name), []).append(pod)
         return pods
 
-    @cached_property
-    def _roles(self) -> list[Other]:
-        return [x for group in self.inventory.others.values() for x in group if x.rules]
+    def of_kind(self, *kinds: str) -> list[Other]:
+        return [x for kind in kinds for x in self._by_kind.get(kind, ())]
 
-    def role_that_may(self, resource: str, *verbs: str) -> Other | None:
-        for role in self._roles:
+    @cached_property
+    def _by_kind(self) -> dict[str, list[Other]]:
+        found: dict[str, list[Other]] = {}
+        for item in (x for group in self.inventory.others.values() for x in group):
+            found.setdefault(item.kind, []).append(item)
+        return found
+
+    @cached_property
+    def role_that_labels_pods(self) -> Other | None:
+        for role in self.of_kind("Role", "ClusterRole"):
             for rule in role.rules:
-                if {resource, "*"} & {*rule.resources} and {*verbs, "*"} & {*rule.verbs}:
+                if {"pods", "*"} & {*rule.resources} and {"patch", "update", "*"} & {*rule.verbs}:
                     return role
         return None
+
+    @cached_property
+    def operated(self) -> dict[str, list[Other]]:
+        """By namespace, the custom resources whose operators may make pods and Services."""
+        others = self.inventory.others
+        return {namespace: [*filter(_may_make_pods, x)] for namespace, x in others.items()}
+
+    @cached_property
+    def config_maps(self) -> dict[str, Other]:
+        return {x.key: x for x in self.of_kind("ConfigMap")}
+
+    @cached_property
+    def workloads_called(self) -> dict[str, Workload]:
+        """By key. Of two kinds with one name, a StatefulSet is taken."""
+        workloads = (x for group in self.inventory.workloads.values() for x in group)
+        return {x.key: x for x in sorted(workloads, key=lambda x: x.stateful)}
+
+    def has_namespace(self, item: Object) -> bool:
+        """Whether it is surely in its namespace, and not there only by default."""
+        written = not item.origin or descend(item.origin.body, "metadata", "namespace")[0]
+        return bool(self.live or self.namespace_given or written)
+
+    def together(self, one: Object | None, other: Object | None) -> bool:
+        """Whether the two are surely applied to one cluster, each in the namespace shown."""
+        if not (one and one.origin and other and other.origin):
+            return True
+        files = one.origin.file, other.origin.file
+        named = all(file in self.texts for file in files)
+        beside = named or Path(files[0]).parent == Path(files[1]).parent
+        return beside or (self.has_namespace(one) and self.has_namespace(other))
+
+    @cached_property
+    def namespaces_with(self) -> dict[tuple[str, str], dict[str, None]]:
+        """For each label, the namespaces of the pods that have it."""
+        found: dict[tuple[str, str], dict[str, None]] = {}
+        for pod in self.inventory.pods.values():
+            for label in pod.metadata.labels.items():
+                found.setdefault(label, {})[pod.namespace] = None
+        return found
 
     @cached_property
     def pods_called(self) -> dict[tuple[str, str], Pod]:
@@ -147,3 +210,9 @@ class Facts:
             later = range(start.line, min(len(lines), start.line + 200))
             return next((Place(start.file, x + 1) for x in later if word in lines[x]), start)
         return start
+
+
+def _may_make_pods(item: Other) -> bool:
+    group = item.api_version.rpartition("/")[0]
+    custom = "." in group and not group.endswith(_PODLESS_GROUPS) and item.template is None
+    return custom and not item.kind.endswith(_PODLESS_KINDS)

@@ -26,14 +26,20 @@ class Inputs:
     config_maps: bool = False
     """Read a live cluster's ConfigMaps too."""
 
+    def own_chain(self) -> Chain | None:
+        return Chain(corefile.from_file(self.conf)) if self.conf else None
+
+    def manifests(self, chain: Chain | None) -> tuple[Sequence[str], str | None]:
+        """What to read, and its namespace. A Corefile may name them. None mean a cluster."""
+        if self.files or not chain or self.source != Source():
+            return self.files, self.namespace
+        sources = [x.options.source for x in chain.backends if x.options.source.manifests]
+        written = (x.namespace for x in sources if x.namespace not in ("", "default"))
+        files = [str(path) for source in sources for path in source.manifests]
+        return files, self.namespace or next(written, None)
+
     async def read(self, hints: Sequence[str], scratch: Path) -> tuple[Chain, Facts]:
-        chain = Chain(corefile.from_file(self.conf)) if self.conf else None
-        files, namespace = self.files, self.namespace
-        if chain and not files and self.source == Source():
-            sources = [x.options.source for x in chain.backends if x.options.source.manifests]
-            files = [str(path) for source in sources for path in source.manifests]
-            written = (source.namespace for source in sources)
-            namespace = namespace or next((x for x in written if x not in ("", "default")), None)
+        files, namespace = self.manifests(chain := self.own_chain())
         if files:
             return chain or Chain(corefile.assumed()), read_manifests(files, namespace)
         from ..cluster import connect  # Manifests are spared the import of aiohttp.

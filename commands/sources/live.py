@@ -29,6 +29,7 @@ _KINDS: dict[str, tuple[str, type[Object]]] = {
     **dict.fromkeys(("StatefulSet", "Deployment", "DaemonSet"), ("apps/v1", model.Workload)),
     **dict.fromkeys(("Job", "CronJob"), ("batch/v1", model.Workload)),
     "NetworkPolicy": ("networking.k8s.io/v1", Other),
+    "Ingress": ("networking.k8s.io/v1", Other),
     "ConfigMap": ("v1", Other),
 }
 # These may allow what NetworkPolicies do not.
@@ -63,12 +64,21 @@ async def read_facts(
             facts.inventory.add(Namespace(kind="Namespace", metadata=Metadata(name=name)))
     for kind in kinds:
         if (readable := facts.partly_read.get(kind)) is not None:
-            facts.unchecked.append(_forbidden(kind, readable))
+            facts.refusals[kind] = _forbidden(kind, readable)
+    facts.unchecked += facts.refusals.values()
     if any(x.kind == "NetworkPolicy" for group in facts.inventory.others.values() for x in group):
         for api_version, kind in _OTHER_POLICIES:
             with suppress(ApiError):
                 for document in await client.objects(api_version, kind):
                     facts.inventory.add(msgspec.convert(document, Other))
+    try:
+        for route in await client.objects("gateway.networking.k8s.io/*", "HTTPRoute"):
+            facts.inventory.add(item := msgspec.convert(route, Other))
+            facts.as_sent[id(item)] = msgspec.Raw(msgspec.json.encode(route))
+    except ApiError as error:
+        if error.status != HTTPStatus.FORBIDDEN:
+            raise
+        facts.unchecked.append(_forbidden("HTTPRoute", set()))
     return facts
 
 

@@ -1,16 +1,18 @@
 """Finding the names and labels that a mistyped one meant, quickly among thousands."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from difflib import SequenceMatcher
 from functools import cached_property
 from typing import NamedTuple
 
+from corepy import nearest
 from corepy.kube.model import Labels, Object, Service
 
+_NUMBER = re.compile(r"(?:-v?)?\d+")
 _LONG = 8
 """A name of this length is still known with two letters wrong."""
-_TYPO = 0.8
 _COMPARED = 50
 """Of more than so many, only those that share a word with a selector are compared with it."""
 
@@ -42,6 +44,34 @@ class Spellings:
 
     def _with_forms(self, forms: set[str], word: str) -> set[str]:
         return {name for form in forms if form for name in self._shortened.get(form, ())} - {word}
+
+
+def is_numbered(word: str, name: str) -> bool:
+    """They differ only by numbers, as db, db-2 and db-v3 do, which are then meant to differ."""
+    return _NUMBER.sub("", word) == _NUMBER.sub("", name)
+
+
+def is_typo(word: str, name: str) -> bool:
+    """Whether nobody would name two things so, as they do db-1 and db-2, or app and api."""
+    if is_numbered(word, name):
+        return False
+    if re.sub("[-_]", "", word) == re.sub("[-_]", "", name):
+        return True
+    short, long = sorted((word, name), key=len)
+    at = next((i for i, letter in enumerate(short) if letter != long[i]), len(short))
+    before, after = long[:at], long[at + 1 :]
+    inside = before[-1:].isalpha() and after[:1].isalpha()
+    if len(short) == len(long):
+        swapped = short == before + after[:1] + long[at] + after[1:]
+        size = len(re.split("[-.]", before)[-1] + re.split("[-.]", after)[0]) + 1
+        return swapped or (inside and size > 5 and short[at + 1 :] == after)
+    plural = long[at] == "s" and not after[:1].isalpha() and before[-3:].isalpha() and at > 2
+    return short == before + after and (inside or plural or before[-1:] == long[at])
+
+
+def nearest_of_few(word: str, names: Collection[str]) -> str | None:
+    """Among many names some name is always near, and comparing them all takes long."""
+    return nearest(word, names) if len(names) <= _COMPARED else None
 
 
 def _less_one(word: str) -> Iterator[str]:
@@ -77,14 +107,14 @@ class LabelIndex:
         candidates = min(groups, key=len, default=self.members)
         return [x for x in candidates if labels.items() <= x.labels.items()]
 
-    def shares_a_word(self, service: Service) -> bool:
-        return any(word in self._by_word for word in _words(service))
-
     def closest(self, service: Service) -> Labelled | None:
         """What comes nearest to having the labels of its selector."""
 
         def nearness(member: Labelled) -> float:
-            return sum(_likeness(pair, member.labels) for pair in service.spec.selector.items())
+            pairs = service.spec.selector.items()
+            return sum(_likeness(x, member.labels) for x in pairs) + (
+                member.item.name == service.name
+            )
 
         if service.name not in self._closest:
             self._closest[service.name] = max(self._near(service), key=nearness, default=None)
@@ -108,8 +138,13 @@ def _words(service: Service) -> list[str]:
     return [service.name, *service.spec.selector.values(), *service.spec.selector]
 
 
-def is_typo(selector: Labels, labels: Labels) -> bool:
-    return all(_likeness(pair, labels) >= _TYPO for pair in selector.items())
+def differs_by_typos(selector: Labels, labels: Labels) -> bool:
+    return all(
+        labels[key] == value or is_typo(value, labels[key])
+        if key in labels
+        else any(is_typo(key, other) and labels[other] == value for other in labels)
+        for key, value in selector.items()
+    )
 
 
 def _likeness(pair: tuple[str, str], labels: Labels) -> float:

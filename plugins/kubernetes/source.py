@@ -69,7 +69,8 @@ def _check_manifests(source: Source, block: Block, directive: Directive) -> None
     if block.checking:
         from corepy.kube.manifests.render import check_manifests
 
-        check_manifests(present, source.namespace)
+        for loss in check_manifests(present, source.namespace):
+            block.warn(directive, f"{loss} (the object is left out)")
 
 
 @asynccontextmanager

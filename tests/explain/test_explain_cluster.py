@@ -90,7 +90,8 @@ def test_what_may_not_be_read_is_said_and_never_guessed(tenant, namespace):
     assert explain("db", *flags)["codes"] == ["not-checked"]
     assert explain("kube-dns.kube-system", *flags)["codes"] == ["not-checked"]
     linted = corepy("lint", *flags)
-    assert (linted.status, linted.out) == (0, "") and "could not check: Pods" in linted.err
+    assert (linted.status, linted.out) == (1, "")
+    assert "could not read: the cluster: Deployments: you may not list them" in linted.err
 
 
 def test_a_cluster_that_cannot_be_read_is_no_verdict(cluster):

@@ -70,7 +70,7 @@ def test_a_corefile_brings_its_own_manifests():
         ("web AXFR", "not a record type"),
         ("web BOGUS", "not a record type"),
         ("a..b", "empty label"),
-        ("http://web:80", "leave out any scheme or port"),
+        ("http://web:80 A", "takes no TYPE"),
         ("web -n Shop!", "not the name of a namespace"),
         ("web -o xml", "is not one of"),
         ("web -f missing.yaml", "missing.yaml: cannot read the manifests"),

@@ -41,7 +41,7 @@ COREFILE = """. {
 
 def script(asked):
     if asked.name == "new.test.":
-        return asked.reply("192.0.2.1")
+        return asked.reply(*["192.0.2.1"] * (asked.type == "A"))
     return asked.reply(rcode="SERVFAIL" if asked.name == "broken.test." else "NXDOMAIN")
 
 

@@ -5,10 +5,11 @@ import shlex
 
 import pytest
 
-from tests.support.diagnosis import ROOT, corepy
+from tests.support.diagnosis import CASES, ROOT, corepy, explain
 
 PAGE = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("troubleshooting", "lint"))
 TRANSCRIPTS = dict(re.findall(r"^\$ corepy (.*)\n((?:(?![$`]).*\n)*)", PAGE, re.MULTILINE))
+ROWS = re.findall(r"^\| `(\S+\.yaml)` \| `(.*)` \| `(.*)` \|$", PAGE, re.MULTILINE)
 
 
 @pytest.mark.parametrize("command", TRANSCRIPTS)
@@ -18,13 +19,18 @@ def test_the_output_is_real(monkeypatch, command):
     assert corepy(*shlex.split(command)).out.split() == TRANSCRIPTS[command].split()
 
 
+@pytest.mark.parametrize(("file", "question", "code"), ROWS)
+def test_each_case_has_its_cause(file, question, code):
+    assert explain(question, "-f", CASES / file)["codes"][0] == code
+
+
 def test_every_case_is_shown():
-    shown = {command.rpartition("/")[2] for command in TRANSCRIPTS}
+    shown = {command.rpartition("/")[2] for command in TRANSCRIPTS} | {row[0] for row in ROWS}
     assert shown == {path.name for path in (ROOT / "docs/cases").iterdir()}
 
 
 def test_every_code_is_listed():
-    files = [*ROOT.glob("commands/causes/*.py"), *ROOT.glob("commands/lint/*.py")]
+    files = [*ROOT.glob("commands/causes/**/*.py"), *ROOT.glob("commands/lint/*.py")]
     source = "".join(x.read_text() for x in files)
     codes = set(re.findall(r'(?:blame\(|blame_option\(|Cause\(|code = )\s*"([a-z-]+)"', source))
     first_column = "".join(re.findall(r"^\| ([^|]*)", PAGE, re.MULTILINE))

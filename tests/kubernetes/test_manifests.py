@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corepy import ConfigError
+from corepy.kube.manifests.decode import Losses
 from corepy.kube.manifests.derive import derive
 from corepy.kube.manifests.files import read_objects
 from corepy.steps import run_at_once
@@ -106,7 +107,7 @@ def test_a_folder_is_read_at_any_depth_without_hidden_or_other_files(tmp_path):
         ("name: db\nspec:\n  cl", 'name: "{{ .Release.Name }}"\nspec:\n  cl', 5, "unrendered"),
         ("apiVersion: v1\n", "{{- if .Values.db }}\napiVersion: v1\n", 2, "unrendered"),
         ("    app: db\n  ports", '    {{- include "x" . }}\n  ports', 9, "unrendered"),
-        ("replicas: 3", "replicas: ${REPLICAS}", 20, "envsubst"),
+        ("name: db\nspec:\n  cl", "name: ${NAME}\nspec:\n  cl", 5, "envsubst"),
         ("replicas: 3", "replicas: three", 20, "spec.replicas: expected a whole number"),
         ("replicas: 3", "replicas: 999999999", 20, "more than 150,000 pods"),
         ("    app: db\n  ports", "    app: 1\n  ports", 9, "put it in quotes"),
@@ -144,7 +145,7 @@ def test_a_file_past_the_limit_is_refused(tmp_path):
 def test_damage_gives_a_line_and_never_a_traceback(at, cut, insert):
     text = ANCHORS[:at] + insert + ANCHORS[at + cut :]
     try:
-        inventory = run_at_once(derive(run_at_once(read_objects(text, "x.yaml"))))
+        inventory = run_at_once(derive(run_at_once(read_objects(text, "x.yaml", Losses()))))
     except ConfigError as error:
         assert 1 <= error.line <= text.count("\n") + 1
     else:

@@ -8,6 +8,7 @@ from tests.support.diagnosis import (
     CASES,
     ROOT,
     alias,
+    client,
     corefile,
     corepy,
     deployment,
@@ -73,6 +74,23 @@ CORRECT = {
     "no ports": [headless("db", ports=None), stateful_set("db")],
     "two headless": [headless("db"), headless("metrics", "db"), stateful_set("db")],
     "governed by a ClusterIP": [service("db"), stateful_set("db")],
+    "no Service of its own": [stateful_set("db")],
+    "another's headless Service": [service("all", "db"), stateful_set("db", serviceName="peers")],
+    "an alias of what is installed apart": [alias("db", "pg.default.svc.cluster.local")],
+    "a Service for an optional part": [
+        service("web"),
+        deployment("web"),
+        service("metrics", selector={"app": "web", "part": "exporter"}),
+    ],
+    "a port that a setting names": [
+        service("web", ports=[{"port": 80, "targetPort": 9000}]),
+        client("web", {"LISTEN": ":9000"}, {"ports": HTTP}),
+    ],
+    "an operator's pods have the port": [
+        service("web", ports=NAMED_PORT),
+        deployment("web"),
+        workload("Rollout", "web", pod_spec(HTTP), "argoproj.io/v1alpha1"),
+    ],
     "no serviceName": [headless("db"), stateful_set("db", serviceName="")],
     "one hostname": [headless("a"), deployment("a", pod_spec(hostname="h", subdomain="a"))],
     "hostname alone": [headless("a"), deployment("a", pod_spec(hostname="h"), replicas=2)],
@@ -107,7 +125,7 @@ FAULTY = {
     "selector-matches-nothing": [
         [service("web", "wbe"), deployment("web")],
         [service("web", selector={"app": "web", "tier": "front"}), deployment("web")],
-        [service("shop/web"), deployment("web")],
+        [service("shop/web"), deployment("data/web")],
         [
             service("web", "x"),
             deployment("web"),
@@ -120,7 +138,7 @@ FAULTY = {
         [headless("db"), stateful_set("db", serviceName="old", replicas=3)],
         [headless("a"), deployment("a", pod_spec(hostname="h", subdomain="b"))],
     ],
-    "no-such-service": [[stateful_set("db")]],
+    "no-such-service": [[service("db-svc", "db"), stateful_set("db")]],
     "no-such-port": [[service("web", ports=NAMED_PORT), deployment("web")]],
     "no-ready-endpoints": [
         [headless("db"), waiting("until dig SRV _a._tcp.db.$NS; do :; done")],
@@ -130,14 +148,14 @@ FAULTY = {
     "wrong-address-family": [[service("a", ipFamilies=["IPv6"]), pod("x", "a", "10.1.0.1")]],
     "external-name-is-ip": [[alias("db", "192.0.2.1")]],
     "external-name-dangles": [
-        [alias("db", "gone.default.svc.cluster.local")],
+        [alias("db", "wbe.default.svc.cluster.local"), service("web")],
         [alias("db", "pg.data.svc")],
     ],
 }
 
 
 def codes(*flags):
-    ran = corepy("lint", *flags, "-o", "json")
+    ran = corepy("lint", *flags, "--fail-on", "warning", "-o", "json")
     found = [finding["code"] for finding in json.loads(ran.out)["findings"]]
     assert ran.status == bool(found)
     return found
@@ -145,11 +163,13 @@ def codes(*flags):
 
 @pytest.mark.parametrize("case", CORRECT)
 def test_silence_on_correct_manifests(tmp_path, case):
-    assert corepy("lint", "-f", save(tmp_path, *CORRECT[case])) == (0, "", "")
+    ran = corepy("lint", "-f", save(tmp_path, *CORRECT[case]))
+    assert (ran.status, ran.out) == (0, "")
+    assert all(line.startswith("not checked: ") for line in ran.err.splitlines())
 
 
 def test_silence_on_the_examples():
-    assert corepy("lint", "-f", ROOT / "examples") == (0, "", "")
+    assert corepy("lint", "-f", ROOT / "examples")[:2] == (0, "")
 
 
 @pytest.mark.parametrize(("code", "items"), [(x, y) for x, cases in FAULTY.items() for y in cases])

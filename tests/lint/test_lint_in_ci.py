@@ -7,13 +7,29 @@ import shutil
 import pytest
 import yaml
 
-from tests.support.diagnosis import CASES, ROOT, corepy, findings, save, service, stateful_set
+from corepy_commands.causes.cause import Cause
+from corepy_commands.lint import formats
+from corepy_commands.lint.formats import Outcome
+from tests.support.diagnosis import (
+    CASES,
+    ROOT,
+    corepy,
+    deployment,
+    findings,
+    save,
+    service,
+    stateful_set,
+)
+
+
+def unserved(name):
+    return stateful_set(name), service(f"{name}-svc", name)
 
 
 @pytest.fixture
 def both(tmp_path):
     """A warning and an error."""
-    return "-f", save(tmp_path, stateful_set("db"), service("web"))
+    return "-f", save(tmp_path, *unserved("db"), service("web", "wbe"), deployment("web"))
 
 
 @pytest.mark.parametrize(
@@ -21,8 +37,8 @@ def both(tmp_path):
     [
         ("", 1, 2),
         ("--fail-on error", 1, 2),
-        ("--ignore selector-matches-nothing", 1, 1),
-        ("--ignore selector-matches-nothing --fail-on error", 0, 1),
+        ("--ignore selector-matches-nothing", 0, 1),
+        ("--ignore selector-matches-nothing --fail-on warning", 1, 1),
         ("--ignore selector-matches-nothing --ignore no-such-service", 0, 0),
         ("--ignore selector-matches-nothing,no-such-service", 0, 0),
     ],
@@ -43,9 +59,9 @@ def test_a_misspelled_code_is_refused(both):
     [("no-such-port, no-such-service", 1), ("all", 1), ("no-such-port", 2), ("x", 2)],
 )
 def test_an_annotation_silences_its_own_object(tmp_path, text, left):
-    marked = stateful_set("db")
+    marked, its = unserved("db")
     marked["metadata"]["annotations"] = {"corepy.test/ignore": text}
-    path = save(tmp_path, marked, stateful_set("other"))
+    path = save(tmp_path, marked, its, *unserved("other"))
     assert len(findings("-f", path)) == left
     assert ("is no code" in corepy("lint", "-f", path).err) == (text == "x")
 
@@ -69,9 +85,20 @@ def test_sarif(both, tmp_path, monkeypatch):
     }
 
 
+def test_a_result_without_a_file_has_a_location_too(tmp_path):
+    (result,) = formats._sarif(
+        Outcome(), [Cause("no-such-port", "a {0}", "b", "Service shop/web")]
+    )["runs"][0]["results"]
+    assert result["locations"][0]["physicalLocation"] == {
+        "artifactLocation": {"uri": "cluster/Service/shop/web"},
+        "region": {"startLine": 1},
+    }
+    assert "{{0}}" in result["message"]["text"]
+
+
 def test_github_annotations_keep_text_as_text(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    save(tmp_path, service("web", "50%\n::notice::x"), name="a,b.yaml")
+    save(tmp_path, service("web", "50%\n::notice::x"), deployment("web"), name="a,b.yaml")
     (line,) = corepy("lint", "-f", "a,b.yaml", "-o", "github").out.splitlines()
     assert line.startswith("::error file=a%2Cb.yaml,line=6,title=selector-matches-nothing::Service")
     assert "50%25" in line

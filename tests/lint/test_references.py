@@ -55,10 +55,17 @@ def lint(folder, *items, flags=()):
         ("A", "cart.shop.svc.clutser.local", "cart.shop.svc.clutser.local", "svc.cluster.local?"),
         ("A", "$(POD).kafak.shop.svc:1", "kafak.shop.svc", "kafka.shop.svc?"),
         ("A", "dnssrv+_http._tcp.crat.shop.svc", "_http._tcp.crat.shop.svc", "cart.shop.svc?"),
-        ("A", "db:\n  host: gone.shop.svc\n", "gone.shop.svc", "create the Service"),
         ("CART_ADDR", "basket:80", "basket", "cart?"),
         ("A", "postgres:5432", "postgres", "orders?"),
-        ("A", "gone.shop.svc.cluster.local.", "gone.shop.svc.cluster.local.", "create the Service"),
+        ("A", "http://$(POD_NAME).kafak:9092", "kafak", "kafka?"),
+        ("A", "dnssrv+_grpc._tcp.cart.shop.svc", "_grpc._tcp.cart.shop.svc", "name a port grpc"),
+        (
+            "A",
+            "kafka-0.kafka.svc:9092",
+            "kafka-0.kafka.svc",
+            "kafka-0.kafka.shop.svc.cluster.local?",
+        ),
+        ("A", "http://cart./", "cart.", "write cart.shop.svc.cluster.local"),
     ],
 )
 def test_a_wrong_name_is_found(tmp_path, key, value, name, near):
@@ -79,6 +86,11 @@ def test_a_wrong_name_is_found(tmp_path, key, value, name, near):
         ("A", "s3://crat/ spiffe://crat.shop.svc/x /var/crat:80"),
         ("A", "$(PREFIX)crat:80 ${X}-crat:80 {{ crat }} *.shop.svc.cluster.local"),
         ("A", "order:16"),
+        ("A", "gone.shop.svc.cluster.local. cart-2.shop.svc:80 cart-db.shop.svc"),
+        ("A", "chown cart:999 /data; docker run cart:16"),
+        ("SUFFIX_URL", "shop.svc.cluster.local"),
+        ("ADVERTISED_URL", "http://cart:8080/"),
+        ("A", "peers:\n- kafka-0.kafka:9092\n- kafka-2.kafka:9092\n"),
         ("A", ".".join(["a" * 58] * 4) + ".crat.shop.svc"),
         ("NAME", "ordres"),
         ("SERVERS", "kafka-0,kafka-1"),
@@ -93,6 +105,52 @@ def test_a_wrong_name_is_found(tmp_path, key, value, name, near):
 )
 def test_what_is_right_or_not_sure_is_no_finding(tmp_path, key, value):
     assert lint(tmp_path, client("shop/app", {key: value})) == []
+
+
+@pytest.mark.parametrize(
+    ("env", "code", "severity"),
+    [
+        ({"A": "http://crat/"}, "unknown-reference", "error"),
+        ({"A": "http://card/"}, "unknown-reference", "warning"),
+        ({"A": "http://cart-v/"}, "unknown-reference", "warning"),
+        ({"A": "db.shpo.svc:1"}, "unknown-reference", "warning"),
+        ({"A": "amqp://queue"}, "unknown-reference", "error"),
+        ({"A": "http://cart:8080"}, "wrong-port", "error"),
+        ({"A": "mysql://u@orders/x"}, "wrong-port", "error"),
+        ({"DB_HOST": "orders", "DB_PORT": "3306"}, "wrong-port", "error"),
+        ({"A": "http://orders"}, "wrong-port", "warning"),
+        ({"A": "db:\n  host: orders\n  port: 3306\n"}, "wrong-port", "warning"),
+        ({"DB_URL": "http://orders", "DB_PORT": "5432"}, None, None),
+        ({"A": "http://orders:$(PORT)/ kafka:1234 kafka-0.kafka:1234"}, None, None),
+    ],
+)
+def test_only_proof_is_an_error(tmp_path, env, code, severity):
+    found = [(x["code"], x["severity"]) for x in lint(tmp_path, client("shop/app", env))]
+    assert found == ([(code, severity)] if code else [])
+
+
+def test_a_pod_knows_its_own_name_without_a_service(tmp_path):
+    def ring(replicas):
+        template = client(env={"URL": "http://$(POD).peers.shop.svc.cluster.local:1"})["spec"][
+            "template"
+        ]
+        return stateful_set("shop/ring", template["spec"], serviceName="peers", replicas=replicas)
+
+    assert lint(tmp_path, ring(1)) == []
+    assert [x["cause"] for x in lint(tmp_path, ring(3))] == ["no-such-service"]
+
+
+def test_names_that_the_node_looks_up(tmp_path):
+    box = {"image": "cart.shop.svc:80/app", "readinessProbe": {"httpGet": {"host": "cart"}}}
+    volumes = [{"nfs": {"server": "orders.shop.svc.cluster.local"}}, {"nfs": {"server": "nas.lan"}}]
+    plain = client("shop/plain", container={"image": "cart/app"})
+    found = lint(tmp_path, plain, client("shop/app", container=box, volumes=volumes))
+    assert {(x["code"], x["severity"]) for x in found} == {("resolved-by-node", "warning")}
+    assert sorted(x["name"] for x in found) == [
+        "cart",
+        "cart.shop.svc",
+        "orders.shop.svc.cluster.local",
+    ]
 
 
 def test_arguments_with_variables_filled_in(tmp_path):

@@ -63,14 +63,15 @@ def test_an_overlay_is_rendered_and_its_base_is_not_read_again(project):
 def test_a_finding_in_rendered_text_marks_the_kustomization(project, monkeypatch):
     monkeypatch.chdir(overlay(project / "test", namePrefix="app-").parent)
     ran = corepy("lint", "-f", "test", "-o", "github")
-    assert ran.out.startswith("::error file=test/kustomization.yaml,line=1,")
+    assert ran.out.startswith("::warning file=test/kustomization.yaml,line=1,")
     assert "test (rendered):" in ran.out and "did you mean app-web?" in ran.out
 
 
 @needs("kubectl")
 def test_two_variants_of_one_base_are_not_mixed(project):
     overlay(project / "prod", namespace="shop")
-    ran = corepy("lint", "-f", project)
+    assert corepy("lint", "-f", project) == (0, "", "")
+    ran = corepy("explain", "web", "-f", project)
     assert ran.status == 2 and "name only one of them" in ran.err
 
 
@@ -87,6 +88,22 @@ def test_a_failure_is_passed_on_unless_it_may_quote_a_secret(project):
 @needs("helm")
 def test_a_chart_is_rendered_for_the_namespace(chart):
     assert [x["name"] for x in findings("-f", chart, "-n", "shop")] == ["wbe.shop.svc"]
+
+
+@needs("helm")
+def test_a_finding_in_a_chart_marks_its_template(chart, monkeypatch):
+    monkeypatch.chdir(chart)
+    assert corepy("lint", "-f", ".", "-o", "github").out.startswith(
+        "::error file=templates/app.yaml,"
+    )
+
+
+@needs("helm")
+def test_a_chart_is_checked_without_the_dependencies_that_a_clone_lacks(chart):
+    needed = "dependencies: [{name: redis, version: 1.0.0, repository: 'oci://charts.invalid'}]"
+    (chart / "Chart.yaml").write_text(f"{{apiVersion: v2, name: shop, version: 1.0.0, {needed}}}")
+    ran = corepy("lint", "-f", chart)
+    assert "wbe.default.svc" in ran.out and ran.err.startswith("not checked: redis, which ")
 
 
 def test_without_the_program_a_kustomize_folder_is_refused(project, monkeypatch):

@@ -4,10 +4,15 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
+from difflib import get_close_matches
 from typing import Any
 
 import msgspec
 
+from corepy import ConfigError
+
+from ..kinds import is_well_known
 from ..model import (
     Endpoints,
     EndpointSlice,
@@ -38,9 +43,33 @@ KINDS: dict[tuple[str, str], type[Object]] = {
     ("apps", "StatefulSet"): Workload,
     ("apps", "Deployment"): Workload,
 }
-# These seldom publish a name, so one that cannot be read is passed over like any other kind.
-_LENIENT_WORKLOADS = (("apps", "DaemonSet"), ("batch", "Job"), ("batch", "CronJob"))
+# These seldom publish a name, so one that cannot be read is only warned of.
+_LENIENT_WORKLOADS = {
+    ("", "ReplicationController"),
+    *((group, kind) for group in ("apps", "extensions") for kind in ("DaemonSet", "ReplicaSet")),
+    ("extensions", "Deployment"),
+    ("batch", "Job"),
+    ("batch", "CronJob"),
+}
 _GROUPS = {kind: group for group, kind in KINDS}
+_VERSIONS = {
+    kind: version
+    for version, kinds in {
+        "v1": "ConfigMap Endpoints Namespace Pod ReplicationController Service",
+        "apps/v1": "DaemonSet Deployment ReplicaSet StatefulSet",
+        "batch/v1": "CronJob Job",
+        "corepy.test/v1": "DNSFault DNSRecord",
+        "discovery.k8s.io/v1": "EndpointSlice",
+        "networking.k8s.io/v1": "Ingress NetworkPolicy",
+    }.items()
+    for kind in kinds.split()
+}
+"""The kinds whose loss would change an answer or a diagnosis."""
+_OWN_GROUPS = {version.rpartition("/")[0] for version in _VERSIONS.values()}
+_DISPENSABLE = re.compile(
+    r"metadata\.namespace|spec\.(replicas|type|clusterIPs?|externalIPs|ipFamil\w+)|status"
+)
+"""Without these fields an object still tells which names and ports exist."""
 _TEMPLATE_PATHS = (("spec", "template"), ("spec", "jobTemplate", "spec", "template"))
 _TYPE_WORDS = {
     "str": "text",
@@ -53,54 +82,108 @@ _TYPE_WORDS = {
 }
 
 
-def decode(documents: Items, file: str) -> Iterator[Object]:
+@dataclass
+class Losses:
+    """What a reading left out."""
+
+    lenient: bool = False
+    """Leave out an object with a fault, where the server refuses its file."""
+    faults: list[ConfigError] = field(default_factory=list)
+    """What `lenient` let pass."""
+    objects: list[ConfigError] = field(default_factory=list)
+    """Those that no API server would take, and that are no reason to refuse their file."""
+    fields: list[ConfigError] = field(default_factory=list)
+    """Those that hold a placeholder. Their objects were read without them."""
+
+
+def decode(documents: Items, file: str, losses: Losses) -> Iterator[Object]:
     """The objects of one file, in order. Raises Malformed."""
     pending = _children(documents, "", "")
     while pending:
         body, line, kind, version = pending.pop()
-        if isinstance(body, Items):
-            pending += _children(body, "", "")
-        elif isinstance(body, Fields):
-            kind, version = str(body.get("kind", kind)), str(body.get("apiVersion", version))
-            if kind.endswith("List") and isinstance(body.get("items"), Items):
-                # The items of a typed list, as the API sends it, do not say their kind.
-                typed = kind.removesuffix("List")
-                pending += _children(body["items"], typed, version if typed else "")
-            elif kind and (version or "metadata" in body):  # A chart's values have neither.
-                yield _decode_object(body, kind, version, file)
-            elif "metadata" in body and ("apiVersion" in body or "spec" in body):
-                raise Malformed(line, "this object has no 'kind'")
-        elif body is not None:
-            raise unless_template(body, line, f"expected an object, got {str(body)[:40]!r}")
+        try:
+            if isinstance(body, Items):
+                pending += _children(body, "", "")
+            elif isinstance(body, Fields):
+                kind, version = str(body.get("kind", kind)), str(body.get("apiVersion", version))
+                if kind.endswith("List") and isinstance(body.get("items"), Items):
+                    # The items of a typed list, as the API sends it, do not say their kind.
+                    typed = kind.removesuffix("List")
+                    pending += _children(body["items"], typed, version if typed else "")
+                elif kind and (version or "metadata" in body):  # A chart's values have neither.
+                    item = _decode_object(body, kind, version, file, losses)
+                    item.origin = Origin(file, body)
+                    yield item
+                elif "metadata" in body and ("apiVersion" in body or "spec" in body):
+                    raise Malformed(line, "this object has no 'kind'")
+            elif body is not None:
+                raise unless_template(body, line, f"expected an object, got {str(body)[:40]!r}")
+        except Malformed as error:
+            if not losses.lenient:
+                raise
+            losses.faults.append(ConfigError(file, error.line, error.message))
 
 
 def _children(items: Items, kind: str, version: str) -> list[tuple[Any, int, str, str]]:
     return [(item, items.lines[index], kind, version) for index, item in enumerate(items)][::-1]
 
 
-def _decode_object(body: Fields, kind: str, version: str, file: str) -> Object:
+def _decode_object(body: Fields, kind: str, version: str, file: str, losses: Losses) -> Object:
     group = version.rpartition("/")[0] if version else _GROUPS.get(kind, "")
-    item: Object | None = None
     if (group, kind) in KINDS:
-        item = _checked(body, kind, KINDS[group, kind])
-    elif (group, kind) in _LENIENT_WORKLOADS:
-        with suppress(Malformed):
-            item = _checked(body, kind, Workload)
-    else:
+        return _checked(body, kind, KINDS[group, kind], file, losses)
+    # A ReplicaSet that a dump shows under its Deployment has no pods of its own.
+    owned = kind.startswith("Replica") and descend(body, "metadata", "ownerReferences")[0]
+    is_workload = (group, kind) in _LENIENT_WORKLOADS and not owned
+    if not is_workload:
         _refuse_near_miss(body, kind, group)
-    item = item or _other(body, kind, version)
-    item.origin = Origin(file, body)
-    return item
+    try:
+        if is_workload:
+            return _checked(body, kind, Workload, file, losses)
+        _check_identity(body, kind, version)
+    except Malformed as error:
+        losses.objects.append(ConfigError(file, error.line, error.message))
+    return _other(body, kind, version)
 
 
-def _checked(body: Fields, kind: str, model: type[Object]) -> Object:
+def _checked(body: Fields, kind: str, model: type[Object], file: str, losses: Losses) -> Object:
+    while True:
+        try:
+            item = _converted(body, kind, model)
+            check_fields(item, body, losses.lenient)
+            return item
+        except Malformed as error:
+            if not (losses.lenient and (found := _DISPENSABLE.match(dotted(error.unrendered)))):
+                raise
+            *path, key = error.unrendered[: found[0].count(".") + 1]
+            parent = descend(body, *path)[0]
+            del parent[key], parent.lines[key]
+            losses.fields.append(ConfigError(file, error.line, f"{found[0]} holds a placeholder"))
+
+
+def _converted(body: Fields, kind: str, model: type[Object]) -> Object:
     try:
         item = msgspec.convert(body, model)
     except msgspec.ValidationError as error:
         raise _type_fault(body, kind, str(error)) from None
     item.kind = kind
-    check_fields(item, body)
     return item
+
+
+def _check_identity(body: Fields, kind: str, version: str) -> None:
+    """Raise Malformed if it is nearly one of the kinds that count, or is one and has no name."""
+    group = version.rpartition("/")[0]
+    if "." in group and group not in _OWN_GROUPS:
+        return
+    usual = _VERSIONS.get(kind)
+    if usual and (not version or group in ("extensions", usual.rpartition("/")[0])):
+        if not any(descend(body, "metadata", key)[0] for key in ("name", "generateName")):
+            raise Malformed(body.line, f"this {kind} has no metadata.name")
+    elif not is_well_known(version, kind):
+        known = {each.lower(): each for each in _VERSIONS}
+        for near in get_close_matches(kind[:100].lower(), known, 1, 0.85):
+            fix = f"write apiVersion: {_VERSIONS[known[near]]} and kind: {known[near]}"
+            raise Malformed(descend(body, "kind")[1], f"{version} has no kind {kind!r}; {fix}")
 
 
 def _refuse_near_miss(body: Fields, kind: str, group: str) -> None:
@@ -139,7 +222,7 @@ def _type_fault(body: Fields, kind: str, error: str) -> Malformed:
     problem = re.sub(r"`([\w |]+)`", _in_words, problem[0].lower() + problem[1:])
     if problem.startswith("expected text") and isinstance(value, int | float):
         problem += ": put it in quotes"
-    return unless_template(value, line, f"{kind} {dotted(path)}: {problem}")
+    return unless_template(value, line, f"{kind} {dotted(path)}: {problem}", path)
 
 
 def _in_words(match: re.Match[str]) -> str:

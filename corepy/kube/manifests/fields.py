@@ -92,13 +92,18 @@ _FORMS: dict[type[Object], dict[str, _Form]] = {
 }
 
 
-def check_fields(item: Object, body: Fields) -> None:
-    """Raise Malformed at the first bad field. An object with `generateName` gets a name."""
+def check_fields(item: Object, body: Fields, lenient: bool) -> None:
+    """Raise Malformed at the first bad field. An object with `generateName` gets a name.
+
+    If `lenient`, a placeholder in a label is text, which equals the same placeholder elsewhere.
+    """
     for pattern, form in (_COMMON | _FORMS[type(item)]).items():
+        if lenient and form is _TEXT:
+            continue
         for path, value in _values(body, pattern.split("."), ()):
             if value and not form.accepts(value):
                 message = f"{item.kind} {dotted(path)}: {value[:80]!r} is not {form.words}"
-                raise unless_template(value, descend(body, *path)[1], message)
+                raise unless_template(value, descend(body, *path)[1], message, path)
     if not item.name:
         if not (prefix := descend(body, "metadata", "generateName")[0]):
             raise Malformed(body.line, f"this {item.kind} has no metadata.name")

@@ -9,7 +9,7 @@ from corepy import ConfigError, read_text
 from ...steps import Steps
 from ..model import Object
 from ..model.tree import Malformed
-from .decode import decode
+from .decode import Losses, decode
 from .parse import parse
 
 SUFFIXES = (".yaml", ".yml", ".json")
@@ -34,18 +34,39 @@ def is_folder(path: Path) -> bool:
     return os.path.isdir(path)  # noqa: PTH112 - Path.is_dir raises for a name that is too long
 
 
+def walk_folders(
+    top: Path, on_error: Callable[[ConfigError], None]
+) -> Iterator[tuple[str, list[str], list[str]]]:
+    """As `os.walk`, in order. A linked folder is entered, unless it is reached anyway.
+
+    Hidden names are editors' files, `.git`, or a ConfigMap volume's second copy.
+    """
+    root, seen = Path(os.path.realpath(top)), set[str]()
+
+    def is_new(path: Path) -> bool:
+        real = Path(os.path.realpath(path))
+        inside = real.is_relative_to(root) and "/." not in f"/{real.relative_to(root)}"
+        return not (
+            str(real) in seen or root.is_relative_to(real) or (inside and path.is_symlink())
+        )
+
+    for folder, folders, files in os.walk(
+        top, onerror=lambda error: on_error(_unreadable(error.filename, error)), followlinks=True
+    ):
+        seen.add(os.path.realpath(folder))
+        folders[:] = sorted(x for x in folders if x[0] != "." and is_new(Path(folder, x)))
+        yield folder, folders, files
+
+
 def _walk(top: Path, marker_in: MarkerFinder) -> Iterator[Path]:
-    """Hidden names are editors' files, `.git`, or a ConfigMap volume's second copy."""
+    def refuse(error: ConfigError) -> None:
+        raise error
 
-    def refuse(error: OSError) -> None:
-        raise _unreadable(error.filename, error)
-
-    for folder, folders, files in os.walk(top, onerror=refuse):
+    for folder, folders, files in walk_folders(top, refuse):
         if marker := marker_in(folders, files):
             folders.clear()
             yield Path(folder, marker)
             continue
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(files):
             path = Path(folder, name)
             wanted = name.lower().endswith(SUFFIXES) and not name.startswith(".")
@@ -53,16 +74,18 @@ def _walk(top: Path, marker_in: MarkerFinder) -> Iterator[Path]:
                 yield path
 
 
-def read_file(path: Path, *, keep_fields: bool = True) -> Steps[list[Object]]:
+def read_file(path: Path, losses: Losses, *, keep_fields: bool = True) -> Steps[list[Object]]:
     """The objects in a file. Raises ConfigError."""
     try:
         text = read_text(path)
     except OSError as error:
         raise _unreadable(str(path), error) from None
-    return (yield from read_objects(text, str(path), keep_fields=keep_fields))
+    return (yield from read_objects(text, str(path), losses, keep_fields=keep_fields))
 
 
-def read_objects(text: str, name: str, *, keep_fields: bool = True) -> Steps[list[Object]]:
+def read_objects(
+    text: str, name: str, losses: Losses, *, keep_fields: bool = True
+) -> Steps[list[Object]]:
     """The objects in the text of the file `name`. Raises ConfigError.
 
     Without `keep_fields` an object knows only the line where it starts, and is far smaller.
@@ -71,13 +94,15 @@ def read_objects(text: str, name: str, *, keep_fields: bool = True) -> Steps[lis
     try:
         for documents in parse(text, must_be_json=name.lower().endswith(".json")):
             yield
-            for item in decode(documents, name) if documents else ():
+            for item in decode(documents, name, losses) if documents else ():
                 if item.origin and not keep_fields:
                     item.origin.forget_fields()
                 items.append(item)
                 yield
     except Malformed as error:
-        raise ConfigError(name, error.line, error.message) from None
+        if not losses.lenient:
+            raise ConfigError(name, error.line, error.message) from None
+        losses.faults.append(ConfigError(name, error.line, error.message))
     return items
 
 

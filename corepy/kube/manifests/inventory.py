@@ -31,9 +31,9 @@ class Inventory:
             case Service():
                 self.services[item.key] = item
                 if item.spec.selector:
-                    self._services_by_label[
-                        item.namespace, *min(item.spec.selector.items())
-                    ].append(item)
+                    # Any of its labels finds it. One that thousands share would find them all.
+                    index, labels = self._services_by_label, item.spec.selector.items()
+                    min((index[item.namespace, *x] for x in labels), key=len).append(item)
             case EndpointSlice():
                 self.slices.setdefault(key(item.namespace, item.service_name), []).append(item)
             case Workload():

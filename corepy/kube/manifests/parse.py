@@ -6,6 +6,7 @@ a limit, and turn text such as 2024-01-01 or 22:22 into dates and numbers.
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -30,6 +31,15 @@ _WORDS: dict[str, bool | None] = {
     for word in words.split(" ")
     for spelling in (word, word.title(), word.upper())
 }
+_ODD_SPACE = "[\u00a0\u2000-\u200b\u202f\u3000\ufeff]"
+_MEANT_AS_SPACE = re.compile(rf"(?:-|[\w./-]+:)?({_ODD_SPACE})")
+# What helm and kubectl print around the manifests.
+_PRINTED = re.compile(
+    r"^(?:(?:WARNING|Warning|Pulled|Digest): |[IWE]\d{4} \d\d:\d\d|\w+\.go:\d+: |level=\w+ ).*"
+    r'|^Release ".*|^MANIFEST:$'
+    r"|^(?:NOTES:$|NAME: .*\nLAST DEPLOYED: )(?s:.*?)(?=^---\n# Source: |\Z)",
+    re.MULTILINE,
+)
 _PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
@@ -46,10 +56,14 @@ def parse(text: str, *, must_be_json: bool = False) -> Iterator[Items | None]:
         raise _blame(text, error.line, error.message) from None
 
 
-def unless_template(value: object, line: int, message: str) -> Malformed:
+def unless_template(
+    value: object, line: int, message: str, path: tuple[str | int, ...] = ()
+) -> Malformed:
     """The fault of a bad value: MESSAGE, unless the value is a template's placeholder."""
     found = isinstance(value, str) and PLACEHOLDER.search(value)
-    return Malformed(line, _unrendered(found.group()) if found else message)
+    fault = Malformed(line, _unrendered(found.group()) if found else message)
+    fault.unrendered = path if found else ()
+    return fault
 
 
 def _unrendered(placeholder: str) -> str:
@@ -101,11 +115,14 @@ def _parse_json(text: str) -> Iterator[Items | None]:
 
 
 def _parse_yaml(text: str) -> Iterator[Items | None]:
-    builder = Builder()
+    builder, is_ascii = Builder(), text.isascii()
+    text = _PRINTED.sub(lambda printed: "\n" * printed[0].count("\n"), text)
     for event in iter(_PARSER(text).get_event, None):  # yaml.parse makes two calls for each.
         mark = event.start_mark
         line = mark.line + 1 if mark else 1
         if isinstance(event, yaml.ScalarEvent):
+            if not (is_ascii or event.style):
+                _refuse_odd_space(event.value, line)
             literal = event.style or builder.wants_key or (event.tag or "").endswith(":str")
             builder.scalar(event.value if literal else _plain(event.value), line, event.anchor)
         elif isinstance(event, yaml.MappingStartEvent):
@@ -118,6 +135,13 @@ def _parse_yaml(text: str) -> Iterator[Items | None]:
         elif isinstance(event, yaml.AliasEvent):
             builder.alias(str(event.anchor), line)
     yield builder.take()
+
+
+def _refuse_odd_space(text: str, line: int) -> None:
+    """Text from a web page is often indented with these, and YAML takes them for letters."""
+    if found := _MEANT_AS_SPACE.match(text):
+        name = f"{unicodedata.name(found[1]).lower()} (U+{ord(found[1]):04X})"
+        raise Malformed(line, f"invalid YAML: a {name}; replace each with a plain space")
 
 
 def _plain(text: str) -> Any:
@@ -135,6 +159,8 @@ def _syntax_fault(text: str, error: yaml.MarkedYAMLError) -> Malformed:
     message = f"invalid YAML: {error.problem}"
     if re.match(r" *\t", lines[line - 1]):
         message = "invalid YAML: a tab in the indentation; use spaces"
+    elif re.search(_ODD_SPACE, lines[line - 1]):
+        message += " (this line has a space that is not a plain one, such as U+00A0)"
     elif error.context and error.context_mark and error.context_mark.line + 1 < line:
         message += f" ({error.context} from line {error.context_mark.line + 1})"
     return _blame(text, line, message)

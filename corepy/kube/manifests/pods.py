@@ -43,6 +43,11 @@ def _daemon_pods(workload: Workload) -> Iterator[Pod]:
         yield _pod(workload, name, labels, workload.spec.template.spec)
 
 
+def _replicated_pods(workload: Workload) -> Iterator[Pod]:
+    for name in _generated_names(workload, f"{workload.name}-"):
+        yield _pod(workload, name, {}, workload.spec.template.spec)
+
+
 def _job_pods(workload: Workload) -> Iterator[Pod]:
     job = workload.name if workload.kind == "Job" else f"{workload.name}-{_SCHEDULED_AT}"
     labels = {"job-name": job, "batch.kubernetes.io/job-name": job}
@@ -79,6 +84,8 @@ _MAKERS = {
     "StatefulSet": _stateful_pods,
     "Deployment": _deployment_pods,
     "DaemonSet": _daemon_pods,
+    "ReplicaSet": _replicated_pods,
+    "ReplicationController": _replicated_pods,
     "Job": _job_pods,
     "CronJob": _job_pods,
 }

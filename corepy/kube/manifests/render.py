@@ -18,6 +18,7 @@ from corepy import ConfigError, decode_text, read_text, run_at_once
 
 from ..model import Object, Pod, Service, Workload
 from ..model.tree import Malformed
+from .decode import Losses
 from .derive import derive
 from .files import MAX_FILES, find_manifests, is_folder, read_file, read_objects
 from .parse import parse
@@ -35,7 +36,7 @@ def rendered_parts(name: str, namespace: str) -> tuple[list[str], list[Path]]:
     markers, files = find_parts(Path(name))
     if not markers:
         return [], [Path(name)]
-    return [text for _, text, _ in render_all(markers, namespace)], files
+    return [text for _, text, _ in render_all(markers, namespace, Losses())], files
 
 
 def find_sources(path: Path) -> Iterator[Path]:
@@ -56,22 +57,26 @@ def find_parts(path: Path) -> tuple[list[Path], list[Path]]:
     return outermost([*filter(is_marker, found)]), [x for x in found if not is_marker(x)]
 
 
-def render_all(markers: list[Path], namespace: str) -> Iterator[tuple[Path, str, list[Object]]]:
+def render_all(
+    markers: list[Path], namespace: str, losses: Losses
+) -> Iterator[tuple[Path, str, list[Object]]]:
     makers: dict[tuple[str, str], Path] = {}
     for marker in markers:
         text = render(marker, namespace)
-        made = run_at_once(read_objects(text, title_of(marker)))
+        made = run_at_once(read_objects(text, title_of(marker), losses))
         refuse_variants(made, marker.parent, makers)
         yield marker, text, made
 
 
-def check_manifests(paths: list[Path], namespace: str) -> None:
-    """Raises the ConfigError that the server would start with."""
-    found = [source for path in paths for source in find_sources(path)]
-    items = [x for path in found if not is_marker(path) for x in run_at_once(read_file(path))]
-    for _, _, made in render_all(outermost([*filter(is_marker, found)]), namespace):
+def check_manifests(paths: list[Path], namespace: str) -> list[ConfigError]:
+    """The objects that the server would leave out. Raises the ConfigError that would end it."""
+    found, losses = [source for path in paths for source in find_sources(path)], Losses()
+    files = (path for path in found if not is_marker(path))
+    items = [item for path in files for item in run_at_once(read_file(path, losses))]
+    for _, _, made in render_all(outermost([*filter(is_marker, found)]), namespace, losses):
         items += made
     run_at_once(derive(items, namespace))
+    return losses.objects
 
 
 def title_of(marker: Path) -> str:
@@ -217,5 +222,11 @@ def _output(command: list[str], marker: Path, code: int | None, out: bytes, err:
 def _complaint(stderr: bytes) -> str:
     """What the program said, unless it may quote a Secret, as these programs do."""
     text = stderr.decode(errors="replace")
-    said = " ".join(text[max(0, text.lower().find("error: ")) :].split())
-    return "" if not said or re.search("secret", said, re.IGNORECASE) else f": {said[:500]}"
+    start = re.search(r'(?i:error: )|(?<="command failed" err=)', text)
+    said = " ".join(text[start.start() if start else 0 :].split())
+    said = said.partition(" Use --debug flag")[0]
+    # A template may be called secret.yaml, and its author may ask for a value called secretKey.
+    by_author = re.search(r"execution error at \(|nil pointer evaluating|not defined$", said)
+    if not by_author and re.search("secret", re.sub(r"\S*/\S+", "", said), re.IGNORECASE):
+        return ", and its message is not shown, for it may quote a Secret"
+    return f": {said[:500]}" if said else ""

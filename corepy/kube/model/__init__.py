@@ -3,7 +3,16 @@
 from .base import Labels, Metadata, Namespace, Object, Reference, key
 from .origin import FieldPath, Origin, Place, dotted
 from .pods import Container, Pod, PodAddress, PodCondition, PodSpec, PodStatus
-from .services import SERVICE_LABEL, Conditions, Endpoint, Endpoints, EndpointSlice, Port, Service
+from .services import (
+    SERVICE_LABEL,
+    Conditions,
+    Endpoint,
+    Endpoints,
+    EndpointSlice,
+    Port,
+    Service,
+    ServicePort,
+)
 from .workloads import LabelSelector, Other, PodTemplate, Rule, Workload
 
 __all__ = [
@@ -32,6 +41,7 @@ __all__ = [
     "Reference",
     "Rule",
     "Service",
+    "ServicePort",
     "Workload",
     "dotted",
     "key",

@@ -15,6 +15,8 @@ class Malformed(Exception):
         super().__init__(message)
         self.line = line
         self.message = message
+        self.unrendered: tuple[str | int, ...] = ()
+        """The path of the field, if the fault is that it holds a template's placeholder."""
 
 
 class Fields(dict[str, Any]):

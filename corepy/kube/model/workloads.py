@@ -17,10 +17,10 @@ _RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"
 _POD_SUFFIXES = {
     "StatefulSet": re.compile(r"-\d+"),
     "Deployment": re.compile(rf"-{_RANDOM}+-{_RANDOM}{{5}}"),
-    "DaemonSet": re.compile(rf"-{_RANDOM}{{5}}"),
     "Job": re.compile(rf"(?:-\d+)?-{_RANDOM}{{5}}"),
     "CronJob": re.compile(rf"(?:-\d+){{1,2}}-{_RANDOM}{{5}}"),
 }
+_USUAL_SUFFIX = re.compile(rf"-{_RANDOM}{{5}}")
 _MAKES_PODS_THROUGH = {"Deployment": "ReplicaSet", "CronJob": "Job"}
 
 
@@ -72,7 +72,7 @@ class JobTemplate(Part):
 
 
 class Workload(Object):
-    """A StatefulSet, Deployment, DaemonSet, Job or CronJob. A CronJob has its Jobs' `spec`."""
+    """A Deployment, or another kind that makes pods. A CronJob has its Jobs' `spec`."""
 
     spec: WorkloadSpec = field(default_factory=WorkloadSpec)
 
@@ -86,7 +86,7 @@ class Workload(Object):
 
     @property
     def has_replicas(self) -> bool:
-        return self.kind in ("StatefulSet", "Deployment")
+        return self.kind in ("StatefulSet", "Deployment", "ReplicaSet", "ReplicationController")
 
     @property
     def pod_count(self) -> int:
@@ -128,7 +128,7 @@ class Workload(Object):
             )
         if self.kind == "Deployment" and "pod-template-hash" in labels:
             return True
-        suffix = _POD_SUFFIXES[self.kind].fullmatch(pod.name, len(self.name))
+        suffix = _POD_SUFFIXES.get(self.kind, _USUAL_SUFFIX).fullmatch(pod.name, len(self.name))
         return pod.name.startswith(self.name) and suffix is not None
 
 

@@ -12,6 +12,7 @@ from time import monotonic
 from corepy import ConfigError, FileWatch, printable
 
 from ...steps import Pacer, run_between_queries
+from ..manifests.decode import Losses
 from ..manifests.derive import derive
 from ..manifests.files import read_file, read_objects
 from ..manifests.inventory import Inventory
@@ -52,7 +53,7 @@ async def open_feed(source: Source, log: logging.Logger) -> AsyncIterator[Snapsh
 class ManifestFiles:
     def __init__(self, paths: Sequence[Path], namespace: str, log: logging.Logger) -> None:
         self._paths, self._namespace, self._log = paths, namespace, log
-        self._watch, self._rendered = FileWatch(), _Rendered(namespace)
+        self._watch, self._rendered = FileWatch(), _Rendered(namespace, log)
         self._order: list[Path] = []
         """Files and markers. Of two objects with one name, the later wins."""
         self._objects: dict[Path, list[Object]] = {}
@@ -144,7 +145,9 @@ class ManifestFiles:
         self._unreadable.discard(path)
         self._objects.setdefault(path, [])
         try:
-            self._objects[path] = await run_between_queries(read_file(path, keep_fields=False))
+            steps = read_file(path, losses := Losses(), keep_fields=False)
+            self._objects[path] = await run_between_queries(steps)
+            _warn(self._log, losses)
         except ConfigError as error:
             if isinstance(error.__context__, OSError):
                 self._unreadable.add(path)
@@ -162,12 +165,17 @@ class ManifestFiles:
             self._log.error("%s (keeping the last good data)", printable(str(error)))
 
 
+def _warn(log: logging.Logger, losses: Losses) -> None:
+    for error in losses.objects:
+        log.warning("%s (the object is left out)", printable(str(error)))
+
+
 class _Rendered:
     """What Kustomize folders and charts give. They change together, for one may use another."""
 
-    def __init__(self, namespace: str) -> None:
+    def __init__(self, namespace: str, log: logging.Logger) -> None:
         self.objects: dict[Path, list[Object]] = {}
-        self._namespace, self._watch = namespace, FileWatch()
+        self._namespace, self._log, self._watch = namespace, log, FileWatch()
         self._inputs: dict[Path, set[Path]] = {}
         """For each marker, as of the latest attempt."""
         self._stale: set[Path] = set()
@@ -207,8 +215,9 @@ class _Rendered:
         for marker in outermost(markers):
             if marker in self._stale or marker not in self.objects:
                 text = await render_async(marker, self._namespace)
-                steps = read_objects(text, title_of(marker), keep_fields=False)
+                steps = read_objects(text, title_of(marker), losses := Losses(), keep_fields=False)
                 objects[marker] = await run_between_queries(steps)
+                _warn(self._log, losses)
             else:
                 objects[marker] = self.objects[marker]
             refuse_variants(objects[marker], marker.parent, makers)

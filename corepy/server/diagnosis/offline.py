@@ -30,21 +30,24 @@ class Offline:
             await self.__aexit__()
             raise
         routers = build_routers(self._configuration)
-        address = min(routers, key=lambda address: address.port != 53)
-        scheme, host, port = address
-        transport, route = "udp" if scheme == PLAIN else "tcp", routers[address].route
-        self._origin = Origin(transport, host or "127.0.0.1", port, str(address), route)
+        self._origins: dict[int, Origin] = {}
+        for address in sorted(routers, key=lambda address: address.port != 53):
+            scheme, host, port = address
+            transport, route = "udp" if scheme == PLAIN else "tcp", routers[address].route
+            origin = Origin(transport, host or "127.0.0.1", port, str(address), route)
+            self._origins.setdefault(port, origin)
         return self
 
     async def __aexit__(self, *exception: object) -> None:
         await stop_plugins(self._configuration, self._started)
 
     async def ask(
-        self, name: str, type: str = "A", *, client: str = "127.0.0.1"
+        self, name: str, type: str = "A", *, client: str = "127.0.0.1", port: int | None = None
     ) -> tuple[Request, Response]:
-        """Ask on port 53, or else the first port. The request tells its `zone` and `answerer`."""
+        """By default on port 53, or else the first. The request tells `zone` and `answerer`."""
+        origin = self._origins[port] if port else next(iter(self._origins.values()))
         query, started = make_query(name, TYPES[type], edns=make_edns(65535)), monotonic()
         trace = Trace(started, started + DEADLINE, False)
         kind = TYPE_NAMES[query.qtype]
-        request = Request(query.name, kind, query, (client, 0), self._origin, trace)
-        return request, await self._origin.resolve(request)
+        request = Request(query.name, kind, query, (client, 0), origin, trace)
+        return request, await origin.resolve(request)

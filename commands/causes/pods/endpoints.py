@@ -7,9 +7,9 @@ from corepy.kube.model import Metadata, Pod, PodAddress, PodSpec, PodStatus, Ser
 from corepy_plugins.kubernetes import addresses
 from corepy_plugins.kubernetes.catalog import ignore
 
+from ..cause import Cause, blame, label_text, listed
+from ..zone import ClusterZone
 from . import hostnames, readiness
-from .cause import Cause, blame, label_text, listed
-from .zone import ClusterZone
 
 
 def endpoint_causes(cluster: ClusterZone, service: Service, label: str) -> Iterator[Cause]:
@@ -104,7 +104,7 @@ def _not_selected(cluster: ClusterZone, service: Service, pod: Pod) -> Cause:
     lacking = {name: value for name, value in selector.items() if labels.get(name) != value}
     message = f"{service.name} does not select {pod.name}, which lacks {label_text(lacking)}"
     fix = "give the pod these labels, or change the selector"
-    if other := hostnames.headless_for(cluster.facts, pod):
+    if (other := hostnames.headless_for(cluster.facts, pod)) and other.name == pod.spec.subdomain:
         fix = f"ask under {other.name}, which selects it; or {fix}"
     return blame("pod-not-selected", service, ("spec", "selector"), message, fix)
 
@@ -112,9 +112,11 @@ def _not_selected(cluster: ClusterZone, service: Service, pod: Pod) -> Cause:
 def _no_such_endpoint(cluster: ClusterZone, service: Service, label: str) -> Cause:
     absent = key(service.namespace, label) not in cluster.inventory.pods
     if absent and cluster.facts.knows("Pod", service.namespace):
-        for workload in cluster.inventory.workloads.get(service.namespace, ()):
-            if cause := hostnames.missing_ordinal(workload, label):
-                return cause
+        workload = cluster.facts.workloads_called.get(
+            key(service.namespace, label.rpartition("-")[0])
+        )
+        if workload and (cause := hostnames.missing_ordinal(workload, label)):
+            return cause
     served = cluster.catalog.service(service.key, ignore)
     ready = cluster.catalog.backends(served, ignore).ready() if served else ()
     known = [endpoint.label(cluster.options.endpoint_pod_names) for endpoint, _ in ready]

@@ -3,9 +3,9 @@
 from corepy.kube.manifests.pods import POD_NAME_LABEL
 from corepy.kube.model import Labels, Object, Other, Service, Workload
 
-from ..sources.facts import Facts
-from ..sources.similar import is_typo
-from .cause import Cause, blame, label_text
+from ...sources.facts import Facts
+from ...sources.similar import Labelled, differs_by_typos
+from ..cause import Cause, blame, label_text
 
 _SELECTOR = ("spec", "selector")
 # Controllers add these to the labels of a template.
@@ -21,9 +21,6 @@ _ADDED_LABELS = frozenset(
         POD_NAME_LABEL,
     }
 )
-# The custom resources that charts commonly hold, and that make no pods.
-_PODLESS_GROUPS = ("k8s.io", "cert-manager.io", "istio.io", "traefik.io", "external-secrets.io")
-_PODLESS_KINDS = ("Monitor", "Rule", "Route", "Policy", "Secret", "Config", "ScaledObject")
 
 
 def selects_nothing(facts: Facts, service: Service) -> bool:
@@ -40,19 +37,40 @@ def selector_fault(facts: Facts, service: Service) -> Cause | None:
     selector = service.spec.selector
     message = f"no pod in namespace {service.namespace} has the labels {label_text(selector)}"
     fix = "make the selector match the labels of the pods"
-    if stray := _match_elsewhere(facts, service):
-        message += f"; {stray} has them, but a Service selects only in its own namespace"
-        fix = f"move the Service to namespace {stray.namespace}, or the pods to this one"
-    elif closest := facts.labelled(service.namespace).closest(service):
-        differing = [key for key in selector if closest.labels.get(key) != selector[key]]
-        message += f"; the nearest is {closest.item}, with {label_text(closest.labels) or 'none'}"
+    sure = facts.live
+    if meant := _meant(facts, service):
+        differing = [key for key in selector if meant.labels.get(key) != selector[key]]
+        message += f"; the nearest is {meant.item}, with {label_text(meant.labels) or 'none'}"
         fix = "in the selector, " + " and ".join(
-            f"set {key}: {closest.labels[key]}" if key in closest.labels else f"remove {key}"
+            f"set {key}: {meant.labels[key]}" if key in meant.labels else f"remove {key}"
             for key in differing
         )
-        if not closest.labels.keys() & selector.keys():
-            fix = "select by the labels that the pods have, or give them these"
-    return blame("selector-matches-nothing", service, _SELECTOR, message, fix)
+        if not meant.labels.keys() & selector.keys():
+            fix = f"select by {label_text(meant.labels)}" if meant.labels else "label the pods"
+        same = meant.item.name == service.name or differs_by_typos(selector, meant.labels)
+        sure |= facts.together(service, meant.item) and same
+    elif stray := _match_elsewhere(facts, service):
+        message += f"; {stray} has them, but a Service selects only in its own namespace"
+        fix = f"move the Service to namespace {stray.namespace}, or the pods to this one"
+        sure |= facts.has_namespace(service) and facts.has_namespace(stray)
+    return blame("selector-matches-nothing", service, _SELECTOR, message, fix, mild=not sure)
+
+
+def _meant(facts: Facts, service: Service) -> Labelled | None:
+    """The pods that the selector was written for. A label's key alone is no sign of that."""
+    selector, inventory = service.spec.selector, facts.inventory
+    if (closest := facts.labelled(service.namespace).closest(service)) is None:
+        return None
+    item, labels = closest
+    own_pod = selector.get(POD_NAME_LABEL, "").rpartition("-")[0] == item.name
+    if item.name == service.name or differs_by_typos(selector, labels) or own_pod:
+        return closest
+    # Pods that another Service selects are accounted for, so this one may be for an optional part.
+    pods = inventory.pods_with(service.namespace, labels)
+    if any(not x.headless for pod in pods[:1] for x in inventory.selecting(pod)):
+        return None
+    shared = {*selector.values()} & {*labels.values(), item.name}
+    return closest if shared or service.name.startswith(f"{item.name}-") else None
 
 
 def pods_to_come(facts: Facts, service: Service) -> Cause | None:
@@ -73,18 +91,10 @@ def pods_to_come(facts: Facts, service: Service) -> Cause | None:
         if isinstance(item, Other) or (wanted != selector and _by_revision(selector)):
             return _left_to(facts, service, item)
     maker = None if facts.live else _likely_maker(facts, service)
-    if maker is None and not facts.live and _is_for_other_pods(facts, service):
-        message = f"nothing in the manifests resembles the pods that {service.name} selects"
+    if not (maker or facts.live or _meant(facts, service) or _match_elsewhere(facts, service)):
+        message = f"the pods that {service} selects are not in the manifests"
         return blame("not-checked", service, _SELECTOR, message, "add their manifests")
     return _left_to(facts, service, maker) if maker else None
-
-
-def _is_for_other_pods(facts: Facts, service: Service) -> bool:
-    """Its selector has nothing in common with the pods at hand, so it is no typo for theirs."""
-    selector, index = service.spec.selector, facts.labelled(service.namespace)
-    unrelated = bool(index.members) and not index.shares_a_word(service)
-    added = selector.keys() & _ADDED_LABELS
-    return unrelated and not added and not _match_elsewhere(facts, service)
 
 
 def _by_revision(selector: Labels) -> bool:
@@ -103,27 +113,20 @@ def _left_to(facts: Facts, service: Service, maker: Object) -> Cause:
 def _likely_maker(facts: Facts, service: Service) -> Object | None:
     """What may make or label the pods at run time: an operator, or pods that elect a leader."""
     closest, selector = facts.labelled(service.namespace).closest(service), service.spec.selector
-    others = facts.inventory.others
     if closest and (shared := selector.keys() & closest.labels.keys()):
         lacks_only = all(selector[key] == closest.labels[key] for key in shared)
-        if lacks_only and (role := facts.role_that_may("pods", "patch", "update")):
+        if lacks_only and (role := facts.role_that_labels_pods):
             return role
-    if closest and is_typo(selector, closest.labels):
+    if closest and differs_by_typos(selector, closest.labels):
         return None
     if service.namespace == "kube-system" and not closest:  # Charts that monitor its parts.
         return facts.inventory.namespaces[service.namespace]
-    return next(filter(may_make_pods, others.get(service.namespace, ())), None)
-
-
-def may_make_pods(item: Other) -> bool:
-    group = item.api_version.rpartition("/")[0]
-    custom = "." in group and not group.endswith(_PODLESS_GROUPS) and item.template is None
-    return custom and not item.kind.endswith(_PODLESS_KINDS)
+    return next(iter(facts.operated.get(service.namespace, ())), None)
 
 
 def _match_elsewhere(facts: Facts, service: Service) -> Object | None:
-    inventory = facts.inventory
-    for namespace in inventory.namespaces:
+    inventory, selector = facts.inventory, service.spec.selector
+    for namespace in min((facts.namespaces_with.get(x, {}) for x in selector.items()), key=len):
         for pod in inventory.pods_with(namespace, service.spec.selector):
             if not any(inventory.selecting(pod)):  # Otherwise it is another copy of the app.
                 return facts.owner_of(pod) or pod

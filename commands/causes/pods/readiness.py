@@ -1,11 +1,14 @@
 """Why a Service has no ready endpoint, and why a pod is not one."""
+# ruff: noqa: RUF012 - msgspec copies an empty default for each instance
 
 import re
+from typing import Any
 
 from corepy.kube.model import Container, Pod, Service
+from corepy.kube.model.base import Part
 
-from ..sources.facts import Facts
-from .cause import Cause, blame, listed
+from ...sources.facts import Facts
+from ..cause import Cause, blame, listed
 from .selectors import pods_to_come, selector_fault
 
 _PUBLISH = ("spec", "publishNotReadyAddresses")
@@ -15,12 +18,26 @@ _MAX_EXPANSION = 300
 _LOOKS_UP = r"\b(?:nslookup|dig|drill|getent|host|peer-finder)\b[^\n;|&]*?"
 
 
+class _ProbedContainer(Part):
+    readiness_probe: dict[str, Any] = {}
+
+
+class _Probed(Part):
+    containers: list[_ProbedContainer] = []
+
+
+class _ContainerStatus(Part):
+    name: str = ""
+    ready: bool = False
+    state: dict[str, Any] = {}
+
+
 def no_endpoints(facts: Facts, service: Service) -> Cause:
     """For a Service with no ready endpoint."""
     pods, slices = facts.inventory.selected_by(service), facts.inventory.slices.get(service.key, [])
     waiting = [x.pod_name or listed(x.addresses) for part in slices for x in part.endpoints or ()]
     if waiting and not service.spec.publish_not_ready_addresses:
-        return _none_ready(service, waiting, pods)
+        return probe_fault(facts, service, pods) or _none_ready(service, waiting, pods)
     if not service.spec.selector:
         message = f"{service.name} has no selector, and no EndpointSlice gives it a ready endpoint"
         fix = f"add a selector, or a slice labelled kubernetes.io/service-name: {service.name}"
@@ -43,12 +60,54 @@ def no_endpoints(facts: Facts, service: Service) -> Cause:
 
 def _none_ready(service: Service, waiting: list[str], pods: list[Pod]) -> Cause:
     message = f"none of the endpoints of {service.name} is ready ({listed(waiting)})"
+    if not service.headless:
+        states = listed(f"{pod.name} {_state(pod)}" for pod in pods)
+        message += f": {states}" if states else ""
+        return blame(
+            "no-ready-endpoints", service, (), message, "see `kubectl describe pod` for why"
+        )
     message += ", and only ready ones are published"
     if any(_initializing(pod) for pod in pods):
         message += "; an init container that waits for this name waits for ever"
     fix = f"set publishNotReadyAddresses: true on Service {service.name}"
     fix += " if its pods must find each other before they are ready"
     return blame("no-ready-endpoints", service, _PUBLISH, message, fix)
+
+
+def probe_fault(facts: Facts, service: Service, pods: list[Pod]) -> Cause | None:
+    """A pod runs and is not ready, and its probe goes to a port that nothing else of it has."""
+    for pod in pods:
+        if pod.ready or pod.status.phase != "Running" or pod.metadata.deletion_timestamp:
+            continue
+        spec = facts.read(pod, ("spec",), _Probed) or _Probed()
+        status = facts.read(pod, ("status", "containerStatuses"), list[_ContainerStatus]) or []
+        failing = {x.name for x in status if x.state.get("running") and not x.ready}
+        for at, (probed, container) in enumerate(
+            zip(spec.containers, pod.spec.containers, strict=False)
+        ):
+            actions = (probed.readiness_probe.get(x) for x in ("httpGet", "tcpSocket", "grpc"))
+            port = next((x.get("port") for x in actions if isinstance(x, dict)), None)
+            known = {x.container_port for x in container.ports} | {x.name for x in container.ports}
+            served = [x.target_port or x.port for x in service.spec.ports]
+            settings = str([container.command, container.args, container.env])
+            if (
+                port
+                and container.name in failing
+                and port not in (*known, *served)
+                and str(port) not in settings
+            ):
+                message = (
+                    f"{pod.name} is not ready, so {service.name} has no endpoint; its readiness "
+                )
+                message += f"probe goes to the port {port}, which the container does not mention"
+                fix = (
+                    f"probe the port that it listens on, such as {served[0]}"
+                    if served
+                    else "correct the port"
+                )
+                where = facts.written_in(pod, "spec", "containers", at, "readinessProbe")
+                return blame("wrong-probe-port", *where, message, fix)
+    return None
 
 
 def family_fault(service: Service, pods: list[Pod]) -> Cause | None:

@@ -6,8 +6,8 @@ from corepy.kube.manifests.pods import POD_NAME_LABEL
 from corepy.kube.model import Pod, Service, Workload, key
 from corepy_plugins.kubernetes import addresses
 
-from ..sources.facts import Facts
-from .cause import Cause, blame, listed
+from ...sources.facts import Facts
+from ..cause import Cause, blame, listed
 
 _SERVICE_NAME = ("spec", "serviceName")
 
@@ -28,7 +28,9 @@ def subdomain_of(facts: Facts, pod: Pod) -> str:
 def headless_for(facts: Facts, pod: Pod) -> Service | None:
     """Of several, the one that is most its own."""
     found = [x for x in facts.inventory.selecting(pod) if x.headless]
-    return max(found, key=lambda service: len(service.spec.selector), default=None)
+    return max(
+        found, key=lambda x: (x.name == pod.spec.subdomain, len(x.spec.selector)), default=None
+    )
 
 
 def subdomain_mismatch(facts: Facts, pod: Pod, service: Service) -> Cause:
@@ -142,4 +144,7 @@ def no_governing_service(workload: Workload) -> Cause:
     name = workload.spec.service_name
     message = f"serviceName is {name}, but no Service of that name selects its pods"
     fix = f"add a Service {name} with clusterIP: None that selects them"
+    if not name:
+        message = "serviceName is not set, so its pods have no names of their own"
+        fix = "add a Service with clusterIP: None that selects them, and name it in serviceName"
     return blame("no-such-service", workload, _SERVICE_NAME, message, fix)

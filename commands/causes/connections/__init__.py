@@ -1,0 +1,1 @@
+"""The way of a connection after the look-up: ports, endpoints, policies and routes."""

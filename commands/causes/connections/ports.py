@@ -1,0 +1,106 @@
+"""Whether a port leads through a Service to a container."""
+
+import json
+import re
+
+from corepy.kube.model import Pod, Service, ServicePort
+
+from ...sources.facts import Facts
+from ..cause import Cause, blame, listed
+from ..services import slice_port_fault, target_port_fault
+
+
+def port_of(service: Service, number: int, protocol: str | None) -> ServicePort | None:
+    found = (x for x in service.spec.ports if x.port == number)
+    return next((x for x in found if protocol in (None, x.protocol)), None)
+
+
+def target_of(port: ServicePort, pod: Pod | None) -> int | None:
+    target = port.target_port or port.port
+    if isinstance(target, int):
+        return target
+    return pod.spec.port_number(target, port.protocol) if pod else None
+
+
+def declared(pods: list[Pod]) -> set[int]:
+    containers = (x for pod in pods for x in (*pod.spec.containers, *pod.spec.init_containers))
+    return {port.container_port for container in containers for port in container.ports}
+
+
+def behind(facts: Facts, service: Service, number: int) -> ServicePort | None:
+    """The Service's port that leads to this port of its pods."""
+    pod = next(iter(facts.inventory.selected_by(service)), None)
+    return next((x for x in service.spec.ports if target_of(x, pod) == number), None)
+
+
+def wrong_port(
+    facts: Facts, service: Service, host: str, number: int, protocol: str | None
+) -> Cause | None:
+    """For a connection to the cluster IP."""
+    ports = service.spec.ports
+    if port_of(service, number, protocol) or not ports:
+        return None
+    message = f"{service.name} has no port {number}, only {listed(str(x.port) for x in ports)}"
+    fix = f"write {host}:{ports[0].port}" if len(ports) == 1 else "write one of its ports"
+    fix += f", or add the port {number} to the Service"
+    if other := port_of(service, number, None):
+        message = f"the port {number} of {service.name} is {other.protocol}, not {protocol}"
+        fix = f"add a port {number} with protocol: {protocol} to the Service"
+    elif meant := behind(facts, service, number):
+        message = (
+            f"{number} is the container's port; the Service {service.name} has it as {meant.port}"
+        )
+        fix = f"write {host}:{meant.port}"
+    return blame("wrong-port", service, ("spec", "ports"), message, fix)
+
+
+def unmapped_port(facts: Facts, service: Service, host: str, number: int) -> Cause | None:
+    """For a name that gives the pods' own addresses, where no port is mapped."""
+    pods, port = facts.inventory.selected_by(service), port_of(service, number, None)
+    target = target_of(port, pods[0]) if port and pods else None
+    if target in (None, number) or number in declared(pods):
+        return None
+    message = f"{host} gives the address of a pod, so the Service does not map its port {number} "
+    message += f"to the container's {target}"
+    fix, sure = f"write {host}:{target}", target in declared(pods)
+    return blame("wrong-port", service, ("spec", "ports"), message, fix, mild=not sure)
+
+
+def target_fault(facts: Facts, service: Service, index: int) -> Cause | None:
+    """Why the Service's port leads to no container."""
+    pods = facts.inventory.selected_by(service)
+    if not service.spec.selector:
+        return slice_port_fault(facts, service, index)
+    return target_port_fault(facts, service, index) or _undeclared(facts, service, index, pods)
+
+
+def _undeclared(facts: Facts, service: Service, index: int, pods: list[Pod]) -> Cause | None:
+    """A container need not declare its ports, so this is never more than a guess."""
+    port = service.spec.ports[index]
+    if not pods or service.headless or isinstance(port.target_port, str):
+        return None
+    number, known = port.target_port or port.port, declared(pods)
+    if number in known or any(x.spec.containers and not x.spec.containers[0].ports for x in pods):
+        return None
+    services = facts.inventory.selecting(pods[0]) if len(known) > 1 else [service]
+    spare = known - {target_of(x, pods[0]) for each in services for x in each.spec.ports}
+    if not spare or is_mentioned(facts, pods[0], number):
+        return None
+    message = (
+        f"the port {port.port} of {service.name} leads to {number}, but its pods declare only "
+    )
+    message += f"{listed(map(str, known))}, and nothing in them mentions {number}"
+    fix = f"set targetPort: {' or '.join(map(str, sorted(spare)))}, "
+    fix += f"unless the program listens on {number} too"
+    path = ("spec", "ports", index, "targetPort")
+    return blame("wrong-target-port", service, path, message, fix, mild=True)
+
+
+def is_mentioned(facts: Facts, pod: Pod, number: int) -> bool:
+    """In the pod's spec, or in a ConfigMap that it names."""
+    item, path = facts.written_in(pod, "spec")
+    text = json.dumps(facts.read(item, path, dict) or {})
+    names = {f"{name}.{pod.namespace}" for name in re.findall(r'"name": "([^"]+)"', text)}
+    for config_map in filter(None, map(facts.config_maps.get, names)):
+        text += json.dumps(facts.read(config_map, ("data",), dict) or {})
+    return re.search(rf"(?<![\d.]){number}(?!\d)", text) is not None

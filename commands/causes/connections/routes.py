@@ -1,0 +1,204 @@
+"""The rules of Ingresses and HTTPRoutes, and the Services behind them."""
+# ruff: noqa: RUF012 - msgspec copies an empty default for each instance
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from msgspec import field
+
+from corepy.kube.model import FieldPath, Other, Service, ServicePort, key
+from corepy.kube.model.base import Part
+
+from ...sources.facts import Facts
+from ...sources.similar import is_numbered, is_typo
+from ..cause import Cause, blame, listed, not_read
+from .ports import behind
+
+
+class _Port(Part):
+    name: str = ""
+    number: int = 0
+
+
+class _Service(Part):
+    name: str = ""
+    port: _Port = field(default_factory=_Port)
+
+
+class _Backend(Part):
+    service: _Service | None = None
+    service_name: str = ""
+    service_port: int | str = 0
+
+
+class _Path(Part):
+    path: str = "/"
+    path_type: str = ""
+    backend: _Backend = field(default_factory=_Backend)
+
+
+class _Http(Part):
+    paths: list[_Path] = []
+
+
+class _IngressRule(Part):
+    host: str = ""
+    http: _Http = field(default_factory=_Http)
+
+
+class _Ingress(Part):
+    rules: list[_IngressRule] = []
+    default_backend: _Backend | None = None
+
+
+class _PathMatch(Part):
+    type: str = "PathPrefix"
+    value: str = "/"
+
+
+class _Match(Part):
+    path: _PathMatch = field(default_factory=_PathMatch)
+
+
+class _BackendRef(Part):
+    group: str = ""
+    kind: str = "Service"
+    name: str = ""
+    namespace: str = ""
+    port: int = 0
+    weight: int = 1
+
+
+class _RouteRule(Part):
+    matches: list[_Match] = []
+    backend_refs: list[_BackendRef] = []
+
+
+class _Route(Part):
+    hostnames: list[str] = []
+    rules: list[_RouteRule] = []
+
+
+@dataclass(frozen=True)
+class Rule:
+    item: Other
+    hosts: list[str]
+    path: str
+    match: str
+    """Exact, Prefix, or any other word if only the controller knows how the path is matched."""
+    field: FieldPath
+    service: str
+    """Its key. It is empty if the backend is no Service, as for a redirect."""
+    port: int | str
+
+    def takes(self, path: str) -> bool:
+        if self.match == "Exact":
+            return path == self.path
+        if self.match == "Prefix":
+            return f"{path}/".startswith(self.path.rstrip("/") + "/")
+        return path.startswith(self.path)
+
+
+def rules_of(facts: Facts) -> Iterator[Rule]:
+    for item in facts.of_kind("Ingress"):
+        if item.api_version.startswith(("networking.k8s.io/", "extensions/")):
+            yield from _of_ingress(item, facts.read(item, ("spec",), _Ingress) or _Ingress())
+    for item in facts.of_kind("HTTPRoute"):
+        if item.api_version.startswith("gateway.networking.k8s.io/"):
+            yield from _of_route(item, facts.read(item, ("spec",), _Route) or _Route())
+
+
+def _of_ingress(item: Other, spec: _Ingress) -> Iterator[Rule]:
+    def rule(hosts: list[str], path: _Path, where: FieldPath) -> Rule:
+        new, old = path.backend.service, path.backend
+        name = new.name if new else old.service_name
+        port = new.port.name or new.port.number if new else old.service_port
+        # AWS's controller reads such a backend as the name of an annotation.
+        service = key(item.namespace, name) if name and port != "use-annotation" else ""
+        return Rule(item, hosts, path.path, path.path_type, where, service, port)
+
+    for at, each in enumerate(spec.rules):
+        for index, path in enumerate(each.http.paths):
+            yield rule([each.host], path, ("spec", "rules", at, "http", "paths", index, "backend"))
+    if spec.default_backend:
+        fallback = _Path(path="", path_type="Prefix", backend=spec.default_backend)
+        yield rule([x.host for x in spec.rules], fallback, ("spec", "defaultBackend"))
+
+
+def _of_route(item: Other, spec: _Route) -> Iterator[Rule]:
+    for at, each in enumerate(spec.rules):
+        for path in [x.path for x in each.matches] or [_PathMatch()]:
+            for index, to in enumerate(each.backend_refs or [_BackendRef(kind="")]):
+                is_service = (to.group, to.kind) == ("", "Service") and to.weight
+                service = key(to.namespace or item.namespace, to.name) if is_service else ""
+                where, match = ("spec", "rules", at, "backendRefs", index), path.type
+                yield Rule(
+                    item,
+                    spec.hostnames,
+                    path.value,
+                    match.removeprefix("Path"),
+                    where,
+                    service,
+                    to.port,
+                )
+
+
+def for_host(facts: Facts, host: str) -> list[Rule]:
+    """Those with the host itself, or else with the nearest wildcard."""
+    rules, labels = list(rules_of(facts)), host.removesuffix(".").split(".")
+    for at in range(len(labels)):
+        wanted = "*." * bool(at) + ".".join(labels[at:])
+        # An Ingress's wildcard stands for one label.
+        found = [x for x in rules if wanted in x.hosts and (at < 2 or x.item.kind != "Ingress")]
+        if found:
+            return found
+    return []
+
+
+def for_path(rules: list[Rule], path: str) -> list[Rule]:
+    """Of the best match. There are several if it has several backends."""
+    taking = [x for x in rules if x.takes(path)]
+    best = max(((len(x.path), x.match == "Exact") for x in taking), default=None)
+    return [x for x in taking if (len(x.path), x.match == "Exact") == best]
+
+
+def backend_of(facts: Facts, rule: Rule) -> tuple[Service, ServicePort | None] | Cause:
+    """An ExternalName has no port."""
+    name, _, namespace = rule.service.rpartition(".")
+    if not facts.knows("Service", namespace):
+        return not_read(f"the Services of namespace {namespace} could not be read", str(rule.item))
+    if (service := facts.inventory.services.get(rule.service)) is None:
+        return _missing(facts, rule, name, namespace)
+    ports = service.spec.ports
+    port = next((x for x in ports if rule.port in (x.port, x.name)), None)
+    if port or service.is_alias or not ports:
+        return service, port
+    message = f"its backend {name} has no port {rule.port}, only "
+    message += listed(f"{x.port} ({x.name})" if x.name else str(x.port) for x in ports)
+    meant = behind(facts, service, rule.port) if isinstance(rule.port, int) else None
+    fix = f"write the port {(meant or ports[0]).port}" if meant or len(ports) == 1 else ""
+    # ingress-nginx takes a target port too.
+    mild = rule.port in [x.target_port for x in ports] or not facts.together(rule.item, service)
+    return blame(
+        "wrong-port", rule.item, rule.field, message, fix or "write one of these", mild=mild
+    )
+
+
+def _missing(facts: Facts, rule: Rule, name: str, namespace: str) -> Cause:
+    known = facts.service_names
+    near = (
+        key(namespace, x)
+        for x in (*known.typos(name), *known.relatives(name))
+        if not is_numbered(name, x)
+    )
+    found = filter(None, map(facts.inventory.services.get, near))
+    meant = next(
+        (x for x in found if any(rule.port in (y.port, y.name) for y in x.spec.ports)), None
+    )
+    if not (meant or facts.live):
+        message = f"the backend {name} of {rule.item} is not in the manifests"
+        return blame("not-checked", rule.item, rule.field, message, "add its manifest")
+    message = f"its backend is {name}, but there is no such Service in namespace {namespace}"
+    fix = f"did you mean {meant.name}?" if meant else "create the Service, or correct the name"
+    sure = facts.live or (meant and is_typo(name, meant.name) and facts.together(rule.item, meant))
+    return blame("no-such-backend", rule.item, rule.field, message, fix, mild=not sure)

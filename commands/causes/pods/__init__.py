@@ -1,0 +1,1 @@
+"""Why a Service does not publish a pod, or has none."""

@@ -1,0 +1,198 @@
+"""Finding the applications in a folder: Kustomize roots, charts and folders of manifests."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from pathlib import Path
+
+import yaml
+
+from corepy import ConfigError, read_text, run_at_once
+from corepy.kube.manifests import render
+from corepy.kube.manifests.decode import Losses
+from corepy.kube.manifests.files import MAX_FILES, SUFFIXES, read_objects, walk_folders
+from corepy.kube.model import Object, Other
+
+_MAY_HOLD_OBJECTS = re.compile(r"""\b(?:apiVersion|kind)["']?\s*:""")
+_IS_MANIFEST = re.compile(r"""^(?:\W{0,3}|\s*(?:\{\s*)?")apiVersion["']?\s*:""", re.MULTILINE)
+_TEMPLATE = re.compile(r"\.ya?ml\.\w+$")
+_RENDERERS = 4
+
+
+@dataclass
+class Application:
+    """Objects that are applied together."""
+
+    items: list[Object] = field(default_factory=list)
+    texts: dict[str, str] = field(default_factory=dict)
+    """Manifests that are in no file, by their names."""
+    rendered: dict[str, Path] = field(default_factory=dict)
+    """For each rendered text, its kustomization or Chart.yaml."""
+    incomplete: bool = False
+    """Some of what belongs to it was not read."""
+    unlisted: bool = False
+    """It is files that lie among those of a kustomization, which does not list them."""
+
+    def __add__(self, other: "Application") -> "Application":
+        return Application(
+            self.items + other.items,
+            self.texts | other.texts,
+            self.rendered | other.rendered,
+            self.incomplete or other.incomplete,
+        )
+
+
+@dataclass
+class Omissions:
+    """What was not read, in all the input."""
+
+    unread: list[ConfigError] = field(default_factory=list)
+    """Manifests, objects, charts and kustomizations."""
+    other_files: list[str] = field(default_factory=list)
+    """YAML and JSON files that are no manifests."""
+    notes: list[str] = field(default_factory=list)
+
+
+def identity(item: Object) -> tuple[str, str] | None:
+    """Two objects with one identity are variants, and are never applied together."""
+    counts = item.kind in ("ConfigMap", "Ingress", "NetworkPolicy") or not isinstance(item, Other)
+    return (item.kind, item.key) if counts and item.kind != "Namespace" else None
+
+
+class Finder:
+    def __init__(self, namespace: str, excluded: Sequence[str] = ()) -> None:
+        self.omissions = Omissions()
+        self._namespace = namespace
+        self._excluded = [os.path.normpath(pattern) for pattern in excluded]
+
+    def in_folder(self, top: Path) -> list[Application]:
+        markers, files = self._walk(top)
+        listed = {path for x in markers if x.name != render.CHART for path in render.inputs_of(x)}
+        folders: dict[Path, Application] = {}
+        kustomized = {x.parent for x in markers}
+        for path in files:
+            if Path(os.path.realpath(path)) in listed:
+                kustomized.add(path.parent)
+            elif found := self._in_file(path):
+                together = folders.setdefault(path.parent, Application())
+                together.items += found.items
+                together.incomplete |= found.incomplete
+        beside = [folders.pop(x) for x in sorted(kustomized & folders.keys())]
+        for each in beside:
+            each.incomplete = each.unlisted = True
+        with ThreadPoolExecutor(_RENDERERS) as pool:
+            rendered = list(pool.map(self.rendered, render.outermost(markers)))
+        return [x for x in (*rendered, *beside, *_grouped(top, folders)) if x.items]
+
+    def in_text(self, text: str, name: str, losses: Losses) -> Application:
+        items = run_at_once(read_objects(text, name, losses))
+        self.omissions.unread += losses.faults + losses.objects
+        self.omissions.notes += map(str, losses.fields)
+        return Application(items, incomplete=bool(losses.faults))
+
+    def rendered(self, marker: Path) -> Application:
+        try:
+            text = self._render(marker)
+        except ConfigError as error:
+            self.omissions.unread.append(error)
+            return Application()
+        title = render.title_of(marker)
+        found = self.in_text(text, title, Losses(lenient=True))
+        found.texts[title], found.rendered[title] = text, marker
+        return found
+
+    def _walk(self, top: Path) -> tuple[list[Path], list[Path]]:
+        markers, files = list[Path](), list[Path]()
+        for folder, folders, names in walk_folders(top, self.omissions.unread.append):
+            folders[:] = [x for x in folders if not self._is_excluded(Path(folder, x))]
+            paths = [Path(folder, x) for x in sorted(names) if not x.startswith(".")]
+            paths = [x for x in paths if not self._is_excluded(x)]
+            own = [x for x in paths if render.is_marker(x)]
+            markers += own
+            if any(x.name == render.CHART for x in own):
+                folders.clear()
+                continue
+            files += (x for x in paths if x.name.lower().endswith(SUFFIXES) and x not in own)
+            self.omissions.other_files += (str(x) for x in paths if _TEMPLATE.search(x.name))
+            if len(files) > MAX_FILES:
+                cause = f"it holds more than {MAX_FILES:,} YAML and JSON files"
+                raise ConfigError(str(top), 0, cause, "name a smaller folder")
+        return markers, files
+
+    def _is_excluded(self, path: Path) -> bool:
+        return any(fnmatch(str(path), x) or fnmatch(path.name, x) for x in self._excluded)
+
+    def _in_file(self, path: Path) -> Application | None:
+        try:
+            if not path.is_file():
+                raise ConfigError(str(path), 0, "it is a broken link, or no regular file")
+            text = read_text(path)
+        except (OSError, ConfigError) as error:
+            said = (
+                ConfigError(str(path), 0, str(error.strerror))
+                if isinstance(error, OSError)
+                else error
+            )
+            self.omissions.unread.append(said)
+            return None
+        if _IS_MANIFEST.search(text):
+            return self.in_text(text, str(path), Losses(lenient=True))
+        if _MAY_HOLD_OBJECTS.search(text):
+            with suppress(ConfigError):
+                if (found := self.in_text(text, str(path), Losses())).items:
+                    return found
+        self.omissions.other_files.append(str(path))
+        return None
+
+    def _render(self, marker: Path) -> str:
+        try:
+            return render.render(marker, self._namespace)
+        except ConfigError as error:
+            if not (absent := re.search("missing in charts/ directory: (.*)", error.cause)):
+                raise
+            fix = f"run `helm dependency build {marker.parent}`"
+            try:
+                text = _render_alone(marker, absent[1].split(", "), self._namespace)
+            except (ConfigError, OSError, yaml.YAMLError):
+                cause = f"the chart cannot be rendered without {absent[1]}"
+                raise ConfigError(error.file, 0, cause, fix) from None
+            self.omissions.notes.append(f"{absent[1]}, which {marker.parent} depends on; {fix}")
+            return text
+
+
+def _render_alone(chart: Path, absent: list[str], namespace: str) -> str:
+    """A fresh clone lacks a chart's dependencies, and most templates do without them."""
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch, "chart")
+        shutil.copytree(chart.parent, copy, ignore=shutil.ignore_patterns(".git"))
+        for path in filter(Path.exists, (copy / render.CHART, copy / "requirements.yaml")):
+            fields = yaml.safe_load(read_text(path)) or {}
+            needed = fields.get("dependencies") or []
+            fields["dependencies"] = [x for x in needed if x.get("name") not in absent]
+            path.unlink()  # Its copy may be read-only.
+            path.write_text(yaml.safe_dump(fields))
+        return render.render(copy / render.CHART, namespace)
+
+
+def _grouped(top: Path, folders: dict[Path, Application]) -> Iterator[Application]:
+    """Folders side by side are one application, such as db/ and web/, unless they repeat an object.
+
+    Then they are variants, such as dev/ and prod/, or examples that have nothing in common.
+    """
+    parts = {folder: [found] for folder, found in folders.items()}
+    above = {x for folder in folders for x in folder.parents if x.is_relative_to(top)}
+    for folder in sorted({*folders, *above}, key=lambda x: (-len(x.parts), x)):
+        here = parts.get(folder, [])
+        names = [name for each in here for name in {*map(identity, each.items)} if name]
+        if len(names) > len(set(names)):
+            yield from here
+        elif here and folder != top:
+            parts.setdefault(folder.parent, []).append(sum(here, Application()))
+        elif here:
+            yield sum(here, Application())
