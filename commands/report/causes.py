@@ -107,8 +107,10 @@ def _note_late_service(failure: Section, cluster: "ClusterConnection") -> None:
                 ref = Ref("Service", missing[2], missing[1])
                 if service := cluster.run(cluster.api.get(ref)):
                     made = datetime.fromisoformat(service["metadata"]["creationTimestamp"])
-                    seconds = max(1, round(made.timestamp() + 0.5 - failure["first"]))
-                    cause |= _late(f"{ref} was made {seconds} s after the first look-up")
+                    # The API server cuts off the fraction of a second.
+                    if (seconds := made.timestamp() + 0.5 - failure["first"]) > -0.5:
+                        when = f"{max(1, round(seconds))} s after the first look-up"
+                        cause |= _late(f"{ref} was made {when}")
 
 
 def _late(message: str) -> Section:
@@ -137,7 +139,8 @@ def _explain(pairs: list[tuple[Section, Section]], inputs: Inputs, cluster: Sour
         for same in kept.values():
             if missing := _MISSING_SERVICE.fullmatch(same["message"]):
                 same |= _late(f"Service {missing[2]}/{missing[1]} came only after the look-up")
-        if not any(cause["code"] in _COMPLETE for cause in kept.values()):
+        # Whether an ExternalName's target exists is for the upstream to say, which is not asked.
+        if all(x["code"] not in (*_COMPLETE, "external-name-dangles") for x in kept.values()):
             message = "corepy explain finds no fault in it"
             failure["causes"].append(_cause("resolves-now", message, None) | {"now": True})
 

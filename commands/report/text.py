@@ -94,7 +94,7 @@ def _failed(failures: list[Section]) -> Iterator[terminal.Part]:
     for x in failures[:_MOST_ROWS]:
         yield f"    {x['name']} {x['type']}: {x['result']}, {_lookups(x)}", "red"
         for cause in x["causes"]:
-            yield f"      {'now ' * cause['now']}{cause['code']}: {cause['message']}"
+            yield f"      {cause['code']}{' (now)' * cause['now']}: {cause['message']}"
             if cause["fix"]:
                 yield f"      fix: {cause['fix']}"
     yield from _more(len(failures) - _MOST_ROWS)

@@ -4,6 +4,7 @@ A resolver that gets no answer asks for the next name of its search path, so a l
 where a query without an answer has no successor. Each replica sees only some of the steps.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ _ON_THE_SIDE = ("AAAA", "HTTPS", "SVCB")
 """Clients that ask for these beside A are content with an IPv4 address."""
 _NO_HOSTS = (".in-addr.arpa.", ".ip6.arpa.", ".svc.", ".pod.")
 _CLASSIC = (".com.", ".net.", ".org.", ".io.")
+_RULE_ID = re.compile(r"^the (fault|record) \d+")
 _VAGUE = ("no-such-namespace", "malformed-name")
 
 
@@ -146,12 +148,20 @@ def _finding(namespace: str | None, workload: str, ends: list[_End]) -> Finding:
         host=leaks[0].host if leaks else None,
         blocked=bool(leaks) and all(_is_faulted(end.row) for end in leaks),
         plugin=best.row.plugin,
-        causes=list(dict.fromkeys(cause for end in ends for cause in end.causes)),
+        causes=_distinct(cause for end in ends for cause in end.causes),
         count=max(counts.values()),
         first=min(end.row.first for end in ends),
         last=max(end.row.last for end in ends),
         spellings=list(dict.fromkeys(name for end in ends for name in end.spellings)),
     )
+
+
+def _distinct(causes: Iterable[Cause]) -> list[Cause]:
+    """A rule that came over HTTP has another id on each server."""
+    found: dict[tuple[str, str], Cause] = {}
+    for cause in causes:
+        found.setdefault((cause.code, _RULE_ID.sub("", cause.message)), cause)
+    return list(found.values())
 
 
 def _rank(end: _End) -> tuple[object, ...]:
