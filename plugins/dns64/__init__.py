@@ -2,7 +2,7 @@
 
 from ipaddress import IPv6Network
 
-from corepy import CD, RA, TC, TYPES, Counter, Directive, Handler, Plugin, Record, Request, Response
+from corepy import CD, TC, TYPES, Counter, Directive, Handler, Plugin, Record, Request, Response
 
 from ..shared.repeats import merged_uses
 
@@ -51,7 +51,7 @@ class Dns64(Plugin):
         soa_ttls = (record.ttl for record in original.records()[1] if record.type == "SOA")
         ttl = min(soa_ttls, default=TTL_WITHOUT_SOA)
         answer, authority, additional = found.records()
-        response = request.respond(flags=found.flags & (TC | RA))
+        response = request.respond(flags=found.flags & TC)
         response.set_records([self._translate(r, ttl) for r in answer], authority, additional)
         return response
 

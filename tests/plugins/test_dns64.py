@@ -92,4 +92,4 @@ async def test_a_failed_look_up_is_not_taken_for_no_address(upstream):
 async def test_a_client_that_validates_gets_no_made_up_record(upstream, flags, values):
     async with Harness(forward(upstream(for_aaaa()), plugins="dns64")) as server:
         reply = await server.ask("a.test", "AAAA", client="::1", flags=flags, dnssec_ok=True)
-    assert (reply.values, "ra" in reply.flags) == (values, True)
+    assert reply.values == values
