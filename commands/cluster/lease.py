@@ -86,7 +86,12 @@ class _Lease:
 
     async def renew_if_due(self) -> None:
         async with self._busy:
-            if time.monotonic() > self._renewed + DURATION / 5 and not await self._write(self.held):
+            if time.monotonic() <= self._renewed + DURATION / 5 or await self._write(self.held):
+                return
+            # A renewal whose reply was lost has changed the lease too.
+            stored = await self._cluster.get(LEASE)
+            is_own = stored and stored["spec"].get("holderIdentity") == self._holder
+            if not (is_own and await self._write(stored)):
                 raise CommandError("another corepy command took over meanwhile; run this one again")
 
     async def keep(self) -> None:

@@ -1,5 +1,6 @@
 """`up`, `status` and `down` against a real API server and its controllers. See also tests/node."""
 
+import asyncio
 import io
 import json
 import random
@@ -10,9 +11,10 @@ import time
 
 import pytest
 
+from corepy.kube import Source
 from corepy.kube.discovery import SERVER
 from corepy.kube.kinds import UPDATES_LABEL
-from corepy_commands.cluster import Cluster, lease
+from corepy_commands.cluster import Cluster, connect, lease
 from tests.install.distributions import config_map, container_of, helm, k3s, kubeadm, pod_of, secret
 from tests.install.index import script_block
 from tests.install.kubelet import project_volumes
@@ -142,6 +144,15 @@ def test_a_run_that_lost_its_lock_writes_no_more(site, monkeypatch):
             process.send_signal(signal.SIGCONT)
         assert "took over meanwhile" in process.communicate()[0]
     assert (process.returncode, site.snapshot()) == (1, after)
+
+
+async def test_a_renewal_whose_reply_was_lost_keeps_the_lock(site, monkeypatch):
+    async with connect(Source(kubeconfig=site.kubeconfig)) as cluster, lease.locked(cluster, "up"):
+        site.api.call("PATCH", lease.LEASE.path, {"spec": {"leaseDurationSeconds": 11}})
+        monkeypatch.setattr(lease, "DURATION", 1)
+        await asyncio.sleep(0.3)
+        await cluster.before_write()
+        assert (await cluster.get(lease.LEASE))["spec"]["leaseDurationSeconds"] != 11
 
 
 def test_runs_at_the_same_time_take_turns(site):
