@@ -33,7 +33,8 @@ class Content:
     """For a path in the pod, the name by which the user knows that file."""
 
 
-def make_content(settings: Settings) -> Content:
+def make_content(settings: Settings, host: str | None) -> Content:
+    """`host` is the address at which pods reach this machine."""
     files = {f"{PLUGINS_FOLDER}/{name}": data for name, data in sorted(settings.plugins.items())}
     scripts = [f"{PLUGINS_FOLDER}/{name}" for name in settings.plugins if name.endswith(".py")]
     lines = [
@@ -44,7 +45,8 @@ def make_content(settings: Settings) -> Content:
         "    }",
     ]
     lines += ["    " + " ".join(["python", *scripts])] if scripts else []
-    lines += ["}", "@main {", "    ready", *(["    ingress"] if settings.ingress else []), _ADDED]
+    ingress = ["    ingress {", f"        host {host}", "    }"] if host else ["    ingress"]
+    lines += ["}", "@main {", "    ready", *(ingress if settings.ingress else []), _ADDED]
     origins = {x: settings.origins.get(("added", x), f"--add {x!r}") for x in settings.added}
     content = Content(files, {}, {}, {})
 

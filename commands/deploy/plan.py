@@ -12,6 +12,7 @@ from ..errors import CommandError
 from .delivery.parts import deliver, find_targets
 from .delivery.requirements import plugin_requirements
 from .earlier_install import Undo, plan_undo
+from .host_address import host_address
 from .overlay import make_content
 from .owners import owner_warnings
 from .preflight.check import check_command_line, check_content
@@ -94,7 +95,8 @@ async def make_plan(cluster: Cluster, request: Request) -> Plan:
     # Until the new pods work, the cluster's Corefile must keep the lines that install added.
     stands_in = undo and settings.corefile is None
     content = make_content(
-        replace(settings, corefile=undo.corefile) if undo and stands_in else settings
+        replace(settings, corefile=undo.corefile) if undo and stands_in else settings,
+        host_address(request.nodes),
     )
 
     saved_replicas = coredns.replicas or (record.replicas if record else 1)
