@@ -99,7 +99,11 @@ async def explain(server: Server, name: str, type: str, client: DnsClient) -> Ex
         result = Explanation(name, steps, causes=[resolvers.search_skipped(name, whole)])
     else:
         result = _unanswered(server, name, steps, client)
-    unshown = (step for step in steps if not (step.trace and step.name == result.name))
+    unshown = (
+        x
+        for x in steps
+        if not (x.trace and x.name == result.name and x.trace.answered_by != "cache")
+    )
     said = (f"{plugin}: {note}" for step in unshown for plugin, note in step.notes.items())
     told = " ".join(cause.message for cause in result.causes)
     result.notes += [x for x in dict.fromkeys(said) if x.partition(": ")[2] not in told]

@@ -239,6 +239,7 @@ class Server:
     def _correct(self, step: Step, trace: QueryTrace) -> None:
         """Put what the running server did in place of what was worked out here."""
         hops = [hop for hop in trace.hops if not hop.depth]
+        expected = {record.value for record in step.answers}
         step.trace, step.not_run = trace, []
         step.rcode = "NOERROR" if trace.result == "NODATA" else trace.result
         step.answers = [parse_record(line) for line in trace.answers]
@@ -246,7 +247,10 @@ class Server:
         step.plugin = trace.answered_by or ""
         if (decider := step.deciding_hop) and decider.source:
             step.upstream = (step.upstream or "the upstream") if trace.relayed else ""
-            step.plugin, step.notes = decider.source, {}
+            # A kept answer comes with no reason. The one worked out here holds if they agree.
+            agrees = expected and expected == {record.value for record in step.answers}
+            step.plugin = decider.source
+            step.notes = {k: v for k, v in step.notes.items() if agrees and k == step.plugin}
             return
         step.upstream = (decider and decider.upstream) or ""
         told = (x for x in hops if x.notes and x.plugin not in ("cache", "kubernetes"))

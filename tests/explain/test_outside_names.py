@@ -49,3 +49,16 @@ def test_a_cluster_that_still_runs_coredns(private_cluster):
     assert explain("hello.test", *flags)["codes"] == ["leaves-cluster", "dev-name-not-served"]
     assert explain("kind-worker", *flags)["codes"] == ["leaves-cluster"]
     assert explain("kind-wroker", *flags)["codes"] == ["no-such-service"]
+
+
+def test_the_object_is_named_when_a_running_server_answers_from_its_cache(serve, tmp_path):
+    save(tmp_path, NGINX, HELLO)
+    cluster = "kubernetes cluster.local {\nmanifests app.yaml\n}"
+    text = ". {\n%s\ncache\ningress {\nttl 300\n}\n" + cluster + "\n}"
+    (tmp_path / "seen").write_text(text % "")
+    server = serve(text % "bind 127.0.0.1\ncontrol CONTROL")
+    server.ask("hello.test")
+    address = f"127.0.0.1:{server.ports['CONTROL']}"
+    report = explain("hello.test.", "--address", address, "-conf", tmp_path / "seen")
+    assert report["steps"][0]["trace"]["answered_by"] == "cache"
+    assert "Ingress default/hello has this host" in report["notes"][0]
