@@ -9,6 +9,7 @@ from corepy_plugins.kubernetes.catalog import ignore
 from corepy_plugins.kubernetes.names import Query
 
 from ..sources.facts import Facts
+from ..sources.similar import is_typo
 from .cause import Cause, blame, listed
 from .pods import readiness
 from .pods.endpoints import endpoint_causes
@@ -128,7 +129,10 @@ def target_port_fault(facts: Facts, service: Service, index: int) -> Cause | Non
     message = f"targetPort is {target}, but no pod of {service.name} has a {port.protocol} "
     message += "container port of that name" + (f"; they have {listed(names)}" if names else "")
     fix = "name the container's port so, or give targetPort its number"
-    return blame("no-such-port", service, (*_PORTS, index, "targetPort"), message, fix)
+    # One port of several may be for a part that is switched off, or for an injected sidecar.
+    optional = len(service.spec.ports) > 1 and not any(is_typo(target, name) for name in names)
+    path = (*_PORTS, index, "targetPort")
+    return blame("no-such-port", service, path, message, fix, mild=optional)
 
 
 def _family_fault(service: Service, hosts: list[str], type: str) -> Cause | None:

@@ -83,6 +83,8 @@ class Settings:
         self._maps = facts.config_maps
         self._data: dict[str, dict[str, str]] = {}
         self._references: dict[tuple[str, str], list[Reference]] = {}
+        self._ports: dict[str, dict[str, str]] = {}
+        """For each ConfigMap, its values as `Mention.with_port_among` takes them."""
         self._used: set[str] = set()
 
     def of(self, client: DnsClient) -> Iterator[Reference]:
@@ -164,16 +166,16 @@ class Settings:
         if item.key not in self._data:
             data = self._facts.read(item, ("data",), dict[str, Scalar]) or {}
             self._data[item.key] = {key: x for key, x in data.items() if isinstance(x, str)}
+            self._ports[item.key] = {key.lower(): _text(x) for key, x in data.items()}
         return self._data[item.key]
 
     def _in_map(self, item: Other | None, key: str) -> list[Reference]:
         if item is None or _COREFILE.search(f"{item.name} {key}"):
             return []
         if (item.key, key) not in self._references:
-            data = self._data_of(item)
-            if found := mentions(data.get(key, ""), key):
-                beside = {name.lower(): text for name, text in data.items()}
-                found = tuple(x if x.in_file else x.with_port_among(beside) for x in found)
+            found = mentions(self._data_of(item).get(key, ""), key)
+            beside = self._ports[item.key]
+            found = tuple(x if x.in_file else x.with_port_among(beside) for x in found)
             self._references[item.key, key] = [Reference(x, item, ("data", key)) for x in found]
         return self._references[item.key, key]
 
