@@ -86,6 +86,10 @@ CORRECT = {
         service("web", ports=[{"port": 80, "targetPort": 9000}]),
         client("web", {"LISTEN": ":9000"}, {"ports": HTTP}),
     ],
+    "many ports": [
+        service("web"),
+        deployment("web", pod_spec([{"containerPort": 8000 + x} for x in range(4)])),
+    ],
     "an operator's pods have the port": [
         service("web", ports=NAMED_PORT),
         deployment("web"),

@@ -9,6 +9,8 @@ from ...sources.facts import Facts
 from ..cause import Cause, blame, listed
 from ..services import slice_port_fault, target_port_fault
 
+_FEW_PORTS = 3
+
 
 def port_of(service: Service, number: int, protocol: str | None) -> ServicePort | None:
     found = (x for x in service.spec.ports if x.port == number)
@@ -84,7 +86,8 @@ def _undeclared(facts: Facts, service: Service, index: int, pods: list[Pod]) -> 
         return None
     services = facts.inventory.selecting(pods[0]) if len(known) > 1 else [service]
     spare = known - {target_of(x, pods[0]) for each in services for x in each.spec.ports}
-    if not spare or is_mentioned(facts, pods[0], number):
+    # A program with many ports has some that are on by default, and that nobody declares.
+    if not spare or len(known) > _FEW_PORTS or is_mentioned(facts, pods[0], number):
         return None
     message = (
         f"the port {port.port} of {service.name} leads to {number}, but its pods declare only "
