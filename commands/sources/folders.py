@@ -23,6 +23,7 @@ _MAY_HOLD_OBJECTS = re.compile(r"""\b(?:apiVersion|kind)["']?\s*:""")
 _IS_MANIFEST = re.compile(r"""^(?:\W{0,3}|\s*(?:\{\s*)?")apiVersion["']?\s*:""", re.MULTILINE)
 _TEMPLATE = re.compile(r"\.ya?ml\.\w+$")
 _RENDERERS = 4
+_NESTED_CHARTS = 3
 
 
 @dataclass
@@ -158,26 +159,45 @@ class Finder:
                 raise
             fix = f"run `helm dependency build {marker.parent}`"
             try:
-                text = _render_alone(marker, absent[1].split(", "), self._namespace)
-            except (ConfigError, OSError, yaml.YAMLError):
+                text, left_out = _render_alone(marker, self._namespace)
+            except (ConfigError, OSError, yaml.YAMLError, AttributeError):
                 cause = f"the chart cannot be rendered without {absent[1]}"
                 raise ConfigError(error.file, 0, cause, fix) from None
-            self.omissions.notes.append(f"{absent[1]}, which {marker.parent} depends on; {fix}")
+            if left_out:
+                note = f"{', '.join(left_out)}, which {marker.parent} depends on; {fix}"
+                self.omissions.notes.append(note)
             return text
 
 
-def _render_alone(chart: Path, absent: list[str], namespace: str) -> str:
-    """A fresh clone lacks a chart's dependencies, and most templates do without them."""
+def _render_alone(chart: Path, namespace: str) -> tuple[str, list[str]]:
+    """A fresh clone lacks a chart's dependencies, and most templates do without them.
+
+    Gives the text, and the names of those that are not in the repository either.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(scratch, "chart")
-        shutil.copytree(chart.parent, copy, ignore=shutil.ignore_patterns(".git"))
-        for path in filter(Path.exists, (copy / render.CHART, copy / "requirements.yaml")):
-            fields = yaml.safe_load(read_text(path)) or {}
-            needed = fields.get("dependencies") or []
-            fields["dependencies"] = [x for x in needed if x.get("name") not in absent]
-            path.unlink()  # Its copy may be read-only.
-            path.write_text(yaml.safe_dump(fields))
-        return render.render(copy / render.CHART, namespace)
+        absent = _copy_chart(chart.parent, copy, _NESTED_CHARTS)
+        return render.render(copy / render.CHART, namespace), absent
+
+
+def _copy_chart(folder: Path, copy: Path, depth: int) -> list[str]:
+    shutil.copytree(folder, copy, ignore=shutil.ignore_patterns(".git"))
+    absent = []
+    for path in filter(Path.exists, (copy / render.CHART, copy / "requirements.yaml")):
+        fields, kept = yaml.safe_load(read_text(path)), []
+        for needed in fields.get("dependencies") or ():
+            name, source = Path(needed["name"]).name, needed.get("repository") or ""
+            here = (copy / "charts" / name).exists() or any(copy.glob(f"charts/{name}-*.tgz"))
+            local = folder / source.removeprefix("file://")
+            if not here and source and depth and (local / render.CHART).is_file():
+                absent += _copy_chart(local, copy / "charts" / name, depth - 1)
+            elif not here:
+                absent.append(name)
+                continue
+            kept.append(needed)
+        path.unlink()  # Its copy may be read-only.
+        path.write_text(yaml.safe_dump(fields | {"dependencies": kept}))
+    return absent
 
 
 def _grouped(top: Path, folders: dict[Path, Application]) -> Iterator[Application]:

@@ -106,6 +106,17 @@ def test_a_chart_is_checked_without_the_dependencies_that_a_clone_lacks(chart):
     assert "wbe.default.svc" in ran.out and ran.err.startswith("not checked: redis, which ")
 
 
+@needs("helm")
+def test_a_dependency_in_the_same_repository_is_rendered_too(chart, tmp_path_factory):
+    outer = tmp_path_factory.mktemp("outer")
+    needed = {"name": "shop", "version": "1.0.0", "repository": f"file://../{chart.name}"}
+    fields = {"apiVersion": "v2", "name": "outer", "version": "1.0.0", "dependencies": [needed]}
+    (outer / "Chart.yaml").write_text(yaml.safe_dump(fields))
+    (outer / "templates").mkdir()
+    ran = corepy("lint", "-f", outer)
+    assert "wbe.default.svc" in ran.out and ran.err == ""
+
+
 def test_without_the_program_a_kustomize_folder_is_refused(project, monkeypatch):
     monkeypatch.setenv("PATH", "")
     ran = corepy("lint", "-f", project)
