@@ -241,6 +241,15 @@ async def test_a_cause_stays_as_it_was(dns, command, tmp_path):
     ]
 
 
+async def test_a_client_that_skips_the_search_path_is_told_the_whole_name(dns, command, tmp_path):
+    assert not await dns.look_up("db.data.")
+    flags = "-n", "shop", "-f", str(tmp_path / "app.yaml"), "-o", "json"
+    [failure] = (await command(dns, "report", *flags))["workloads"][0]["failed"]
+    assert {x["code"]: x["fix"] for x in failure["causes"]}["search-path-skipped"] == (
+        "write db.data.svc.cluster.local"
+    )
+
+
 async def test_nxdomain_for_aaaa_alone_is_a_failure(tmp_path):
     async with running(tmp_path, more="template IN AAAA {\n rcode NXDOMAIN\n}") as dns:
         await dns.look_up("db.data")
