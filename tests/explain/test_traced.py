@@ -76,6 +76,11 @@ def test_check_says_that_it_cannot_judge_a_custom_kind(running):
     assert ran.status == 0 and "could not check: whether the cluster has the kind Wigdet" in ran.out
 
 
+def test_inside_corepy_run_it_asks_that_server(running, monkeypatch):
+    monkeypatch.setenv("COREPY_CONTROL", running.at)
+    assert explain("own.test")["resolves"]
+
+
 def test_the_text_shows_the_way(running):
     out = corepy("explain", "old.test.", *running.flags).out
     for words in "block .:", "rewrote it to new.test. A", "miss", f"asked {running.upstream}":
