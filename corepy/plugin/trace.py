@@ -59,6 +59,8 @@ class Trace(msgspec.Struct, eq=False):
     """The plugin that raised or hung on this query, and how."""
     sent: bytes | None = None
     """The reply, once it is settled."""
+    replay_for: Callable[[str], bool] | None = None
+    """If set, tells by the host of its socket address whether a client may get a replay."""
 
     def absorb(self, inner: "Trace") -> None:
         """What an inner look-up depended on, the outer query depends on too."""

@@ -49,6 +49,7 @@ class Pipeline:
             replay is not None
             and (replay.checked == ANY_CHANGE.number or replay.recheck())
             and (not replay.until or replay.until > now())
+            and (replay.is_for is None or replay.is_for(peer[0]))
         ):
             for cell, amount in replay.counts:
                 cell.value += amount

@@ -1,5 +1,6 @@
 """Finished replies, looked up by the bytes of their query."""
 
+from collections.abc import Callable
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -48,6 +49,8 @@ class Replay(Recording, gc=False):
     reply: bytes
     """All but the id."""
     runs: tuple[Run, ...]
+    is_for: Callable[[str], bool] | None
+    """See `Trace.replay_for`."""
 
 
 class PartialReplay(Recording, gc=False):
@@ -91,7 +94,8 @@ class ReplayTable:
             if not sent.startswith(body.data, front):
                 return  # truncated or repacked: the runs are no longer where the body says
             runs = tuple((front - 2 + start, size, count) for start, size, count in body.runs)
-        replay = Replay(*self._recording(request, len(sent)), sent[2:], self._share(runs))
+        recording = self._recording(request, len(sent) + _HOOK_OVERHEAD * bool(trace.replay_for))
+        replay = Replay(*recording, sent[2:], self._share(runs), trace.replay_for)
         self._put(table, query.data[2:], replay)
 
     def admit_partial(

@@ -9,6 +9,7 @@ from corepy.control.fields import Schema
 GROUP = "corepy.test"
 API_VERSION = f"{GROUP}/v1"
 MAX_OBJECT_RECORDS = 1000
+_MAX_OBJECT_TEXT = 256 << 10
 MERGE_PATCH = "application/merge-patch+json"
 
 
@@ -73,6 +74,10 @@ def definitions() -> list[dict[str, Any]]:
         minItems=1,
         maxItems=MAX_OBJECT_RECORDS,
     )
+    # Every replica holds every object in memory, so the API server must refuse a large one.
+    short = f"self.map(line, size(line)).sum() <= {_MAX_OBJECT_TEXT}"
+    message = f"the lines have over {_MAX_OBJECT_TEXT >> 10} KiB together; split the object"
+    records["x-kubernetes-validations"] = [{"rule": short, "message": message}]
     scope = {"namespace": FIELDS["namespace"].schema, "podSelector": _POD_SELECTOR}
     record = struct({"records": records, **scope}, "records")
     fault_columns = [

@@ -37,6 +37,10 @@ class Faults(FaultInjector):
     def activate(self) -> None:
         for fault in self._places:
             fault.began = now()
+        # There is one listener, and `control` tells for both.
+        has_control = any(plugin.name == "control" for plugin in self.block.configuration.plugins)
+        if self.cluster and self._unknown and not has_control:
+            self.cluster.follow_pods(self.not_pods.note_pod)
 
     def serve(self, request: Request, next: Handler) -> Awaitable[Response]:
         if self._faults.outside:

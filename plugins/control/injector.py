@@ -10,9 +10,10 @@ from corepy import Handler, Plugin, Read, Request, Response
 
 from ..shared.lookups import Lookup, SearchPaths
 from ..shared.outside import LEFT, keep_inside
+from .rules.bystanders import Bystanders
 from .rules.fault import Fault, FaultSet, Reach, reaching, silence
 from .rules.index import Bucket, depend_on_pod
-from .rules.waiting import HeldQueries, UnknownClients
+from .rules.waiting import HeldQueries, NotPods, UnknownClients
 
 if TYPE_CHECKING:
     from corepy.kube import Cluster
@@ -35,6 +36,7 @@ class FaultInjector(Plugin):
 
     cluster: "Cluster | None" = None
     _unknown: UnknownClients | None = None
+    _bystanders: Bystanders | None = None
     _reload_watch: asyncio.Task[None] | None = None
 
     @property
@@ -53,18 +55,19 @@ class FaultInjector(Plugin):
 
     async def start(self) -> None:
         self.held = await self.block.share(HeldQueries, lambda: nullcontext(HeldQueries(self.log)))
-        if (
-            (cluster := self.cluster)
-            and cluster.needs_pods
-            and cluster.live
-            and not self.block.checking
-        ):
-            not_pods = await self.block.share(
-                UnknownClients, lambda: nullcontext(dict[str, float]())
-            )
-            self._unknown = UnknownClients(cluster.pod_at, self.held, not_pods)
+        self.not_pods = await self.block.share(NotPods, lambda: nullcontext(NotPods()))
+        if (cluster := self.cluster) and cluster.needs_pods and not self.block.checking:
+            if cluster.live:
+                self._unknown = UnknownClients(cluster.pod_at, self.held, self.not_pods)
+            may_be_new = self.not_pods.may_be_new if cluster.live else lambda address: False
+            self._bystanders = Bystanders(cluster, may_be_new)
 
     # The client
+
+    def concerning(self, request: Request, buckets: list[Bucket[Any]]) -> list[Bucket[Any]]:
+        if buckets and self._bystanders:
+            return self._bystanders.leave_out(request, buckets)
+        return buckets
 
     def awaits_pod(self, lookup: Lookup, buckets: list[Bucket[Any]]) -> bool:
         """Whether these rules depend on a pod that may yet appear."""
@@ -87,7 +90,7 @@ class FaultInjector(Plugin):
     def inflict(
         self, buckets: list[Bucket[Fault]], next: Handler, request: Request, wait: bool = True
     ) -> Awaitable[Response]:
-        lookup = Lookup(request, self.paths)
+        lookup, buckets = Lookup(request, self.paths), self.concerning(request, buckets)
         if wait and self.awaits_pod(lookup, buckets):
             return self.once_known(request, partial(self.inflict, buckets, next, wait=False))
         faults = self._reaching(lookup, buckets)
@@ -136,7 +139,8 @@ class FaultInjector(Plugin):
 
         def meet(request: Request, wait: bool) -> tuple[Lookup, dict[Fault, Reach] | None]:
             """No faults at all if they depend on a pod that may yet appear."""
-            lookup, buckets = Lookup(request, self.paths), self.faults.outside.near(request)
+            lookup = Lookup(request, self.paths)
+            buckets = self.concerning(request, self.faults.outside.near(request))
             lookup.answered_later = answered_later
             if wait and self.awaits_pod(lookup, buckets):
                 return lookup, None

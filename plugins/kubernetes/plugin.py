@@ -324,6 +324,10 @@ class Kubernetes(Plugin):
                 await self.store.wait_for_pod(addresses.canonical(address) or "")
         return self.pod_at(address)
 
+    def service_addresses(self) -> list[str]:
+        """Of the Services that lead to this server, such as kube-dns."""
+        return [ip for each in self.records.catalog.own_services(ignore) for ip in each.cluster_ips]
+
     def is_endpoint(self, namespace: str, pod: str) -> bool:
         """Whether the pod of this name is behind a Service."""
         found = self.store.pods.entries.get(key(namespace, pod))

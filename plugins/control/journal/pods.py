@@ -23,6 +23,10 @@ _MAX_PODS = 4096
 _NODE_CACHES = ("node-local-dns", "nodelocaldns")
 
 
+def is_node_cache(pod: "ClientPod") -> bool:
+    return pod.labels.get("k8s-app") in _NODE_CACHES
+
+
 def why_unseen(pod: "ClientPod") -> str | None:
     """Why its queries may not come here, or not from an address of its own."""
     if pod.host_network:
@@ -74,7 +78,7 @@ class PodHistory:
     def _note_unseen(self, pod: "ClientPod", now: float) -> None:
         namespace: str | None = pod.namespace
         subject = f"the pod {pod.namespace}/{pod.name}"
-        if pod.labels.get("k8s-app") in _NODE_CACHES:
+        if is_node_cache(pod):
             namespace, code = None, "node-cache"
             why = "is a node-local cache, which hides who asks; remove it from this cluster"
         elif reason := why_unseen(pod):

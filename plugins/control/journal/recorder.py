@@ -37,8 +37,6 @@ class Recorder:
         journal.summaries.exists = lambda name: any(x.has_namespace(name) for x in self._clusters)
         journal.senders.paths, journal.senders.pod_at = paths, pods.pod_at if pods else None
         journal.senders.current.clear()
-        if pods and pods.live:
-            pods.follow_pods(journal.senders.note_pod)
 
     def record(self, journal: Journal, request: Request, response: Response, sent: bytes) -> None:
         name, plugin, reads = request.name, request.answerer, request.reads

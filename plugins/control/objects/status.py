@@ -138,6 +138,7 @@ class StatusWriter:
         """In `link`."""
         kubernetes.need_rights(GROUP, ["dnsrecords/status", "dnsfaults/status"], ["patch"])
         kubernetes.need_rights(GROUP, ["dnsfaults/status"], ["get"])
+        kubernetes.need_rights(GROUP, ["dnsrecords", "dnsfaults"], ["delete"])
         kubernetes.need_rights(GROUP, ["dnsreplicas"], ["create", "patch", "delete"])
         return kubernetes.watch(
             API_VERSION, "DNSReplica", fields=["spec"], on_change=on_change, optional=True
@@ -170,6 +171,8 @@ class StatusWriter:
                     await self._replicas.delete_dead()
                 pause = RENEW_SECONDS
             self._tried_to_join.set()
+            with self._reporting("delete an object whose lease is over", "it goes on acting"):
+                await asyncio.wait_for(self._delete_lapsed(), _PATIENCE_SECONDS)
             await asyncio.sleep(pause)
 
     async def _keep_writing(self) -> None:
@@ -212,7 +215,18 @@ class StatusWriter:
         return has_written
 
     def _unreachable(self, loaded: Loaded) -> list[str]:
-        return []
+        own = self.pods.service_addresses() if self.pods else ()
+        return self._objects.unreachable.of(loaded.rules[0].scope, own) if loaded.in_force else []
+
+    async def _delete_lapsed(self) -> None:
+        for document in self._objects.leases.lapsed():
+            # A renewal that this replica has not seen yet makes the deletion fail.
+            body = {"preconditions": {"resourceVersion": document["metadata"]["resourceVersion"]}}
+            try:
+                await self._client.request("DELETE", path_of(document), body=body)
+            except ApiError as error:
+                if error.status not in (404, 409):
+                    raise
 
     def _alive(self) -> set[str]:
         if not (self.watch and self.pods and self.watch.synced):
@@ -242,7 +256,7 @@ class StatusWriter:
         return True
 
     @contextmanager
-    def _reporting(self, task: str) -> Iterator[None]:
+    def _reporting(self, task: str, effect: str = "no object becomes Active") -> Iterator[None]:
         """No failure ends the work, and the same one is logged once."""
         try:
             yield
@@ -251,6 +265,6 @@ class StatusWriter:
             if self._failures.get(task) != status:
                 self._failures[task] = status
                 cause = _NO_DEFINITIONS if status == 404 else str(error) or repr(error)
-                self._log.warning("corepy cannot %s, so no object becomes Active: %s", task, cause)
+                self._log.warning("corepy cannot %s, so %s: %s", task, effect, cause)
         else:
             self._failures.pop(task, None)

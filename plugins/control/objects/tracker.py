@@ -21,7 +21,9 @@ from ..rules.fault import Fault
 from ..rules.records import Override
 from ..rules.tables import Table
 from . import blocking
-from .specs import read_fault, read_records
+from .leases import Leases
+from .specs import EVERY_NAMESPACE, read_fault, read_records
+from .unreachable import UnreachablePods
 from .usage import SharedUsage
 
 if TYPE_CHECKING:
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 KINDS = ("DNSRecord", "DNSFault")
-_METADATA = ("uid", "generation", "resourceVersion", "creationTimestamp")
+_METADATA = ("uid", "generation", "resourceVersion", "creationTimestamp", "labels")
 _FIELDS = ("spec", "status", *(f"metadata.{name}" for name in _METADATA))
 _SETTLE_SECONDS = 0.1
 """So that a burst of changes beside a conflict is settled once."""
@@ -109,13 +111,10 @@ class Objects:
         self.to_report: dict[str, dict[Loaded, None]] = {}
         """By namespace, those whose status may need a write."""
         self.changed = asyncio.Event()
+        self.leases, self.unreachable = Leases(), UnreachablePods(self._report_namespace)
 
     def all(self) -> list[Loaded]:
         return [loaded for group in self._groups.values() for loaded in group.objects.values()]
-
-    def of_namespace(self, namespace: str) -> list[Loaded]:
-        groups = (self._groups.get((kind, namespace)) for kind in KINDS)
-        return [loaded for group in groups if group for loaded in group.objects.values()]
 
     def follow(self, source: "ObjectSource | None") -> None:
         self.source = source
@@ -134,6 +133,7 @@ class Objects:
         group = self._groups.get((kind, namespace)) or _Group(kind, namespace)
         self._groups[kind, namespace] = group
         loaded = group.objects.get(name)
+        self.leases.note(loaded.document if loaded else None, new)
         if loaded and new and _content(loaded.document) == _content(new):
             matters = self._read_status(group, loaded, new)
         else:
@@ -156,6 +156,13 @@ class Objects:
         if self.client:
             self.to_report.setdefault(_identity(loaded.document)[1], {})[loaded] = None
             self.changed.set()
+
+    def _report_namespace(self, namespace: str | None) -> None:
+        keys = [(kind, home) for kind in KINDS for home in (namespace or "", EVERY_NAMESPACE)]
+        groups = filter(None, map(self._groups.get, keys)) if namespace else self._groups.values()
+        for group in groups:
+            for loaded in group.objects.values():
+                self.report(loaded)
 
     def reported(self, loaded: Loaded) -> None:
         namespace = _identity(loaded.document)[1]

@@ -65,6 +65,11 @@ class RuleIndex(Generic[T]):
         return list(found.values())
 
 
+def is_for_namespaces(bucket: Bucket[T]) -> bool:
+    """Whether each of its rules is for one namespace."""
+    return None not in bucket and _ANY_NAMESPACE not in bucket
+
+
 def depend_on_pod(buckets: Iterable[Bucket[T]]) -> bool:
     return any(len(bucket) > (None in bucket) for bucket in buckets)
 

@@ -4,8 +4,12 @@ import asyncio
 import logging
 from collections.abc import Callable, Hashable
 from time import monotonic
+from typing import TYPE_CHECKING
 
 from corepy import Counter, Gauge, RateLimit, Request, now
+
+if TYPE_CHECKING:
+    from corepy.kube import ClientPod
 
 MAX_HELD = 1536
 """Of the 8,192 queries that may run at once, `forward` may take 6,144."""
@@ -14,6 +18,7 @@ MAX_POD_WAIT = 3
 _POLL_SECONDS = 0.02
 _REMEMBER_SECONDS = 600
 _MAX_REMEMBERED = 4096
+_ENOUGH_WAITS = 3
 _NEVER_PODS = ("127.0.0.1", "::1")
 
 _HELD = Gauge("corepy_held_queries", "Queries that wait out a delay, or for their pod.").labels()
@@ -76,28 +81,55 @@ class HeldQueries:
             outcome.set_result(goes_on)
 
 
+class NotPods:
+    """Addresses that were waited for in vain, such as a node's. It lasts across reloads.
+
+    Such an address may also have been a brief pod's, and go to the next pod that starts. So each
+    start earns it another wait, until it has outlasted a few.
+    """
+
+    def __init__(self) -> None:
+        self._starts = 0
+        self._addresses: dict[str, tuple[int, int, float]] = {}
+        """The waits so far, the starts by the last of them, and when it last asked."""
+
+    def note_pod(self, pod: "ClientPod") -> None:
+        self._starts += not (pod.ips or pod.host_network or pod.finished)
+        for address in pod.ips:
+            self._addresses.pop(address, None)
+            if pod.host_network:
+                self.add(address, _ENOUGH_WAITS)
+
+    def add(self, address: str, waits: int = 1) -> None:
+        waits += self._addresses.pop(address, (0,))[0]
+        self._addresses[address] = waits, self._starts, now()
+        if len(self._addresses) > _MAX_REMEMBERED:
+            del self._addresses[next(iter(self._addresses))]
+
+    def may_be_new(self, address: str) -> bool:
+        if address in _NEVER_PODS:
+            return False
+        waits, starts, asked = self._addresses.pop(address, (0, 0, 0))
+        if not waits or now() - asked > _REMEMBER_SECONDS:
+            return True
+        self._addresses[address] = waits, starts, now()
+        return waits < _ENOUGH_WAITS and starts != self._starts
+
+
 class UnknownClients:
     """A new pod asks before the API server knows its address. Its queries wait until it does."""
 
     def __init__(
-        self, pod_at: Callable[[str], object], held: HeldQueries, not_pods: dict[str, float]
+        self, pod_at: Callable[[str], object], held: HeldQueries, not_pods: NotPods
     ) -> None:
-        self._pod_at, self._held = pod_at, held
+        self._pod_at, self._held, self._not_pods = pod_at, held, not_pods
         self._awaited: dict[str, float] = {}
         """For each address, when the wait for it ends."""
-        self._not_pods = not_pods
-        """Addresses that were waited for in vain, such as a node's, and when they last asked."""
 
     def may_be_new(self, request: Request) -> bool:
         """Whether a client that is no known pod is worth waiting for."""
         address = request.client
-        if address in _NEVER_PODS or address == request.origin.address:
-            return False
-        asked = self._not_pods.pop(address, None)
-        if asked is None or now() - asked > _REMEMBER_SECONDS:
-            return True
-        self._not_pods[address] = now()
-        return False
+        return address != request.origin.address and self._not_pods.may_be_new(address)
 
     async def wait(self, request: Request) -> bool:
         """False if the query is to be dropped."""
@@ -112,9 +144,7 @@ class UnknownClients:
             if self._pod_at(address) is None and _cause(address) in self._held:
                 if monotonic() < deadline:
                     continue
-                self._not_pods[address] = now()
-                if len(self._not_pods) > _MAX_REMEMBERED:
-                    del self._not_pods[next(iter(self._not_pods))]
+                self._not_pods.add(address)
             del self._awaited[address]
             self._held.release(_cause(address))
         if self._awaited:

@@ -1,4 +1,5 @@
 """The objects on a real API server: their schema, their status, and pods that come late."""
+# ruff: noqa: F811
 
 import asyncio
 import http.client
@@ -8,55 +9,17 @@ from itertools import cycle
 
 import pytest
 
-from corepy import load_configuration
-from corepy.kube import ApiError, rbac_rules
+from corepy.kube import ApiError
 from corepy.testing import Harness
-from corepy_plugins.control.crds import definitions
 from tests.lab import objects, sandbox
 from tests.plugins.control.walks import look_up
-from tests.support.cluster import start_cluster
 from tests.support.dns_objects import dns_fault, dns_record
 from tests.support.needs import needs
+from tests.support.objects_cluster import cluster  # noqa: F401
 from tests.support.server import COREPY
 from tests.support.watching import until
 
-COREFILE = """. {
-    control 127.0.0.1:0 {
-        objects
-    }
-    cache
-    hosts {
-        192.0.2.1 api.test db.test
-        fallthrough
-    }
-    kubernetes cluster.local {
-        kubeconfig KUBECONFIG
-    }
-}"""
 REAL, REPLICAS = ["192.0.2.1"], "/apis/corepy.test/v1/dnsreplicas"
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    """With the definitions, and a Corefile whose account has just the rights that it asks for."""
-    with start_cluster(tmp_path_factory.mktemp("cluster")) as own:
-        for definition in definitions():
-            own.api.create(definition)
-        checked = load_configuration("Corefile", COREFILE, checking=True)
-        token = own.token(sandbox.COREDNS_READS, "corepy")
-        head = {"apiVersion": f"{sandbox.RBAC}/v1", "metadata": {"name": "objects"}}
-        own.api.create(head | {"kind": "ClusterRole", "rules": rbac_rules(checked)})
-        account = {"kind": "ServiceAccount", "namespace": "kube-system", "name": "corepy"}
-        binding = {"roleRef": {"kind": "ClusterRole", "name": "objects"}, "subjects": [account]}
-        own.api.create(head | {"kind": "ClusterRoleBinding"} | binding)
-        own.wait_until_allowed(
-            "system:serviceaccount:kube-system:corepy", "corepy.test", "dnsfaults"
-        )
-        for plural in ("dnsrecords", "dnsfaults", "dnsreplicas"):
-            path = f"/apis/corepy.test/v1/{plural}"
-            sandbox.wait_for(lambda path=path: own.api.call("GET", path), plural)
-        own.corefile = COREFILE.replace("KUBECONFIG", str(own.kubeconfig({"token": token})))
-        yield own
 
 
 @pytest.fixture
@@ -223,6 +186,7 @@ async def test_a_fresh_replica_blocks_the_name_that_an_invalid_edit_lost(api, na
     ("item", "cause"),
     [
         (dns_record("default/x"), "at least 1 items"),
+        (dns_record("default/x", *["a TXT " + "x" * 300] * 900), "over 256 KiB"),
         (dns_fault("default/x", name="a"), "exactly one of"),
         (dns_fault("default/x", name="a", drop=True, delay=1), "exactly one of"),
         (dns_fault("default/x", drop=True), "the name is missing"),
@@ -312,3 +276,56 @@ async def test_nothing_is_active_while_coredns_shares_the_service(
     assert "coredns answers a share" in (await condition(api, record, "Pending"))["message"]
     api.patch(backends, {"endpoints": both[:1]})
     await condition(api, record, "Applied")
+
+
+async def test_an_address_that_was_no_pod_is_waited_for_again_when_a_pod_starts(
+    api, namespace, replica, monkeypatch
+):
+    server, address = await replica(), "10.244.8.1"
+    api.create(item := dns_fault(f"{namespace}/x", name="api.test", rcode="REFUSED"))
+    await condition(api, item, "Applied")
+    monkeypatch.setattr("corepy_plugins.control.rules.waiting.MAX_POD_WAIT", 0.1)
+    for _ in range(3):  # so that the reply is recorded for replay
+        assert (await server.ask("api.test", client=address)).values == REAL
+    monkeypatch.setattr("corepy_plugins.control.rules.waiting.MAX_POD_WAIT", 60)
+    pod = objects.pod(f"{namespace}/next", address)
+    api.create({word: value for word, value in pod.items() if word != "status"})
+    await until(lambda: server.plugin("control").not_pods.may_be_new(address))
+    first = asyncio.create_task(server.ask("api.test", client=address))
+    await asyncio.sleep(0.1)
+    api.call("PATCH", f"{sandbox.location(pod)}/status", {"status": pod["status"]})
+    assert (await first).rcode == "REFUSED"
+
+
+async def test_the_status_names_the_pods_that_it_cannot_reach(api, namespace, replica):
+    def pod(name, address, labels, **spec):
+        item = objects.pod(f"{namespace}/{name}", address, labels)
+        item["spec"] |= spec
+        api.create(item)
+        return item
+
+    async def unreachable(item, count):
+        await until(lambda: len(api.get(item)["status"].get("unreachablePods", [])) == count)
+        return api.get(item)["status"].get("unreachablePods")
+
+    web = {"app": "web"}
+    pod("plain", "10.244.10.1", web)
+    host = pod("host", "172.18.0.9", web, hostNetwork=True, dnsPolicy="ClusterFirstWithHostNet")
+    await replica()
+    api.create(fault := dns_fault(f"{namespace}/x", name="db.test", drop=True))
+    api.create(
+        record := dns_record(f"{namespace}/x", "a A 10.0.0.1", podSelector={"matchLabels": web})
+    )
+    cause = f"{namespace}/host, which is on the host's network"
+    for item in (fault, record):
+        assert (await condition(api, item, "Applied"))["message"].endswith(f"cannot reach {cause}")
+    pod("node", "10.244.10.2", {}, dnsPolicy="Default")
+    pod("own", "10.244.10.3", {}, dnsPolicy="None", dnsConfig={"nameservers": ["192.0.2.53"]})
+    assert "own name server, 192.0.2.53" in (await unreachable(fault, 3))[2]
+    assert await unreachable(record, 1) == [cause]
+    api.delete(host)
+    await unreachable(record, 0)
+    assert (await condition(api, record, "Applied"))["message"] == "every replica acts on it"
+    cache = pod("cache", "172.18.0.9", {"k8s-app": "node-local-dns"}, hostNetwork=True)
+    assert "behind the node-local cache" in (await unreachable(record, 1))[0]
+    api.delete(cache)

@@ -46,9 +46,11 @@ def running(tmp_path, monkeypatch):
     )
 
     @asynccontextmanager
-    async def start(*objects, corefile=COREFILE):
+    async def start(*objects, corefile=COREFILE, upstream=None):
         write_manifests(tmp_path, *CLUSTER, *objects)
-        async with Harness(corefile, folder=tmp_path, upstream=UPSTREAM) as server:
+        corefile = corefile.replace("192.0.2.53", str(upstream)) if upstream else corefile
+        records = None if upstream else UPSTREAM
+        async with Harness(corefile, folder=tmp_path, upstream=records) as server:
             yield server
 
     return start
