@@ -5,11 +5,12 @@ from typing import Any
 
 import click
 
+from corepy.control import objects
 from corepy.control.fault import FIELDS, read_fault
 
 from .. import app
 from ..cluster.control import Servers, server_options
-from . import objects, rules
+from . import rules
 
 
 def _field_options(command: Any) -> Any:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import click
 
+from corepy.control import objects
 from corepy.control.client import ControlClient
 from corepy.control.record import OverrideSpec, read_override
 from corepy.kube.discovery import SYSTEM
@@ -14,7 +15,7 @@ from corepy.kube.discovery import SYSTEM
 from .. import app
 from ..cluster.control import Servers, server_options
 from ..errors import CANNOT_START, CommandError
-from . import objects, rules
+from . import rules
 
 RecordSets = dict[tuple[str, str], list[str]]
 """Lines, by their name and type."""

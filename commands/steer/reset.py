@@ -2,6 +2,8 @@
 
 import click
 
+from corepy.control.objects import are_defined
+
 from .. import app, terminal
 from ..cluster.control import Servers, server_options
 from . import objects, rules
@@ -17,7 +19,7 @@ def reset(servers: Servers, whoever_made: bool, output: str) -> None:
     Unless it is limited to a namespace, it also empties the journals.
     """
     namespace, deleted = servers.namespace, []
-    if servers.cluster and objects.are_defined(servers.cluster):
+    if servers.cluster and are_defined(servers.cluster):
         deleted = objects.delete(servers.cluster, namespace, whoever_made)
     client = servers.client
     if namespace:

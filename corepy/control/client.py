@@ -15,7 +15,7 @@ import msgspec
 from ..server.diagnosis.tracing import QueryTrace
 from .change import Change, FaultChange, delete_all
 from .endpoint import ControlError, Endpoint
-from .fault import read_fault
+from .fault import FaultSpec, read_fault
 from .summary import Cause, Summary
 
 DEFAULT_ADDRESS = "127.0.0.1:8153"
@@ -101,15 +101,11 @@ class ControlClient:
 
         Times are seconds, text such as "200ms", or a timedelta.
         """
-        words = {keyword.removesuffix("_"): value for keyword, value in fields.items()}
-        return self.add_fault({"name": name, **words}, must_hit=must_hit)
+        return self.add_fault(fault_fields(name, fields), must_hit=must_hit)
 
     def add_fault(self, fields: Mapping[str, Any], *, must_hit: bool = True) -> Change:
         """The same, from the fields of POST /faults."""
-        try:
-            spec = read_fault(json.loads(json.dumps(dict(fields), default=_plain)))
-        except ValueError as error:
-            raise ControlError(str(error), HTTPStatus.BAD_REQUEST) from None
+        spec = fault_spec(fields)
         made = self._add("/faults", [spec.body()])
         change = FaultChange(made, spec.name, strict=self.strict) if must_hit else Change(made)
         return self._kept(change)
@@ -213,6 +209,17 @@ class ControlClient:
 
     def _clear(self, *paths: str) -> None:
         delete_all([(endpoint, path) for endpoint in self._endpoints for path in paths])
+
+
+def fault_fields(name: str, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    return {"name": name, **{word.removesuffix("_"): value for word, value in keywords.items()}}
+
+
+def fault_spec(fields: Mapping[str, Any]) -> FaultSpec:
+    try:
+        return read_fault(json.loads(json.dumps(dict(fields), default=_plain)))
+    except ValueError as error:
+        raise ControlError(str(error), HTTPStatus.BAD_REQUEST) from None
 
 
 def _plain(value: object) -> object:

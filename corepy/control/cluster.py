@@ -21,6 +21,7 @@ from .endpoint import ControlError, Endpoint
 T = TypeVar("T")
 
 CONTROL_PORT = 8153
+_REFUSALS = (401, 403)
 _REUSE_SECONDS = 5
 """How long a port-forward may lie idle and still be used. Proxies drop idle connections."""
 
@@ -38,20 +39,23 @@ def connect_to_cluster(
 ) -> Iterator[ControlClient]:
     """Reach the pods that run now. `port` is the one that `control` has inside them."""
     source = Source(kubeconfig=Path(kubeconfig) if kubeconfig else None, context=context)
-    with _as_control_error():
+    with as_control_error():
         cluster = ClusterConnection(source, timeout, namespace)
     with cluster:
-        with _as_control_error():
+        with as_control_error():
             client = cluster.control(cluster.pods(selector), port, token)
         yield client
 
 
 @contextmanager
-def _as_control_error() -> Iterator[None]:
+def as_control_error() -> Iterator[None]:
     try:
         yield
     except (ApiError, ConfigError) as error:
-        raise ControlError(str(error)) from None
+        refused = isinstance(error, ApiError) and error.status in _REFUSALS
+        raise ControlError(
+            str(error), getattr(error, "status", None) if refused else None
+        ) from None
 
 
 class ClusterConnection:
@@ -158,7 +162,8 @@ class _PodEndpoint(Endpoint):
                 yield link
                 self._used = time.monotonic()
             except ApiError as error:
-                raise ControlError(self._explain(error)) from None
+                status = error.status if error.status in _REFUSALS else None
+                raise ControlError(self._explain(error), status) from None
 
     def hang_up(self) -> None:
         if self._forward:
