@@ -53,7 +53,7 @@ _STATUS: dict[str, Schema] = {
     "unreachablePods": _TEXTS | {"description": "Pods that it is for, but cannot act on, and why."},
     "lastValid": field("string", "For corepy: the names to block if an edit is invalid."),
 }
-_FAULT_STATUS = {
+_FAULT_STATUS: dict[str, Schema] = {
     "firstHitAt": _TIME | {"description": "When it first hit a query."},
     "usage": struct({"hits": field("integer", "The look-ups that it has hit.")})
     | {
