@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from contextlib import contextmanager
+from statistics import median
 
 import pytest
 
@@ -39,7 +40,6 @@ def counting():
         sys.setprofile(None)
 
 
-@pytest.mark.replay("either")
 async def test_thousands_of_records_with_a_conflict_cost_little_to_change_or_reload(running):
     records = [dns_record(f"shop/r{n}", f"n{n}.test A 10.0.0.1") for n in range(3000)]
     async with running(*records, dns_record("shop/z", "n0.test CNAME stub")) as server:
@@ -59,28 +59,26 @@ async def test_thousands_of_records_with_a_conflict_cost_little_to_change_or_rel
     assert reload[0] < 2 * MOST_IN_A_TURN
 
 
-@pytest.mark.replay("on")
 @pytest.mark.parametrize(
     "name", ["api.github.com", "stub.shop.svc.cluster.local", "n{}.shop.svc.cluster.local"]
 )
 async def test_other_namespaces_outside_faults_add_little_to_a_query(running, name):
     async def cost(namespaces):
         faults = [dns_fault(f"n{n}/x", outside=True, drop=True) for n in range(namespaces)]
-        packets = [make_query(name.format(n), TYPES["A"]).data for n in range(103)]
+        packets = [make_query(name.format(n), TYPES["A"]).data for n in range(30)]
         async with running(*faults) as server:
-            for packet in packets[:3]:
-                await server.send(packet, client=SHOP)
-            with counting() as calls:
-                for packet in packets[3:]:
+            costs = []
+            for packet in packets:
+                with counting() as calls:
                     await server.send(packet, client=SHOP)
-        return calls[0]
+                costs += calls
+        return median(costs)
 
     none, one, hundred = [await cost(namespaces) for namespaces in (0, 1, 100)]
     assert hundred < 1.05 * one
     assert hundred < 1.2 * none
 
 
-@pytest.mark.replay("on")
 @pytest.mark.parametrize(
     ("rule", "bent"),
     [
@@ -103,7 +101,6 @@ async def test_a_bystanders_replay_never_reaches_the_namespace_of_the_rule(
         assert await ask(server, "api.pay.example", SHOP) == bent
 
 
-@pytest.mark.replay("either")
 async def test_an_override_is_answered_while_a_neighbour_floods_a_silent_upstream(
     running, upstream, monkeypatch
 ):

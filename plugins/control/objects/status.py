@@ -243,6 +243,9 @@ class StatusWriter:
         path = path_of(loaded.document)
         body = {"metadata": {"resourceVersion": version}, "status": status}
         writes.not_before = monotonic() + _RECHECK_SECONDS
+        if started := status.get("startedAt"):
+            # Or a newcomer could push it out before the watch brings this write back.
+            loaded.seniority = started, *loaded.seniority[1:]
         with self._reporting("write a status"):
             try:
                 await self._client.request(

@@ -5,7 +5,7 @@ import logging
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 from operator import attrgetter
 from time import time
 from typing import TYPE_CHECKING, Any
@@ -16,7 +16,7 @@ from corepy import now
 from corepy.kube import ObjectWatcher, Watch
 
 from ..crds import API_VERSION
-from ..rules.allowance import Allowance, ConflictError
+from ..rules.allowance import Allowance, ConflictError, FullError, weight
 from ..rules.fault import Fault
 from ..rules.records import Override
 from ..rules.tables import Table
@@ -50,6 +50,9 @@ class Loaded:
 
     document: Json
     rules: list[Override | Fault] = field(default_factory=list)
+    """A DNSRecord for which there is no room does not keep them."""
+    size: int = 0
+    """The weight of its rules. 0 if it is invalid."""
     in_force: bool = False
     problem: tuple[str, str] | None = None
     """The reason and the message, if it is not in force."""
@@ -57,12 +60,16 @@ class Loaded:
     """What acts in its place then."""
     last_valid: LastValid | None = None
     usage: SharedUsage | None = None
-    seniority: tuple[str, str] = ("", "")
+    seniority: tuple[str, ...] = ()
     """The same on every replica. In a conflict, the one that has acted for longer stays."""
 
-    @property
+    @cached_property
     def key(self) -> str:
         return "{namespace}/{name}".format_map(self.document["metadata"])
+
+    @property
+    def created(self) -> str:
+        return str(self.document["metadata"].get("creationTimestamp") or "")
 
     @property
     def stored_status(self) -> Json:
@@ -184,8 +191,9 @@ class Objects:
             self._refuse(group, loaded, "Invalid", error)
             return loaded
         self._read_status(group, loaded, document)
+        loaded.size = sum(map(weight, loaded.rules))
         try:
-            group.allowance.take(loaded.rules)
+            group.allowance.take(loaded.rules, loaded.size)
         except ConflictError as error:
             self._refuse(group, loaded, "Conflict", error)
         else:
@@ -193,8 +201,7 @@ class Objects:
         return loaded
 
     def _adopt(self, loaded: Loaded, fault: Fault) -> None:
-        created = str(loaded.document["metadata"].get("creationTimestamp") or "")
-        loaded.rules, fault.seniority = [fault], (created, *_identity(loaded.document)[1:])
+        loaded.rules, fault.seniority = [fault], (loaded.created, *_identity(loaded.document)[1:])
         fault.on_first_hit = lambda: None if fault.removed else self.report(loaded)
         if fault.spec.count and self.client:
             loaded.usage = SharedUsage(fault, loaded.document, lambda: self.client, self._log)
@@ -204,7 +211,7 @@ class Objects:
         """Whether its seniority has changed."""
         loaded.document, before = document, loaded.seniority
         started = str(loaded.status.get("startedAt") or "never")
-        loaded.seniority = started, loaded.key
+        loaded.seniority = started, loaded.created, loaded.key
         if fault := loaded.fault:
             # So that it ends at one time on all replicas, and a restart does not revive it.
             with suppress(ValueError):
@@ -245,6 +252,8 @@ class Objects:
         before, loaded.problem = loaded.problem, (reason, str(error)[:1000])
         if reason == "Conflict":
             group.in_conflict.add(loaded)
+        if isinstance(error, FullError) and not loaded.fault:
+            loaded.rules = []
         if before is None:
             self._block(group, loaded)
         if loaded.problem != before:
@@ -278,19 +287,42 @@ class Objects:
         """Decide conflicts in an order that does not depend on how the changes came here."""
         while self._unsettled:
             group = self._unsettled.pop()
-            group.allowance = group.new_allowance()
-            sound = [loaded for loaded in group.objects.values() if loaded.rules]
-            for loaded in sorted(sound, key=attrgetter("seniority")):
-                try:
-                    group.allowance.take(loaded.rules)
-                except ConflictError as error:
-                    if loaded.in_force:
-                        self._lift(loaded)
-                    self._refuse(group, loaded, "Conflict", error)
-                else:
-                    if not loaded.in_force:
-                        self._admit(group, loaded)
-                        self.report(loaded)
+            while (refusals := _refusals(group)) is None:
+                pass
+            winners = group.in_conflict - refusals.keys()
+            for loaded in winners:
+                self._unblock(group, loaded)
+            for loaded, error in refusals.items():
+                if loaded.in_force:
+                    group.allowance.give_back(loaded.rules)
+                    self._lift(loaded)
+                self._refuse(group, loaded, "Conflict", error)
+            for loaded in winners:
+                group.allowance.take(loaded.rules, loaded.size)
+                self._admit(group, loaded)
+                self.report(loaded)
+
+
+def _refusals(group: _Group) -> dict[Loaded, ConflictError] | None:
+    """Who is left out if the senior go first. None if more rules were read, to try again with."""
+    # Those in force go together, so only their records that others want need another look.
+    wanted = (rule for loaded in group.in_conflict for rule in loaded.rules)
+    contested = {rival for rule in wanted for rival in group.allowance.rivals(rule)}
+    owners = {rival.object for rival in contested}
+    trial, refusals = group.new_allowance(), {}
+    for loaded in sorted(group.objects.values(), key=attrgetter("seniority")):
+        rules = loaded.rules
+        if loaded.in_force:
+            rules = [x for x in rules if x in contested] if loaded.key in owners else []
+        try:
+            trial.take(rules, loaded.size)
+        except ConflictError as error:
+            refusals[loaded] = error.with_traceback(None)
+            continue
+        if loaded.size and not loaded.rules:
+            loaded.rules = [*read_records(loaded.document["spec"], *_identity(loaded.document)[1:])]
+            return None
+    return refusals
 
 
 def last_valid(loaded: Loaded) -> LastValid | None:

@@ -1,6 +1,6 @@
 """What a set of rules may hold: so many bytes, and records that go together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from .fault import Fault
@@ -20,6 +20,10 @@ class ConflictError(ValueError):
     """The rule is sound, but does not go with those that are there."""
 
 
+class FullError(ConflictError):
+    pass
+
+
 @dataclass(slots=True)
 class _Name:
     overrides: dict[Override, None] = field(default_factory=dict)
@@ -32,11 +36,11 @@ class Allowance:
         self._what, self._bytes = what, 0
         self._names: dict[tuple[str, Scope], _Name] = {}
 
-    def take(self, rules: Sequence[Override | Fault]) -> None:
-        """All of them, or none. Raises ConflictError."""
-        size = sum(map(weight, rules))
+    def take(self, rules: Sequence[Override | Fault], size: int | None = None) -> None:
+        """All of them, or none. `size` takes the place of their weight. Raises ConflictError."""
+        size = sum(map(weight, rules)) if size is None else size
         if self._bytes + size > MAX_BYTES:
-            raise ConflictError(f"{self._what} would be over {MAX_BYTES >> 20} MiB; delete some")
+            raise FullError(f"{self._what} would be over {MAX_BYTES >> 20} MiB; delete some")
         for at, rule in enumerate(rules):
             try:
                 self._enter(rule)
@@ -50,6 +54,11 @@ class Allowance:
         for rule in rules:
             self._leave(rule)
             self._bytes -= weight(rule)
+
+    def rivals(self, rule: Override | Fault) -> Iterable[Override]:
+        """The records here that have its name, and are for the same pods."""
+        name = isinstance(rule, Override) and self._names.get((rule.spec.record.name, rule.scope))
+        return name.overrides if name else ()
 
     def _enter(self, rule: Override | Fault) -> None:
         if not isinstance(rule, Override) or rule.blocks:
