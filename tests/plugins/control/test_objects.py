@@ -96,14 +96,14 @@ async def test_no_way_to_a_name_carries_one_namespaces_answer_to_another(running
 @pytest.mark.replay("on")
 async def test_names_that_no_scoped_rule_matches_are_still_replayed(running):
     objects = (
-        dns_fault("a/x", name="db.*", type="AAAA", drop=True),
+        dns_fault("a/x", name="db.*", type="AAAA", rcode="NOERROR"),
         dns_record("a/y", "y. A 1.1.1.1"),
     )
     async with running(*objects) as server:
         for name, type in [("db.test", "A"), ("db.test", "AAAA"), (NAME, "A")]:
             for _ in range(4):
-                await outcome(server, B, name, type)
-        entries = await http(server, "GET", "/queries?namespace=b&pod=web")
+                await outcome(server, A, name, type)
+        entries = await http(server, "GET", "/queries?namespace=a&pod=web")
     replayed = {(entry["name"], entry["type"]) for entry in entries if entry["replayed"]}
     assert replayed == {("db.test.", "A"), (f"{NAME}.", "A")}
     assert {entry["workload"] for entry in entries} == {"Pod/web"}

@@ -230,6 +230,11 @@ async def test_kubectl_waits_and_lists(cluster, api, namespace, replica):
     [
         (lambda key: dns_record(key, "api.test A 10.0.0.1"), "NOERROR", ["10.0.0.1"]),
         (lambda key: dns_fault(key, name="api.test", rcode="REFUSED"), "REFUSED", []),
+        (
+            lambda key: dns_fault(key, outside=True, answer=["::1", "10.0.0.1", "10.0.0.2"]),
+            "NOERROR",
+            ["10.0.0.1", "10.0.0.2"],
+        ),
     ],
 )
 async def test_a_new_pods_first_query_waits_for_its_address(
@@ -239,7 +244,8 @@ async def test_a_new_pods_first_query_waits_for_its_address(
     server, address = await replica(), f"10.244.4.{len(values) + 1}"
     api.create(item := rule(f"{namespace}/x"))
     await condition(api, item, "Applied")
-    first = asyncio.create_task(server.ask("api.test", client=address))
+    name = "new.test" if item["spec"].get("outside") else "api.test"
+    first = asyncio.create_task(server.ask(name, client=address))
     assert (await server.ask("other.svc.cluster.local", client=address)).rcode == "NXDOMAIN"
     await asyncio.sleep(0.1)
     assert not first.done()
