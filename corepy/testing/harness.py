@@ -21,9 +21,6 @@ from ..wire.query import make_query
 from .reply import Reply
 from .upstream import Resolver
 
-_IDS = count(1)
-"""A fault with a count takes a query with an id that it has seen for a retry."""
-
 
 class _Collector:
     def __init__(self) -> None:
@@ -89,6 +86,7 @@ class Harness:
         upstream: Iterable[str] | None = None,
     ) -> None:
         self.corefile, self._plugins, self._path = corefile, plugins, Path(folder) / "Corefile"
+        self._ids = count(4660)  # A fault with a count takes a repeated id for a retry.
         self._upstream = None if upstream is None else Resolver(upstream).answer
 
     @classmethod
@@ -178,7 +176,7 @@ class Harness:
         edns = None
         if udp_size or dnssec_ok or options:
             edns = make_edns(udp_size or 1232, dnssec_ok, options)
-        id = next(_IDS) & 0xFFFF if id is None else id
+        id = next(self._ids) & 0xFFFF if id is None else id
         query = make_query(name, TYPES[type], CLASSES[klass], id=id, flags=flags, edns=edns)
         packets = await self.send(query.data, tcp=tcp, client=client, port=port)
         if not packets:

@@ -153,7 +153,7 @@ def bend(control, chance):
     chance.choice(
         [
             lambda: control.add_record(f"{name}. 5 IN A 192.0.2.99"),
-            lambda: control.fault(name, rcode="SERVFAIL", count=7),
+            lambda: control.fault(name, rcode="SERVFAIL", probability=0.5, seed=7),
             lambda: control.fault(name, rcode="REFUSED", client="10.3.0.0/16"),
             lambda: control.fault(name, rcode="NXDOMAIN", namespace="shop"),
             control.clear_records,
