@@ -101,7 +101,8 @@ def test_each_effect_shows_as_in_the_c_library(dns):
 
     assert outcome(rcode="NXDOMAIN") == socket.EAI_NONAME
     assert outcome(rcode="REFUSED") == outcome(drop=True) == socket.EAI_AGAIN
-    assert outcome(truncate=True) == outcome(drop=True, count=1) == "192.0.2.1"
+    assert outcome(drop=True, count=1) == socket.EAI_AGAIN  # the retry is part of the look-up
+    assert outcome(truncate=True) == outcome(drop=True, probability=0.5, seed=1) == "192.0.2.1"
 
 
 def test_uvloop_connects_by_name(dns, port):

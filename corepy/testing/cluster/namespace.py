@@ -184,7 +184,7 @@ class NamespaceDns:
         while True:
             try:
                 with as_control_error():
-                    return read(self._cluster.control(self._cluster.pods(), check=False))
+                    return read(self._cluster.control(self._cluster.pods(check=False), check=False))
             except ControlError as error:
                 if error.status or time.monotonic() > deadline:
                     raise

@@ -1,9 +1,9 @@
 """Which pods a record or a fault acts on."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from corepy.kube import Selector
+    from corepy.kube import ClientPod, Selector
 
 
 class Scope(NamedTuple):
@@ -15,14 +15,8 @@ class Scope(NamedTuple):
         """0 for every client, pod or not."""
         return 2 * (self.namespace is not None) + (self.selector is not None)
 
-    def covers(self, pod: Any) -> bool:
-        """`pod` is the kubernetes plugin's, or None for any other client."""
+    def covers(self, pod: "ClientPod") -> bool:
         namespace, selector = self
-        if pod is None:
-            return namespace is None and selector is None
         return namespace in (None, pod.namespace) and (
             selector is None or selector.matches(pod.labels)
         )
-
-
-EVERYONE = Scope()

@@ -5,10 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from corepy import clock
+from corepy import clock, load_configuration
 from corepy.control.client import ControlClient, ControlError
 from corepy.testing import Harness
-from corepy_plugins.control.objects.specs import read_records
+from corepy_plugins.control.crds import definitions
+from corepy_plugins.control.objects.specs import read_fault, read_records
 from corepy_plugins.control.rules.usage import Claim, Sent, Usage
 from corepy_plugins.control.rules.waiting import NotPods
 from tests.plugins.control.walks import GIT, NO_POD, PAY, SHOP, STUB, ask, walk
@@ -166,3 +167,46 @@ async def test_objects_that_an_earlier_release_stored_in_kube_system_act_on_ever
         for client in (SHOP, NO_POD):
             assert await walk(server, "api.pay.example", client) == STUB
             assert await walk(server, "api.github.com", client) == "REFUSED"
+
+
+async def test_an_object_does_not_stop_a_new_replicas_query_to_itself():
+    fault = read_fault({"name": "*", "drop": True}, "kube-system", "x")
+    for client, is_taken in [(SHOP, False), (NO_POD, True)]:
+        request = SimpleNamespace(client=client, origin=SimpleNamespace(address=SHOP))
+        assert fault._takes_address(request) == is_taken
+
+
+def test_check_needs_no_token_file(tmp_path):
+    corefile = ". {\ncontrol {\ntoken_file absent\n}\n}"
+    assert load_configuration(tmp_path / "Corefile", corefile, checking=True).plugins
+
+
+def test_the_schema_keeps_the_type_of_a_plain_field():
+    schema = definitions()[1]["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    fields = schema["properties"]["spec"]["properties"]
+    assert (fields["count"]["type"], fields["delay"].get("type")) == ("integer", None)
+
+
+async def test_only_a_query_that_depends_on_its_pod_waits_and_one_that_is_dropped_stays_so(running):
+    async def give_up(request):
+        return False
+
+    lines = "api.pay.example A 10.0.0.1", "stub A 10.0.0.2"
+    async with running(dns_record("kube-system/x", *lines)) as server:
+        server.plugin("control")._unknown = SimpleNamespace(may_be_new=bool, wait=give_up)
+        assert await ask(server, "api.pay.example", NO_POD) == "10.0.0.1"
+        assert await ask(server, "stub.shop.svc.cluster.local", NO_POD) == "DROPPED"
+
+
+async def test_the_watch_for_a_reload_ends_with_the_last_delay(running):
+    async with running(dns_fault("shop/x", name="stub", delay="1ms")) as server:
+        assert await walk(server, "stub") == STUB
+        await asyncio.wait_for(server.plugin("control")._reload_watch, 30)
+
+
+async def test_a_fault_on_an_overridden_name_is_no_blocked_leak(running):
+    fault = dns_fault("shop/x", name="*.example", rcode="REFUSED")
+    async with running(fault, dns_record("shop/y", "a.example A 10.0.0.1")) as server:
+        assert await ask(server, "a.example") == await ask(server, "b.example") == "REFUSED"
+        client = ControlClient("{}:{}".format(*server.plugin("control").address))
+        assert [query.outside for query in await asyncio.to_thread(client.queries)] == [False, True]
