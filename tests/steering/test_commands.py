@@ -108,6 +108,19 @@ def test_follow_shows_a_delayed_query_once_and_colours_a_terminal(servers):
     assert process.returncode == 0
 
 
+def test_follow_joins_a_lookup_whose_queries_reach_two_servers(servers, corepy):
+    corepy("override", "a.test A 192.0.2.1")
+    servers[0].ask("a.test"), servers[1].ask("a.test", "AAAA")
+    command = [*COREPY, "queries", "--follow", "--lookups"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout.readline().split()[2:5] == ["A+AAAA", "a.test.", "NOERROR"]
+            servers[1].ask("b.test")
+            assert process.stdout.readline().split()[2:5] == ["A", "b.test.", "NXDOMAIN"]
+        finally:
+            process.send_signal(signal.SIGINT)
+
+
 def test_a_report_blames_a_fault_only_if_it_gave_the_reply(servers, corepy):
     assert corepy("report").startswith("No query was seen since 20")
     servers[0].fault("db.test", rcode="NXDOMAIN")
