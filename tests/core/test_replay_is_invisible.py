@@ -191,7 +191,7 @@ async def play(seed, watchers, folder):
                 how = chance.choice([{}, {}, {}, {"tcp": True}, {"dnssec_ok": True}])
                 name, kind = chance.choice(NAMES), chance.choice(["A", "A", "A", "PTR"])
                 for client in chance.choices(CLIENTS, k=chance.randint(1, 3)):
-                    got = await server.ask(name, kind, client=client, **how)
+                    got = await server.ask(name, kind, client=client, id=len(replies), **how)
                     replies.append(
                         (
                             name,
