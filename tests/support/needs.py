@@ -19,7 +19,7 @@ def needs(*things):
 def require(*things):
     """Like `needs`, for use inside a fixture."""
     if missing := [thing for thing in things if not _has(thing)]:
-        pytest.skip(f"needs {', '.join(missing)}: see docs/contributing.md")
+        pytest.skip(f"needs {', '.join(missing)}: see tests/README.md")
 
 
 @functools.cache
