@@ -19,9 +19,16 @@ _MAX_INPUT = 64 << 20
 
 def find_applications(names: Sequence[str], finder: Finder) -> list[Application]:
     """What several -f name is applied together, except a folder that holds several applications."""
-    groups = [_read(name, finder) for name in dict.fromkeys(names)]
-    single = sum((group[0] for group in groups if len(group) == 1), Application())
-    found = [single, *(each for group in groups if len(group) > 1 for each in group)]
+    together, apart = Application(), list[Application]()
+    for name in dict.fromkeys(names):
+        group = [each for each in _read(name, finder) if each.items or each.incomplete]
+        main = [each for each in group if not each.unlisted]
+        if len(main) == 1:
+            together += main[0]
+        # What a chart that does not render would have made is missing from the others.
+        together.incomplete |= not main and bool(finder.omissions.unread)
+        apart += (each for each in group if each.unlisted or len(main) > 1)
+    found = [together, *apart]
     if not any(each.items for each in found):  # As when the command before a pipe has failed.
         if finder.omissions.unread:
             return []

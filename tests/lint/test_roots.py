@@ -112,10 +112,16 @@ def test_without_a_namespace_another_folder_proves_nothing(tmp_path):
 
 
 def test_folders_that_repeat_an_object_are_judged_apart(tmp_path):
-    for name, port in (("dev", 80), ("prod", 81)):
-        app = client(name, {"URL": f"http://db:{port}/"})
-        folder(tmp_path / name, service("db", ports=[{"port": port}]), deployment("db"), app)
-    assert lint("-f", tmp_path) == (0, [], [])
+    folder(tmp_path / "one", *DB, service("cache"), deployment("cache"))
+    folder(tmp_path / "two", *DB, client("web", {"URL": "http://cache:81/"}))
+    assert lint("-f", tmp_path) == (0, [], ["cache is not in the manifests"])
+
+
+def test_an_object_without_a_namespace_may_go_to_that_of_the_others(tmp_path):
+    allow = network_policy("allow", egress=[{}])
+    path = save(tmp_path, deployment("shop/web"), network_policy("shop/deny"), allow)
+    assert lint("-f", path)[1] == []
+    assert lint("-f", path, "-n", "other")[1] == ["error dns-egress-blocked"]
 
 
 @pytest.mark.parametrize("one_file", [False, True])
@@ -159,6 +165,12 @@ def test_a_file_that_no_kustomization_lists_is_checked_too(tmp_path):
     (tmp_path / "kustomization.yaml").write_text("resources: [listed.yaml]")
     folder(tmp_path, *DB, name="listed.yaml")
     assert lint("-f", tmp_path)[1] == ["warning dbb.shop.svc.cluster.local"]
+
+
+def test_a_part_that_does_not_render_leaves_the_other_parts_in_doubt(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    path = save(tmp_path, *DB, client("web", {"DB_HOST": "dbb"}))
+    assert lint("-f", CASES / "chart-error", "-f", path)[:2] == (1, ["warning dbb"])
 
 
 def test_a_folder_with_nothing_to_check_says_so(tmp_path):
