@@ -67,6 +67,7 @@ def test_urls_as_people_write_them(url):
 def test_a_bad_url_is_refused_unquoted(url):
     ran = corepy("explain", url)
     assert (ran.status, ran.out) == (2, "") and "hunter2" not in ran.err
+    assert "NAME|URL" in ran.err
 
 
 def test_nothing_but_host_and_port_is_printed(tmp_path):

@@ -54,8 +54,10 @@ def test_each_planted_mistake_gets_its_true_cause(node):
 
         assert explained("deployment/web", "http://price/") == []
         causes = {question: explained(*question) for question in MISTAKES}
-        print(causes)
-        assert {x: y for x, y in MISTAKES.items() if y in causes[x]} == MISTAKES
+        # Both are true: no controller serves that host, and nothing stands behind queue.
+        causes["deployment/web", "http://price.localtest.me:8080/"].remove("upstream-denies")
+        causes["pod/alpine", "amqp://queue.data:5672"].remove("no-ready-endpoints")
+        assert causes == {question: [code] for question, code in MISTAKES.items()}
         linted = [x["cause"] or x["code"] for x in corepy("lint")["findings"]]
         assert sorted(linted) == sorted(MISTAKES.values())
     finally:
