@@ -99,7 +99,7 @@ class _Group:
         self.objects: dict[str, Loaded] = {}
         self.in_conflict: set[Loaded] = set()
         self.new_allowance = partial(Allowance, f"the {kind}s of the namespace {namespace}")
-        self.allowance, self.for_blocks = self.new_allowance(), self.new_allowance()
+        self.allowance, self.for_blocks = self.new_allowance(), self.new_allowance(for_blocks=True)
         self.blanketed: set[Loaded] = set()
         """Those whose blocks found no room."""
 

@@ -8,6 +8,8 @@ from .records import Override
 from .scope import Scope
 
 MAX_BYTES = 12 << 20
+MAX_BLOCK_BYTES = 3 << 20
+"""For the names of objects that are not in force."""
 MAX_NAME_BYTES = 60_000
 """The records of a name must fit in one message."""
 _WIRE_OVERHEAD = 12
@@ -31,16 +33,17 @@ class _Name:
 
 
 class Allowance:
-    def __init__(self, what: str) -> None:
+    def __init__(self, what: str, for_blocks: bool = False) -> None:
         """`what` is such as "the DNSRecords of the namespace shop"."""
         self._what, self._bytes = what, 0
+        self._limit = MAX_BLOCK_BYTES if for_blocks else MAX_BYTES
         self._names: dict[tuple[str, Scope], _Name] = {}
 
     def take(self, rules: Sequence[Override | Fault], size: int | None = None) -> None:
         """All of them, or none. `size` takes the place of their weight. Raises ConflictError."""
         size = sum(map(weight, rules)) if size is None else size
-        if self._bytes + size > MAX_BYTES:
-            raise FullError(f"{self._what} would be over {MAX_BYTES >> 20} MiB; delete some")
+        if self._bytes + size > self._limit:
+            raise FullError(f"{self._what} would be over {self._limit >> 20} MiB; delete some")
         for at, rule in enumerate(rules):
             try:
                 self._enter(rule)

@@ -106,6 +106,7 @@ async def test_the_loser_of_a_conflict_blocks_only_what_the_winner_does_not_answ
 @pytest.mark.replay("either")
 async def test_a_namespace_has_its_own_limit_whatever_the_order(running, monkeypatch, early):
     monkeypatch.setattr(allowance, "MAX_BYTES", 2500)
+    monkeypatch.setattr(allowance, "MAX_BLOCK_BYTES", 2500)
     own = {name: dns_record(f"shop/{name}", f"{name}.test A 10.0.0.1") for name in "abcd"}
     other = dns_record("other/z", "z.test A 10.0.0.2")
     async with running(*(own[name] for name in early)) as server:
