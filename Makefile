@@ -14,16 +14,20 @@ export PATH := $(BIN):$(PATH):$(abspath $(LAB))/bin
 # The tests start corepy hundreds of times, and each start would compile it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help run test lint format bench setup
+.PHONY: help demo run test lint format bench setup
 .NOTPARALLEL:
 
 help:
+	@echo "make demo    show a small application's look-ups on a live page"
 	@echo "make run     serve Corefile.example on 127.0.0.1:1053"
 	@echo "make test    run the tests; ARGS='tests/plugins -k cache' chooses some"
 	@echo "make lint    check style, types and the import rules"
 	@echo "make format  fix what ruff can"
 	@echo "make bench   compare with CoreDNS; needs the lab's programs"
 	@echo "make setup   install all the development tools, the fuzzer too"
+
+demo: $(VENV)/.has-corepy
+	@$(VENV)/bin/python examples/demo/demo.py $(ARGS)
 
 run: $(VENV)/.has-corepy
 	$(VENV)/bin/corepy -conf Corefile.example $(ARGS)

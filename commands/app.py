@@ -46,6 +46,7 @@ COMMANDS = {
         "records": ("records:records", "List the records that a cluster publishes."),
         "queries": ("steer.queries:queries", "Show the queries that the server has answered."),
         "report": ("report.command:report", "Sum up who looked up what, and what failed."),
+        "ui": ("ui.command:ui", "Open a live page with the failures and a map of look-ups."),
     },
     "Change answers in a test": {
         "run": ("run.command:run", "Run a program with corepy as its resolver."),

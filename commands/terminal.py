@@ -84,7 +84,7 @@ def table(
 
 
 def print_json(value: object, *, one_line: bool = False) -> None:
-    print(json.dumps(_without_secrets(value), indent=None if one_line else 2), flush=True)
+    print(json.dumps(without_secrets(value), indent=None if one_line else 2), flush=True)
 
 
 @contextmanager
@@ -146,11 +146,11 @@ def _clean(text: str) -> str:
     return printable(hide_secrets(text)).encode(errors="backslashreplace").decode()
 
 
-def _without_secrets(value: object) -> object:
+def without_secrets(value: object) -> object:
     if isinstance(value, dict):
-        return {key: _without_secrets(item) for key, item in value.items()}
+        return {key: without_secrets(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_without_secrets(item) for item in value]
+        return [without_secrets(item) for item in value]
     return hide_secrets(value) if isinstance(value, str) else value
 
 

@@ -39,12 +39,12 @@ class Servers:
             )
         self.inherited = not (addresses or names_cluster) and bool(inherited_addresses())
         """They are those of the `corepy run` around this process."""
-        self.source, self._addresses = (
+        self.source, self.addresses = (
             source,
             inherited_addresses() if self.inherited else addresses,
         )
         self._pods: list[str] = []
-        if not self._addresses:
+        if not self.addresses:
             self.cluster = ClusterConnection(source)
 
     @cached_property
@@ -54,13 +54,13 @@ class Servers:
             self._pods = self.cluster.pods(check=self.needs_all)
             return self.cluster.control(self._pods, token=token, check=self.needs_all)
         try:
-            return ControlClient(self._addresses, token=token)
+            return ControlClient(self.addresses, token=token)
         except ValueError as error:
             raise CommandError(str(error), CANNOT_START) from None
 
     def find_again(self) -> None:
         """Take up the replicas that have come since `client` was first used."""
-        if self.cluster and self.cluster.pods() != self._pods:
+        if self.cluster and self.cluster.pods(check=self.needs_all) != self._pods:
             vars(self).pop("client", None)
 
     def say_nothing_found(self, what: str) -> None:

@@ -21,7 +21,7 @@ SLOWEST = 5
 
 def workloads(lookups: list[Lookup], evidence: Evidence) -> list[Section]:
     """The causes of failures are as the servers kept them, and have no fixes yet."""
-    seen = _grouped(lookups, _workload)
+    seen = _grouped(lookups, workload_of)
     ended = _grouped(evidence.lookups, lambda x: (x.namespace or "", x.workload))
     left = _grouped(evidence.outside, lambda x: (x.namespace or "", x.workload))
     return [
@@ -30,7 +30,7 @@ def workloads(lookups: list[Lookup], evidence: Evidence) -> list[Section]:
     ]
 
 
-def _workload(lookup: Lookup) -> tuple[str, str]:
+def workload_of(lookup: Lookup) -> tuple[str, str]:
     query = lookup.queries[0]
     return query.namespace or "", query.workload or query.client
 

@@ -20,6 +20,12 @@ def print_report(report: Section, *, annotate: bool = False, err: bool = False) 
         terminal.say(line, err=err)
 
 
+def print_verdict(report: Section) -> None:
+    """To standard error, for a report that goes to a file."""
+    for line in _verdict(report):
+        terminal.say(line, err=True)
+
+
 def _verdict(report: Section) -> Iterator[terminal.Part]:
     if gate := report["gate"]:
         yield ""

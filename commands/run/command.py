@@ -40,6 +40,7 @@ def _faults(text: str) -> list[dict[str, Any]]:
 @app.command(
     "corepy run --override 'api.example.com A 127.0.0.1' -- curl http://api.example.com:8080",
     "corepy run --fault 'name db.* delay 2s' -- go test ./...",
+    "corepy run -f k8s/ -o html -- pytest > dns.html",
     "corepy run -f k8s/ -n shop --offline --report -- pytest",
     epilog="The exit status is the command's: or 1 if it succeeds and the gate fails, 125 if "
     "corepy fails, 126 if the command cannot be run, and 127 if it is not found.",
@@ -61,7 +62,7 @@ def _faults(text: str) -> list[dict[str, Any]]:
 @click.option("--offline", is_flag=True, help="No way out, not even to this machine's loopback.")
 @click.option("--report", is_flag=True, help="Afterwards, print corepy report to standard error.")
 @gate_options
-@app.output_option("github")
+@app.output_option("github", "html")
 @click.argument("command", nargs=-1, metavar="-- COMMAND...")
 def run(command: Sequence[str], **flags: Any) -> int:
     """Run a command and its children with corepy as the system's resolver.
@@ -96,6 +97,9 @@ def _run(
     while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass  # A closed standard stream must not lend its number to a socket.
     os.close(spare)
+    page = os.dup(1) if output == "html" else None
+    if page:
+        os.dup2(2, 1)  # The command's own output must not land in the page.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if callable(signal.getsignal(number)):  # The application's must not reach the forks.
             signal.signal(number, signal.SIG_DFL)
@@ -119,6 +123,8 @@ def _run(
     if not (report or gate.is_wanted or gate.since or output != "text"):
         process.become(command, variables)
     status = process.run_as_child(command, variables)
+    if page:
+        os.dup2(page, 1)
     from ..report.command import make_report, show
 
     try:

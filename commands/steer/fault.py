@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from corepy.control import objects
-from corepy.control.fault import FIELDS, read_fault
+from corepy.control.fault import FIELDS, FaultSpec, read_fault
 
 from .. import app
 from ..cluster.control import Servers, server_options
@@ -46,12 +46,17 @@ def fault(servers: Servers, output: str, **given: Any) -> None:
         spec = read_fault(given)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
-    made = spec.body() | ({"namespace": servers.namespace} if servers.namespace else {})
+    rules.print_rules([put_fault(servers, spec, servers.namespace)], output)
+
+
+def put_fault(servers: Servers, spec: FaultSpec, namespace: str | None) -> rules.Rule:
+    """Returns once it acts."""
+    made = spec.body() | ({"namespace": namespace} if namespace else {})
     if servers.cluster and objects.are_defined(servers.cluster):
         name = f"fault-{token_hex(4)}"
-        ref, stored = objects.make("DNSFault", name, servers.namespace, spec.object_spec())
+        ref, stored = objects.make("DNSFault", name, namespace, spec.object_spec())
         objects.put_in_force(servers.cluster, {ref: stored})
         made["object"] = f"{ref.namespace}/{ref.name}"
     else:
         servers.client.add_fault(made)
-    rules.print_rules([made], output)
+    return made

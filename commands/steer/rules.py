@@ -12,19 +12,24 @@ from ..cluster.control import Servers
 
 Rule = dict[str, Any]
 
-_NOT_WORDS = ("name", "record", "object", "hits", "servers")
+_NOT_WORDS = ("name", "record", "object", "hits", "servers", "seconds_left")
+_OF_A_COPY = ("id", "server", "hits", "seconds_left")
 
 
-def merged(items: list[Rule], namespace: str | None) -> list[Rule]:
+def merged(items: list[Rule], namespace: str | None, *, with_ids: bool = False) -> list[Rule]:
     """Of those that act on a namespace: one rule for its copies, with the sum of their hits."""
     rules: dict[tuple[str, int], Rule] = {}
     seen = Counter[tuple[str, str]]()
     for item in items:
-        fields = {word: v for word, v in item.items() if word not in ("id", "server", "hits")}
+        fields = {word: v for word, v in item.items() if word not in _OF_A_COPY}
         key = json.dumps(fields, sort_keys=True)
         seen[key, item["server"]] += 1
         rule = rules.setdefault((key, seen[key, item["server"]]), fields | {"servers": []})
         rule["servers"].append(item["server"])
+        if with_ids:
+            rule.setdefault("ids", {})[item["server"]] = item["id"]
+        if "seconds_left" in item:
+            rule["seconds_left"] = max(rule.get("seconds_left", 0), item["seconds_left"])
         if "hits" in item:
             rule["hits"] = rule.get("hits", 0) + item["hits"]
     return [x for x in rules.values() if not namespace or x.get("namespace") in (None, namespace)]

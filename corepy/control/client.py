@@ -165,6 +165,10 @@ class ControlClient:
         found = self._endpoints[0].call("POST", "/trace", {"name": name, "type": type, **fields})
         return msgspec.convert(found, QueryTrace)
 
+    def apart(self) -> "dict[str, ControlClient]":
+        """A client for each server, by its name, so that one which is lost hides no other."""
+        return {endpoint.label: ControlClient(endpoint) for endpoint in self._endpoints}
+
     def get(self, path: str) -> list[dict[str, Any]]:
         """What each server answers to a GET of this route. Each item names its `server`."""
         return [item for endpoint in self._endpoints for item in endpoint.listing(path)]

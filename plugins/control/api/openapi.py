@@ -24,7 +24,10 @@ _LISTED = {
     "id": {"type": ["integer", "null"], "description": "Null for an item of an object."},
     "object": field("string", "NAMESPACE/NAME of the DNSRecord or DNSFault that it comes from."),
 }
-_HITS = {"hits": field("integer", "How often it has hit on this server.")}
+_STATE = {
+    "hits": field("integer", "How often it has hit on this server."),
+    "seconds_left": field("number", "Of its duration, if it has one."),
+}
 _CLOSED = {"additionalProperties": False}
 
 
@@ -34,7 +37,7 @@ def description(routes: Iterable["Route"], new_record: type[msgspec.Struct]) -> 
         "NewRecord": struct(record, "record") | _CLOSED,
         "Record": struct(_LISTED | record, "id", "record"),
         "NewFault": struct(fault) | _CLOSED,
-        "Fault": struct(_LISTED | fault | _HITS, "id", "name", "hits"),
+        "Fault": struct(_LISTED | fault | _STATE, "id", "name", "hits"),
         "Question": struct(_properties(Question), "name") | _CLOSED,
         "Error": struct({"error": field("string", "The cause.")}, "error"),
         **msgspec.json.schema_components(

@@ -3,7 +3,7 @@
 import secrets
 from typing import Any, Generic, TypeVar
 
-from corepy import Version
+from corepy import Version, now
 
 from .allowance import Allowance
 from .fault import Fault, FaultSet
@@ -133,7 +133,10 @@ class FaultTable(Table[Fault]):
         self._held.release(item)
 
     def describe(self, item: Fault) -> dict[str, Any]:
-        return {**item.spec.body(), "hits": item.hits}
+        found = {**item.spec.body(), "hits": item.hits}
+        if item.spec.duration:
+            found["seconds_left"] = max(0, round(item.began + item.spec.duration - now(), 1))
+        return found
 
 
 class RecordTable(Table[Override]):

@@ -1,0 +1,1 @@
+"""`corepy ui`: the report's page, live and with controls."""
