@@ -27,7 +27,7 @@ def test_the_report_finds_a_typo_and_waste_on_the_search_path(node, shop):
     node.exec("client", shop, "sh", "-c", script)
     [found] = corepy(node, "report", "-n", shop)["workloads"]
     assert (found["workload"], found["lookups"]) == ("Pod/client", 6)
-    assert found["outside"] == [{"name": "foo.example.com", "lookups": 3}]
+    assert [(x["name"], x["lookups"]) for x in found["outside"]] == [("foo.example.com", 3)]
     [typo] = found["failed"]
     assert (typo["name"], typo["lookups"]) == ("wbe", 2)
     assert typo["causes"][0]["code"] == "no-such-service"
