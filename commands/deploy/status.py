@@ -74,6 +74,9 @@ async def _read(cluster: Cluster, source: Source) -> Status:
     await _read_files(cluster, serving, status)
     if dns.corepy or installed:
         status.overrides = await _read_overrides(cluster, source, serving, status)
+    for item in (status.overrides or ()) if status.answering[1:] else ():
+        if item["active"]:
+            item.update(active=False, message="CoreDNS answers a share of the queries")
     status.warnings += _warnings(dns, up=bool(record), installed=bool(backup), narrowed=narrowed)
     return status
 
@@ -148,6 +151,8 @@ def _set_over_http(source: Source, server: DnsDeployment, warnings: list[str]) -
         )
     found = {}
     for kind, item in items:
+        if item.get("object"):
+            continue  # It is listed with its status.
         own = ("id", "server", "hits")  # to each replica
         spec = {key: value for key, value in item.items() if key not in own and value}
         found[kind, json.dumps(spec)] = {"kind": kind, "spec": spec, "active": True}

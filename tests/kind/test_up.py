@@ -71,7 +71,8 @@ def test_no_lookup_is_lost_from_up_to_down(kind, project):
         scale_coredns_up(kind)
         answers = kind.exec("dig", "+short", *["api.pay.example"] * 30).split()
         assert answers == ["192.0.2.99"] * 30
-        assert "Answering: corepy\n" in kind.corepy("status").stdout
+        status = kind.corepy("status").stdout
+        assert ("Answering: corepy\n" in status, status.count("192.0.2.99")) == (True, 1)
 
     restart_a_node(kind)
     with kind.losing_no_lookup(), timed("corepy down"):
