@@ -11,7 +11,9 @@ from corepy.plugin.registry import BUILT_IN, installed_plugins, origin_of
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
-    str(p.relative_to(ROOT)): p for p in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
+    str(page.relative_to(ROOT)): page
+    for pattern in ("*.md", "docs/**/*.md", "tests/**/README.md")
+    for page in sorted(ROOT.glob(pattern))
 }
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\]\((?!\w+:)([^)#\s]*)(?:#([^)\s]*))?\)")
