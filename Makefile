@@ -37,7 +37,7 @@ ifdef ARGS
 	$(VENV)/bin/pytest $(ARGS)
 else
 	$(VENV)/bin/pytest --numprocesses $(JOBS) --dist loadfile $(addprefix --ignore ,$(ALONE))
-	$(VENV)/bin/pytest $(ALONE)
+	$(VENV)/bin/pytest --durations 10 $(ALONE)
 endif
 
 lint: $(VENV)/.has-lint

@@ -71,7 +71,6 @@ class EndedPod(Struct):
     namespace: str
     name: str
     labels: dict[str, str]
-    seen: Annotated[float, Meta(description="When this server first saw it run.")]
     time: Annotated[float, Meta(description="When it began to end, in Unix seconds.")]
 
 

@@ -24,6 +24,18 @@ from tests.support.pages import fenced
 KUBEADM = Path(sandbox.__file__).parent / "scenarios/kubeadm/Corefile"
 NAMES = ("hello.test", "kubernetes.default.svc.cluster.local")
 EDITIONS = 6
+COUNTING = """
+    _serve = serve
+
+    async def serve(self, request, next):
+        request.count(QUERIES.labels("answered" if request.name == self.owner else "passed"))
+        return await self._serve(request, next)
+
+
+from corepy import Counter
+
+QUERIES = Counter("hello_queries_total", "Queries that met the plugin.", ["outcome"])
+"""
 
 
 def load(name, stop):
@@ -47,7 +59,7 @@ def seen_by_the_plugin():
 
 
 def main():
-    source = fenced("writing-plugins.md", "python")[1]
+    source = fenced("writing-plugins.md", "python")[1] + COUNTING
     with sandbox.pod() as work, sandbox.upstream(work), sandbox.cluster(work):
         plugin, corefile, log = work / "hello.py", work / "Corefile", work / "log"
         plugin.write_text(source)

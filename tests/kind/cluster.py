@@ -123,7 +123,7 @@ class Kind:
 
 @contextlib.contextmanager
 def timed(what):
-    """For `pytest -s`. No test depends on a time."""
+    """For `pytest -s` or `-rP`. No test depends on a time."""
     began = time.monotonic()
     yield
     print(f"{what}: {time.monotonic() - began:.1f} s, at a load of {os.getloadavg()[0]:.1f}")

@@ -205,10 +205,11 @@ def test_refusals(option, cause):
 async def test_a_file_that_could_not_be_read_is_read_again_without_an_edit(tmp_path, caplog):
     (path := tmp_path / "hosts").write_text("192.0.2.1 a.test\n")
     async with Harness(f". {{\n hosts {path} {{\n reload 10ms\n }}\n}}") as server:
+        await until_answered(server, "a.test", ["192.0.2.1"])
         path.write_text("192.0.2.22 a.test\n")
         with no_descriptors():
             await until_logged(caplog, "Too many open files")
             await asyncio.sleep(0.2)
-        assert (await server.ask("a.test")).values == ["192.0.2.1"]
+            assert (await server.ask("a.test")).values == ["192.0.2.1"]
         await until_answered(server, "a.test", ["192.0.2.22"])
     assert caplog.text.count("Too many open files") == 1

@@ -55,11 +55,7 @@ def test_one_fault_makes_a_run_hermetic(machine):
     output = machine.run("-f", EXAMPLES, *flags, "--", "sh", "-c", script).split("\n", 4)
     assert output[:4] == ["2", "0", "0", "0"]
     [report] = json.loads(output[4])["workloads"]
-    assert [x["name"] for x in report["outside"]] == [
-        "example.com",
-        "mail.example.com",
-        "mock.test",
-    ]
+    assert [x["name"] for x in report["outside"]] == ["example.com", "mail.example.com"]
     causes = {x["name"]: [cause["code"] for cause in x["causes"]] for x in report["failed"]}
     assert causes == {"example.com": ["fault"], "wbe": ["no-such-service", "fault"]}
 

@@ -96,7 +96,8 @@ def dns():
 def test_other(dns, request):
     assert dns == "mine"
     plugin = request.config.pluginmanager.get_plugin("corepy")
-    assert not request.config.pluginmanager.get_hookcallers(plugin)
+    hooks = request.config.pluginmanager.get_hookcallers(plugin)
+    assert [hook.name for hook in hooks] == ["pytest_addoption"]
     assert not {"start_corepy", "dns_corefile"} & set(request.fixturenames)
     heavy = {"corepy", "corepy_plugins", "aiohttp", "dns", "dnslib", "msgspec", "uvloop"}
     assert not heavy & set(sys.modules)

@@ -82,14 +82,9 @@ class Replicas:
         ]
         if not first:
             return max(self._made, self._deployed)
-        # CoreDNS's pods answer until `up` has ended them. Any that were made later do not count.
-        before = [
-            pod.time
-            for pod in self._ended()
-            if SERVER not in pod.labels and pod.seen <= max(first) + _FIRST_PODS_SECONDS
-        ]
-        steps = (x for x in (*before, self._selected) if x <= max(first) + _TAKEOVER_SECONDS)
-        return max(self._made, min(first), *steps)
+        # CoreDNS's pods answer until `up` narrows the selector. A later change of it is a gap.
+        narrowed = SERVER in self._selector and self._selected <= max(first) + _TAKEOVER_SECONDS
+        return max(self._made, min(first), self._selected if narrowed else 0)
 
     def gaps(self, since: float) -> Iterator[Gap]:
         yield from self._gaps

@@ -71,9 +71,10 @@ class PodHistory:
         if not (pod.terminating or pod.finished):
             labels = " ".join([*pod.labels, *pod.labels.values()])
             if pod.ips and ("dns" in labels or "corepy" in labels):
-                remember(self._servers, place, self._servers.get(place, now))
+                remember(self._servers, place, now)
         elif place in self._servers:
-            self.ended.append(EndedPod(*place, dict(pod.labels), self._servers.pop(place), now))
+            del self._servers[place]
+            self.ended.append(EndedPod(*place, dict(pod.labels), now))
 
     def _note_unseen(self, pod: "ClientPod", now: float) -> None:
         namespace: str | None = pod.namespace

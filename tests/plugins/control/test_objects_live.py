@@ -45,7 +45,9 @@ async def condition(api, item, reason):
 async def test_active_means_that_every_replica_acts(cluster, api, namespace, replica):
     api.create(objects.pod(f"{namespace}/web", "10.244.1.1"))
     servers = [await replica(), await replica()]
-    api.create(record := dns_record(f"{namespace}/x", "api.test A 10.0.0.1"))
+    api.create(record := dns_record(f"{namespace}/x", "api.test A 10.0.0.9"))
+    # Each learns of the other through a watch, which may lag at the start.
+    await until(lambda: len(api.get(record).get("status", {}).get("replicas", ())) == 2)
     for address in ("10.0.0.1", "10.0.0.2"):
         api.patch(record, {"spec": {"records": [f"api.test A {address}"]}})
         assert (await condition(api, record, "Applied"))["status"] == "True"
