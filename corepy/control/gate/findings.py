@@ -218,6 +218,9 @@ class _Walks:
             domain = row.name.removeprefix(written)[:-1]
             message = f"the upstream answered {row.name[:-1]}, under the search domain {domain}"
             causes = [Cause("captured-by-search-domain", message, row.plugin)]
+        elif result == "NXDOMAIN" and not host:
+            # A name that the cluster lacks would have ended the same way without a fault.
+            causes = self._denials(row, written) + causes
         elif result not in ("", "NOERROR"):
             causes += self._denials(row, written)
         spellings = [written, *readings, row.name]
