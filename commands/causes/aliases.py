@@ -1,5 +1,6 @@
 """What can be wrong with an ExternalName Service."""
 
+from corepy.kube import hosts
 from corepy.kube.model import Service
 from corepy_plugins.kubernetes import addresses, names
 
@@ -10,7 +11,7 @@ _FIELD = ("spec", "externalName")
 
 
 def target_of(service: Service) -> str:
-    return addresses.host(service.spec.external_name) or ""
+    return hosts.host(service.spec.external_name) or ""
 
 
 def form_fault(cluster: ClusterZone, service: Service) -> Cause | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from corepy.kube.hosts import canonical
+from corepy.kube.hosts import canonical, fits
 from corepy.kube.manifests.derive import is_helm_test
 from corepy.kube.model import FieldPath, Labels, Pod, PodSpec, Workload
 from corepy.kube.model.workloads import WorkloadSpec
@@ -99,7 +99,7 @@ class DnsClient:
         searched = [names.under(name, x) for x in (usual if self._has_cluster_search else []) + own]
         first = name.count(".") >= self.ndots
         tried = [f"{name}.", *searched] if first else [*searched, f"{name}."]
-        fitting = [x for x in dict.fromkeys(tried) if names.fits(x)]
+        fitting = [x for x in dict.fromkeys(tried) if fits(x)]
         return fitting or [f"{name}."]
 
     def in_hosts_file(self, name: str, domain: str) -> list[str]:

@@ -3,6 +3,7 @@
 import click
 
 from corepy import TYPE_NAMES, TYPES, ConfigError, nearest, normalize_name
+from corepy.kube.hosts import canonical
 from corepy.kube.model import Pod, Workload
 from corepy_plugins.kubernetes import addresses
 
@@ -50,7 +51,7 @@ def _record_type(text: str) -> str:
 
 def _question(text: str) -> tuple[str, str, str] | list[Target]:
     """A URL's hosts. Or the text, its name with a final dot only if it had one, and its type."""
-    if address := addresses.canonical(text):
+    if address := canonical(text):
         return text, addresses.reverse_name(address), "PTR"
     if not text or any(char in text for char in "/:@ ,="):
         return parse_url(text)

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from ipaddress import ip_address
 
-from corepy.kube.hosts import canonical as canonical
-from corepy.kube.hosts import host as host
+from corepy.kube.hosts import canonical
 
 
 def is_name(host: str) -> bool:

@@ -5,8 +5,9 @@ It looks at one Service at most. The codes are those of `corepy explain`.
 """
 
 from corepy import Zones
+from corepy.kube import model
 
-from . import addresses, entries, names
+from . import addresses, names
 from .catalog import Catalog, Target, host_targets, ignore
 from .entries import Service
 from .names import Query
@@ -45,7 +46,7 @@ def _reason(catalog: Catalog, zone: str, name: str, type: str) -> str | None:
         return None
     if query.kind == "pod":
         return _pod(catalog, query, type)
-    service = catalog.service(entries.key(query.namespace, query.service), ignore)
+    service = catalog.service(model.key(query.namespace, query.service), ignore)
     if service is None:
         return f"no-such-service: no Service {query.service} in namespace {query.namespace}"
     if service.external_name is not None:

@@ -7,11 +7,12 @@ from sys import intern
 
 import msgspec
 
-from corepy.kube import model
-from corepy.kube.model import key as key
+from corepy.kube import hosts, model
+from corepy.kube.hosts import canonical, fits
+from corepy.kube.model import key
 from corepy.kube.model.services import ServicePort
 
-from . import addresses, names
+from . import addresses
 
 FINISHED_PHASES = ("Succeeded", "Failed", "Unknown")
 POD_NDOTS = 5
@@ -35,7 +36,7 @@ class Service(_Entry, frozen=True):
     cluster_ips: tuple[str, ...]
     ports: tuple[Port, ...]
     external_name: str | None
-    """For type ExternalName, a result of `addresses.host`, or "" if it is no host at all."""
+    """For type ExternalName, a result of `hosts.host`, or "" if it is no host at all."""
     external_hosts: tuple[str, ...]
     """External IPs, then the load balancer's addresses and names."""
 
@@ -62,7 +63,7 @@ class Endpoint(_Entry, frozen=True):
         """Its own name under the Service's. `pod_names` is the option `endpoint_pod_names`."""
         if self.hostname:
             return self.hostname
-        if pod_names and len(self.pod) <= _MAX_LABEL and names.fits(self.pod + "."):
+        if pod_names and len(self.pod) <= _MAX_LABEL and fits(self.pod + "."):
             return self.pod
         return addresses.dashed(self.host)[:_MAX_LABEL]
 
@@ -101,10 +102,10 @@ def service(item: model.Service) -> Service:
         namespace=intern(item.namespace),
         name=item.name,
         headless=ips[0] == "None" and not is_alias,
-        cluster_ips=() if is_alias else _distinct(map(addresses.canonical, ips)),
+        cluster_ips=() if is_alias else _distinct(map(canonical, ips)),
         ports=_ports(spec.ports),
-        external_name=(addresses.host(spec.external_name) or "") if is_alias else None,
-        external_hosts=_distinct(map(addresses.host, [*spec.external_ips, *ingress])),
+        external_name=(hosts.host(spec.external_name) or "") if is_alias else None,
+        external_hosts=_distinct(map(hosts.host, [*spec.external_ips, *ingress])),
     )
 
 
@@ -117,20 +118,20 @@ def endpoint_slice(item: model.EndpointSlice) -> Slice | None:
         Endpoint(owner, host, x.hostname.lower(), x.pod_name, intern(x.zone.lower()), x.ready)
         for x in item.endpoints or ()
         for address in x.addresses
-        if (host := addresses.host(address))
+        if (host := hosts.host(address))
     ]
     return Slice(owner, _ports(item.ports or ()), tuple(endpoints))
 
 
 def pod(item: model.Pod) -> Pod:
-    ips = _distinct(map(addresses.canonical, [item.status.pod_ip, *item.addresses]))
+    ips = _distinct(map(canonical, [item.status.pod_ip, *item.addresses]))
     has_node = any((x.type, x.status) == ("PodScheduled", "True") for x in item.status.conditions)
     return Pod(
         namespace=intern(item.namespace),
         name=item.name,
         ips=ips,
         dns_policy=intern(item.spec.dns_policy),
-        searches=_distinct(map(addresses.host, item.spec.searches)),
+        searches=_distinct(map(hosts.host, item.spec.searches)),
         labels=item.metadata.labels,
         host_network=item.spec.host_network,
         terminating=item.metadata.deletion_timestamp is not None,

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from corepy import Record
+from corepy.kube import model
 
-from . import addresses, entries, names
+from . import addresses, names
 from .catalog import Catalog, Limit, Reader, Target, host_targets
 from .entries import Service
 from .names import Query
@@ -36,7 +37,7 @@ class ExternalRecords(Publisher):
             return NO_NAME
         if not query.service:
             return NO_DATA if self.catalog.exposes(query.namespace, read) else NO_NAME
-        service = self.catalog.service(entries.key(query.namespace, query.service), read)
+        service = self.catalog.service(model.key(query.namespace, query.service), read)
         limit = Limit(type, room, len(zone)) if room else None
         if service is None or not (targets := self._targets(service, query, read, limit)):
             return NO_NAME

@@ -92,7 +92,7 @@ class _ImportedRecords(Records):
         """As in CoreDNS, an import that has ports but no address yet has a name."""
         targets = super()._service(query, read, limit)
         if targets is None and not query.endpoint and not self._options.ignore_empty_service:
-            service = self.catalog.service(entries.key(query.namespace, query.service), read)
+            service = self.catalog.service(model.key(query.namespace, query.service), read)
             if service and not service.headless and host_targets([""], service, query):
                 return []
         return targets

@@ -2,8 +2,6 @@
 
 import msgspec
 
-from corepy.kube.hosts import fits as fits
-
 KINDS = ("svc", "pod")
 
 

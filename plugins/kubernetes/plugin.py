@@ -24,6 +24,7 @@ from corepy import (
 )
 from corepy.kube import Cluster, Source, Watch
 from corepy.kube.cluster import ASSUMED_POD
+from corepy.kube.hosts import canonical
 from corepy.kube.kinds import Right, is_well_known, misspelling
 from corepy.kube.model import key
 from corepy.kube.watch.table import Feed, Resource
@@ -38,7 +39,7 @@ from ..shared.interfaces import (
     SearchPathProvider,
 )
 from ..shared.search_domains import node_search_path, pod_search_path
-from . import addresses, names
+from . import names
 from .catalog import ignore
 from .denial import reason
 from .entries import Pod
@@ -279,7 +280,7 @@ class Kubernetes(Plugin):
         """The pod with this IP address. None if Pods are not watched, or several share a node's."""
         if not self.needs_pods:
             return None
-        pods = self.store.pods_at.get(addresses.canonical(address) or "", ())
+        pods = self.store.pods_at.get(canonical(address) or "", ())
         if not pods and (assumed := ASSUMED_POD.get()) and assumed[0] == address:
             return Pod(assumed[1], "(trace)", (address,), {}, False, False, "Pod/(trace)")
         pods = tuple(pod for pod in pods if not pod.terminating) or pods
@@ -315,13 +316,13 @@ class Kubernetes(Plugin):
 
     def pod_version(self, address: str) -> Version:
         """Moves when a pod at this address comes, changes or goes."""
-        return self.store.versions[pod_key(addresses.canonical(address) or "")]
+        return self.store.versions[pod_key(canonical(address) or "")]
 
     async def wait_for_pod(self, address: str, seconds: float) -> Pod | None:
         """Like `pod_at`, but a new pod can send queries before the API knows its address."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds if self.needs_pods else 0):
-                await self.store.wait_for_pod(addresses.canonical(address) or "")
+                await self.store.wait_for_pod(canonical(address) or "")
         return self.pod_at(address)
 
     def service_addresses(self) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 
 from corepy import Record, Zones
+from corepy.kube.hosts import fits
 
 from . import addresses, names
 from .catalog import Catalog, Reader, Sample, Target, ignore
@@ -73,7 +74,7 @@ class Publisher(ABC):
         yield from (*servers.records, *servers.additional)
         glue = set(servers.additional)
         for name, type in self._questions(zone):
-            if names.fits(name) and self.zones.match(name) == zone:
+            if fits(name) and self.zones.match(name) == zone:
                 records = self.resolve(zone, name, type, ignore).records
                 yield from (x for x in records if x[:2] == (name, type) and x not in glue)
 
@@ -103,7 +104,7 @@ class Publisher(ABC):
 
     def _pointers(self, name: str, type: str, labels: Iterable[str]) -> Answer:
         """The answer for a reverse name whose address has these names in the primary zone."""
-        hosts = sorted(filter(names.fits, {names.under(x, self._primary) for x in labels}))
+        hosts = sorted(filter(fits, {names.under(x, self._primary) for x in labels}))
         if hosts and type == "PTR":
             return Answer([Record.of_target(name, type, self.ttl, host) for host in hosts])
         return NO_DATA if hosts else NO_NAME
@@ -130,7 +131,7 @@ class Publisher(ABC):
         outside: dict[str, None] = {}
         for target in targets:
             host = self._host_name(parent, target)
-            if target.port is None or not names.fits(host):
+            if target.port is None or not fits(host):
                 continue
             ports[host, target.port] = None
             if addresses.is_name(target.host):

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from corepy import Record
+from corepy.kube import model
 
-from . import addresses, entries, names
+from . import addresses, names
 from .catalog import Catalog, Limit, Reader, Sample, Target, host_targets
 from .entries import Service
 from .names import Query
@@ -77,7 +78,7 @@ class Records(Publisher):
     def _service(self, query: Query, read: Reader, limit: Limit | None) -> list[Target] | None:
         """None if the name does not exist."""
         catalog = self.catalog
-        service = catalog.service(entries.key(query.namespace, query.service), read)
+        service = catalog.service(model.key(query.namespace, query.service), read)
         if service is None:
             return None
         if query.topology:

@@ -3,6 +3,7 @@
 import pytest
 
 from corepy.kube import Selector
+from corepy.kube.hosts import canonical
 from corepy_plugins.kubernetes import addresses
 from corepy_plugins.kubernetes.options import Options
 from corepy_plugins.kubernetes.records import MAX_ALIASES, Records
@@ -51,7 +52,7 @@ def records_of(*items, own=(), **options):
 
 def ask(records, question):
     name, type = question.split()
-    name = addresses.reverse_name(name) if addresses.canonical(name) else name
+    name = addresses.reverse_name(name) if canonical(name) else name
     answer = records.lookup(name, type)
     return ", ".join(record.value for record in answer.records) or answer.rcode
 
