@@ -42,7 +42,7 @@ def test_it_serves_under_kubeadms_deployment_and_stops_cleanly(image):
 def test_every_module_has_its_bytecode(image):
     sources = [*image.root.glob("opt/corepy/lib/**/corepy*/**/*.py")]
     sources += image.root.glob("usr/lib/python3*/asyncio/*.py")
-    assert {"cli.py", "whoami.py", "base_events.py"} <= {path.name for path in sources}
+    assert {"cli.py", "forwarder.py", "base_events.py"} <= {path.name for path in sources}
     assert not [path for path in sources if not any(path.parent.glob(f"*/{path.stem}.*.pyc"))]
 
 
