@@ -83,6 +83,8 @@ def traced_cause(step: Step, trace: QueryTrace) -> Cause:
         code = "upstream-denies"
         message = f"{name} is not served from the cluster, and {step.upstream} says {step.result}"
         fix = "correct the name, or add it with corepy override"
+        if refusal := step.notes.get("ingress"):
+            message, fix = f"{message}. {refusal}", "mend that, so that ingress answers the name"
     elif step.forwarded:
         code = "upstream-fails"
         message = f"{name} is not served from the cluster, and asking {step.upstream} "

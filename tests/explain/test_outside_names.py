@@ -6,6 +6,7 @@ from tests.lab.objects import service
 from tests.plugins.ingress.objects import NGINX, pod
 from tests.support.diagnosis import corefile, explain, save
 from tests.support.dns_objects import ingress, virtual_service
+from tests.support.upstream import Upstream
 
 HELLO = ingress("default/hello", "hello.test", "git.acme", class_name="nginx")
 CLAIM = (
@@ -62,3 +63,19 @@ def test_the_object_is_named_when_a_running_server_answers_from_its_cache(serve,
     report = explain("hello.test.", "--address", address, "-conf", tmp_path / "seen")
     assert report["steps"][0]["trace"]["answered_by"] == "cache"
     assert "Ingress default/hello has this host" in report["notes"][0]
+
+
+def test_a_traced_name_whose_ingress_has_no_controller_is_not_called_misspelled(serve, tmp_path):
+    save(tmp_path, HELLO)
+    upstream = Upstream(lambda asked: asked.reply(rcode="NXDOMAIN"))
+    cluster = "kubernetes cluster.local {\nmanifests app.yaml\n}"
+    try:
+        server = serve(
+            f". {{\nbind 127.0.0.1\ncontrol CONTROL\ningress\n{cluster}\nforward . {upstream}\n}}"
+        )
+        address = f"127.0.0.1:{server.ports['CONTROL']}"
+        [cause] = explain("hello.test.", "--address", address)["causes"]
+    finally:
+        upstream.stop()
+    assert "Ingress default/hello has this host" in cause["message"]
+    assert "correct the name" not in cause["fix"]
