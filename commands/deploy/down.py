@@ -1,6 +1,5 @@
 """`corepy down`: bring CoreDNS back, and then remove all that `corepy up` made."""
 
-import asyncio
 from dataclasses import dataclass
 
 import click
@@ -19,6 +18,7 @@ from .record import find_made, load_record
 from .rollout.waiting import (
     TIMEOUT_HELP,
     rollout_timeout,
+    wait_for_banners,
     wait_for_deletion,
     wait_for_no_pods,
     wait_for_rollout,
@@ -27,9 +27,6 @@ from .rules import find_rules, forget_status, is_hand_made
 from .service import find_services, select
 from .steps import Step, describe, remove, scale, take_all
 from .workload import NAME
-
-_START_SECONDS = 3
-"""Time for CoreDNS to listen, if no probe tells when it does."""
 
 
 @dataclass
@@ -165,7 +162,7 @@ async def _wait_for_coredns(
     try:
         await wait_for_rollout(cluster, coredns, timeout, must_serve=True)
         if "readinessProbe" not in coredns.container:
-            await asyncio.sleep(_START_SECONDS)
+            await wait_for_banners(cluster, coredns)
             await wait_for_rollout(cluster, coredns, timeout, must_serve=True)
     except (CommandError, ApiError) as error:
         corepy = (await find_dns(cluster.client)).corepy

@@ -115,10 +115,11 @@ class Kind:
             # glibc gives a query up after two tries of 5 s.
             eventually(lambda node=node: self.lookups(node, ended + 11), 90)
             rows = [row for row in self.lookups(node, began) if row[0] <= ended]
-            slow = [took for _, took, _ in rows if took > 1]
-            print(f"{node}: {len(rows)} look-ups, {len(slow)} took over 1 s")
+            slow = [(round(at - began, 1), took) for at, took, _ in rows if took > 1]
+            print(f"{node}: {len(rows)} look-ups; when the slow ones began, and took: {slow}")
             assert len(rows) > 10 * (ended - began)
-            assert not [(round(at - began, 1), end) for at, _, end in rows if end != "ok"], node
+            lost = [(round(at - began, 1), took, end) for at, took, end in rows if end != "ok"]
+            assert not lost, f"{node}, in {ended - began:.0f} s: {lost}"
 
 
 @contextlib.contextmanager

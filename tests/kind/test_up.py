@@ -126,8 +126,11 @@ def test_coredns_that_wants_each_node_to_itself(kind, project):
     try:
         kind.kubectl("rollout", "status", *SYSTEM, "deployment/coredns", "--timeout=3m")
         eventually(lambda: "Terminating" not in kind.kubectl("get", "pods", *SYSTEM), 90)
+        for node in NODES:  # With no probe, the rollout ends before CoreDNS listens.
+            kind.wait_for_dns(node)
         with kind.losing_no_lookup():
-            kind.up(cwd=project)
+            with timed("corepy up"):
+                kind.up(cwd=project)
             assert kind.lookup("hello.test") == "192.0.2.7"
             pods = kind.pods(*COREPY)
             assert sorted(pod["spec"]["nodeName"] for pod in pods) == list(NODES)

@@ -49,7 +49,7 @@ async def failed_self_test(cluster: Cluster, target: DnsDeployment, pods: list[O
     for pod in pods:
         status = _status(target, pod)
         if "running" in status.get("state", {}) and not status["ready"]:
-            log = await _log(cluster, target, pod, 1000)
+            log = await read_log(cluster, target, pod, 1000)
             if FAILED in log:
                 problem = log.partition(FAILED)[2].partition(": ")[2].partition("\n")[0]
                 cause = f"a new pod does not resolve the cluster's names: {problem}"
@@ -61,7 +61,7 @@ def _quoted(lines: list[str]) -> list[str]:
     return list(dict.fromkeys(f"  | {line}" for line in lines))
 
 
-async def _log(cluster: Cluster, target: DnsDeployment, pod: Object, lines: int) -> str:
+async def read_log(cluster: Cluster, target: DnsDeployment, pod: Object, lines: int) -> str:
     ref = Ref("Pod", target.namespace, pod["metadata"]["name"])
     container = _status(target, pod).get("name", target.container_name)
     query: dict[str, str | int] = {"container": container, "tailLines": lines}
@@ -99,5 +99,5 @@ async def describe_unready(
         code = f"exit code {fact['exitCode']}" if "exitCode" in fact else ""
         if words := list(filter(None, [fact.get("reason"), code, fact.get("message")])):
             lines.append("  " + ": ".join(words))
-    log = await _log(cluster, target, pod, _LOG_LINES)
+    log = await read_log(cluster, target, pod, _LOG_LINES)
     return [*dict.fromkeys(lines), *_quoted(log.splitlines())]

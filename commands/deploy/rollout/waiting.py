@@ -14,7 +14,7 @@ from ...cluster import Cluster, Object, Ref
 from ...errors import CommandError
 from ..steps import read
 from ..workload import DIGEST
-from .failures import describe_unready, failed_self_test, failure
+from .failures import describe_unready, failed_self_test, failure, read_log
 from .placement import Placement
 from .stopping import StoppingPods
 
@@ -23,6 +23,9 @@ TIMEOUT_HELP = f"A rollout fails after 3m with no progress. Set {_TIMEOUT} to ch
 _POLL_SECONDS = 0.25
 _LOG_SECONDS = 1
 _SHUTDOWN_SECONDS = 10
+_BANNER = "CoreDNS-"
+"""CoreDNS prints its version once it listens, unless it has -quiet."""
+_BANNER_SECONDS = 30
 
 
 def rollout_timeout() -> float:
@@ -77,6 +80,16 @@ async def wait_for_rollout(
             await asyncio.sleep(_POLL_SECONDS)
     details = await describe_unready(cluster, target, pods)
     raise CommandError("\n".join([f"the rollout failed: {cause}", *details]))
+
+
+async def wait_for_banners(cluster: Cluster, coredns: DnsDeployment) -> None:
+    """With no readiness probe, a pod counts as ready before CoreDNS listens."""
+    deadline = time.monotonic() + _BANNER_SECONDS
+    for pod in await _new_pods(cluster, coredns):
+        while pod["spec"].get("nodeName") and time.monotonic() < deadline:
+            if _BANNER in await read_log(cluster, coredns, pod, 1000):
+                break
+            await asyncio.sleep(_POLL_SECONDS)
 
 
 async def wait_for_no_pods(cluster: Cluster, successor: DnsDeployment, selector: str) -> None:
