@@ -225,7 +225,8 @@ async def test_a_file_as_people_save_it(db, saving):
 
 
 async def test_reads_what_dnspython_reads(db):
-    db.write_text(text := ZONE.replace("$ORIGIN sub", "$ORIGIN sub.z.test.") + "a\\.b A 10.0.0.1\n")
+    text = ZONE.replace("$ORIGIN sub", "$ORIGIN sub.z.test.") + "a\\.b A 10.0.0.1\n"
+    db.write_text(text := text.replace("h${0,3,d}-", "h-"))  # dnspython 2.9.0 reads only one ${}
     async with running() as server:
         ours = "\n".join(map(str, server.plugin("file").transfer("z.test.")))
     assert dns.zone.from_text(ours, "z.test.") == dns.zone.from_text(text, "z.test.")

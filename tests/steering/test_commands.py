@@ -90,7 +90,7 @@ def test_queries_are_filtered_and_plain_in_a_pipe(servers, corepy):
 def test_follow_shows_a_delayed_query_once_and_colours_a_terminal(servers):
     servers[0].fault("slow.test", delay=1)
     ours, theirs = pty.openpty()
-    env = os.environ | {"TERM": "xterm", "NO_COLOR": ""}
+    env = {k: v for k, v in os.environ.items() if k != "NO_COLOR"} | {"TERM": "xterm"}
     process = subprocess.Popen([*COREPY, "queries", "--follow"], stdout=theirs, env=env)
     os.close(theirs)
     with process, os.fdopen(ours) as screen:

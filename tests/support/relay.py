@@ -156,6 +156,7 @@ class Gateway(_Background):
         tls = ssl.create_default_context(cafile=self._cluster.ca)
         self._session = aiohttp.ClientSession(
             self._cluster.url,
+            read_bufsize=1 << 23,  # a line may be twice as long
             connector=aiohttp.TCPConnector(ssl=tls, resolver=aiohttp.ThreadedResolver()),
             headers={"Authorization": f"Bearer {self._token}"},
         )
@@ -190,7 +191,7 @@ class Gateway(_Background):
             return response
 
     async def _copy(self, real, response):
-        while line := await real.content.readuntil(max_size=1 << 24):
+        while line := await real.content.readline():
             await response.write(line)
 
     async def _splice(self, request, response):
