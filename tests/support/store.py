@@ -1,6 +1,7 @@
 """Filling the kubernetes plugin's store with the objects of `tests.lab.objects`."""
 
 import json
+import time
 
 import msgspec
 
@@ -37,6 +38,7 @@ def manifest(folder, *items):
     """Write the objects to a file, for the option `manifests`."""
     path = folder / "cluster.json"
     path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+    time.sleep(0.03)  # A file that is read at once is read again later, which would undo `put`.
     return path
 
 

@@ -20,6 +20,8 @@ from tests.support.server import COREPY
 from tests.support.watching import until
 
 REAL, REPLICAS = ["192.0.2.1"], "/apis/corepy.test/v1/dnsreplicas"
+UNUSED = (f"10.244.19.{number}" for number in range(1, 255))
+"""The pods of earlier tests stay, with their addresses."""
 
 
 @pytest.fixture
@@ -45,9 +47,10 @@ async def condition(api, item, reason):
 async def test_active_means_that_every_replica_acts(cluster, api, namespace, replica):
     api.create(objects.pod(f"{namespace}/web", "10.244.1.1"))
     servers = [await replica(), await replica()]
-    api.create(record := dns_record(f"{namespace}/x", "api.test A 10.0.0.9"))
-    # Each learns of the other through a watch, which may lag at the start.
-    await until(lambda: len(api.get(record).get("status", {}).get("replicas", ())) == 2)
+    # Each learns of the other through a watch, which lags while its definition is new.
+    writers = [server.plugin("control")._follower._writer for server in servers]
+    await until(lambda: all(len(writer._alive()) == 2 for writer in writers))
+    api.create(record := dns_record(f"{namespace}/x", "api.test A 10.0.0.1"))
     for address in ("10.0.0.1", "10.0.0.2"):
         api.patch(record, {"spec": {"records": [f"api.test A {address}"]}})
         assert (await condition(api, record, "Applied"))["status"] == "True"
@@ -272,10 +275,11 @@ async def test_nothing_is_active_while_coredns_shares_the_service(
 ):
     monkeypatch.setenv("POD_NAMESPACE", namespace)
     monkeypatch.setenv("POD_NAME", "corepy")
-    api.create(objects.pod(f"{namespace}/corepy", "10.244.9.1", {"corepy.test/server": "up"}))
-    api.create(objects.pod(f"{namespace}/coredns", "10.244.9.2"))
+    ours, theirs = next(UNUSED), next(UNUSED)
+    api.create(objects.pod(f"{namespace}/corepy", ours, {"corepy.test/server": "up"}))
+    api.create(objects.pod(f"{namespace}/coredns", theirs))
     api.create(objects.service(f"{namespace}/dns", "", "dns:53/UDP"))
-    both = [{"addresses": [ip]} for ip in ("10.244.9.1", "10.244.9.2")]
+    both = [{"addresses": [ip]} for ip in (ours, theirs)]
     api.create(backends := objects.endpoint_slice(f"{namespace}/dns", "dns:53/UDP", both[:1]))
     await replica()
     api.create(record := dns_record(f"{namespace}/x", "api.test A 10.0.0.1"))
