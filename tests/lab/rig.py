@@ -34,10 +34,12 @@ UNBOUND = f"""server:
     local-data: ". 300 A 192.0.2.1"
 """
 PLUGINS = Path(__file__).with_name("bench_plugins.py").resolve()
+UP_LINES = "ingress\n    control {\n        objects\n    }"
 COREPY_LINES = {
     "plugin": f"python {PLUGINS}\n    pass_through",
     "control": "control",
-    "up": "ingress\n    control {\n        objects\n    }",
+    "up": UP_LINES,
+    "neighbours": UP_LINES,
 }
 CHANGES_PER_SECOND = 100
 STEADY_RATE = 5000
@@ -70,6 +72,7 @@ class Rig:
         self.work, self.plane, self.seconds, self.seed = work, plane, seconds, seed
         self.services, self.faulty_names = 0, "*.ns0.svc.cluster.local"
         self._prepared: set[str] = set()
+        self._has_neighbours_rules = False
         self._generations = itertools.count(1)
 
     def grow(self, services: int) -> None:
@@ -83,6 +86,10 @@ class Rig:
             return
         self._prepared.add(workload)
         api = self.plane.api
+        if workload == "neighbours":
+            self.prepare("up")
+            for item in workloads.neighbours():
+                api.create(item)
         if workload == "big":
             for item in workloads.big_service():
                 api.create(item)
@@ -100,6 +107,13 @@ class Rig:
             for item in workloads.dev_cluster(self.faulty_names):
                 api.create(item)
 
+    def set_neighbours_rules(self, wanted: bool) -> None:
+        """They must not stay for `up`, which would read them too."""
+        if wanted != self._has_neighbours_rules:
+            self._has_neighbours_rules = wanted
+            for item in workloads.neighbours_rules():
+                (self.plane.api.create if wanted else self.plane.api.delete)(item)
+
     def dnsperf(self, workload: str, seconds: int, *flags: str) -> list[str]:
         names = self.work / f"{workload}-{self.services}.txt"
         if not names.exists():
@@ -107,7 +121,10 @@ class Rig:
             names.write_text("\n".join(lines) + "\n")
         mode = "tcp" if workload == "tcp" else "udp"
         load = f"dnsperf -s 127.0.0.1 -d {names} -c 20 -q 100 -t 2 -m {mode} -l {seconds}"
-        load += {"big": " -c 10 -q 10", "up": f" -a {workloads.CLIENT}"}.get(workload, "")
+        if workload == "big":
+            load += " -c 10 -q 10"
+        elif workload in ("up", "neighbours"):
+            load += f" -a {workloads.CLIENT}"
         return [*load.split(), *flags]
 
     @contextlib.contextmanager
@@ -130,10 +147,11 @@ class Rig:
     def throughput(self, server: str, workload: str) -> Figures:
         load = self.dnsperf(workload, self.seconds)
         self.prepare(workload)
+        self.set_neighbours_rules(workload == "neighbours")
         extra = "log" if workload == "logged" else COREPY_LINES.get(workload, "")
         with self.running(server, extra) as (pid, ready):
-            if workload == "up" and not is_coredns(server):
-                check_fault()
+            if workload in ("up", "neighbours") and not is_coredns(server):
+                check_rules(workload)
             if workload not in ("fresh", "forward"):
                 subprocess.run(self.dnsperf(workload, 1), capture_output=True, check=True)
             counted = scrape("coredns_dns_requests_total")
@@ -222,11 +240,22 @@ def is_established(definition: objects.Object) -> bool:
     return any(x["type"] == "Established" and x["status"] == "True" for x in conditions)
 
 
-def check_fault() -> None:
-    query = dns.message.make_query("app0.ns0.svc.cluster.local", "A")
-    for source, rcode in (("127.0.54.1", "SERVFAIL"), (workloads.CLIENT, "NOERROR")):
-        if dns.query.udp(query, "127.0.0.1", 3, source=source).rcode().name != rcode:
-            sys.exit(f"the pod at {source} does not get {rcode}")
+def check_rules(workload: str) -> None:
+    """They act on their own namespace's pod, and not on the one that sends the load."""
+    check_answer("127.0.54.1", "app0.ns0.svc.cluster.local", "SERVFAIL")
+    check_answer(workloads.CLIENT, "app0.ns0.svc.cluster.local", "NOERROR")
+    if workload == "neighbours":
+        for n in range(workloads.NEIGHBOURS):
+            check_answer(f"127.0.55.{n + 1}", "other.example.com", "REFUSED")
+            check_answer(f"127.0.55.{n + 1}", f"site{n}.example.com", "192.0.2.9")
+        check_answer(workloads.CLIENT, "site0.example.com", "192.0.2.1")
+
+
+def check_answer(source: str, name: str, wanted: str) -> None:
+    """WANTED is a response code or an address."""
+    reply = dns.query.udp(dns.message.make_query(name, "A"), "127.0.0.1", 3, source=source)
+    if wanted not in (reply.rcode().name, *(str(rrset[0]) for rrset in reply.answer)):
+        sys.exit(f"the pod at {source} does not get {wanted} for {name}")
 
 
 def scrape(metric: str) -> float:

@@ -66,7 +66,7 @@ def draw(results: dict[str, list[Figures]]) -> str:
         styles = ("CoreDNS", "#9aa5b1", top), ("corepy", "#1f6fb2", top + 17)
         for figures, (name, colour, y) in zip(pair, styles, strict=True):
             width, label = round(figures[RATE] * scale), f"{round(figures[RATE], -2):,.0f}"
-            shapes.append(f'<rect x="80" y="{y}" width="{width}" height="15" fill="{colour}"/>')
-            shapes.append(f'<text x="{86 + width}" y="{y + 12}">{name} {label}</text>')
+            shapes.append(f'<rect x="90" y="{y}" width="{width}" height="15" fill="{colour}"/>')
+            shapes.append(f'<text x="{96 + width}" y="{y + 12}">{name} {label}</text>')
     frame = f'viewBox="0 0 720 {height}" width="720" font-family="sans-serif" font-size="13"'
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>', *shapes, "</svg>\n"])

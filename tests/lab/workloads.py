@@ -16,11 +16,13 @@ WORKLOADS = {
     "control": "repeat, with control's journal on in corepy",
     "up": "repeat, with ingress, control's objects and a fault in one namespace of twenty",
     "big": "A and SRV of one headless Service with 1,000 endpoints",
+    "neighbours": "up, while 100 other namespaces each have an `outside` fault and records",
 }
 # Elsewhere 0.3 x 6 of every 0.3 x 8 + 0.7 x 2 questions.
 DENIED = {"fresh": 1.0, "forward": 0.0, "big": 0.0}
 CLIENT = "127.0.54.2"
-"""In `up`, the queries come from this pod, in the namespace ns1."""
+"""In `up` and `neighbours`, the queries come from this pod, in the namespace ns1."""
+NEIGHBOURS = 100
 
 
 def cluster_objects(count: int, start: int = 0) -> Iterator[objects.Object]:
@@ -67,6 +69,22 @@ def dev_cluster(faulty_names: str) -> Iterator[objects.Object]:
         "metadata": objects.meta("ns0/outage"),
         "spec": {"name": faulty_names, "rcode": "SERVFAIL"},
     }
+
+
+def neighbours() -> Iterator[objects.Object]:
+    for n in range(NEIGHBOURS):
+        yield objects.namespace(f"test{n}")
+        yield objects.pod(f"test{n}/client", f"127.0.55.{n + 1}")
+
+
+def neighbours_rules() -> Iterator[objects.Object]:
+    """Each is cut off from the outside, and overrides a name that the client asks for too."""
+    for n in range(NEIGHBOURS):
+        fault = {"name": "*", "outside": True, "rcode": "REFUSED"}
+        records = {"records": [f"site{n}.example.com A 192.0.2.9", "api.pay.example A 192.0.2.9"]}
+        for kind, spec in (("DNSFault", fault), ("DNSRecord", records)):
+            metadata = objects.meta(f"test{n}/rules")
+            yield {"apiVersion": "corepy.test/v1", "kind": kind, "metadata": metadata, "spec": spec}
 
 
 def questions(workload: str, services: int, chance: random.Random) -> Iterator[str]:
