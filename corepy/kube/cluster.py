@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from corepy import Request, Version
 
-from .watch.watch import Index, OnChange, Watch
+from .watch.watch import Convert, Index, OnChange, Watch
 
 if TYPE_CHECKING:
     from kubernetes_asyncio.client import ApiClient
@@ -36,6 +36,8 @@ class ObjectWatcher(Protocol):
     def client(self) -> "KubeClient | None": ...
     @property
     def needed_watches(self) -> Sequence[Watch]: ...
+    @property
+    def startup_timeout(self) -> float: ...
     def ready(self) -> bool: ...
     def watch(
         self,
@@ -48,6 +50,7 @@ class ObjectWatcher(Protocol):
         on_change: OnChange | None = None,
         resource: str | None = None,
         optional: bool = False,
+        convert: Convert | None = None,
     ) -> Watch: ...
     def missing_kinds(self) -> list[str]: ...
     def need_rights(self, group: str, resources: Iterable[str], verbs: Iterable[str]) -> None: ...

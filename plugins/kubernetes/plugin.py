@@ -28,7 +28,7 @@ from corepy.kube.hosts import canonical
 from corepy.kube.kinds import Right, is_well_known, misspelling
 from corepy.kube.model import key
 from corepy.kube.watch.table import Feed, Resource
-from corepy.kube.watch.watch import Index, OnChange
+from corepy.kube.watch.watch import Convert, Index, OnChange
 from corepy.zone.server import ZoneProvider
 
 from ..shared.interfaces import (
@@ -222,6 +222,10 @@ class Kubernetes(Plugin):
         """Whether the objects come from an API server."""
         return not self.options.source.manifests
 
+    @property
+    def startup_timeout(self) -> float:
+        return self.options.startup_timeout
+
     def watch(
         self,
         api_version: str,
@@ -233,11 +237,14 @@ class Kubernetes(Plugin):
         on_change: OnChange | None = None,
         resource: str | None = None,
         optional: bool = False,
+        convert: Convert | None = None,
     ) -> Watch:
         """Follow the objects of any kind. Call it in `link`. See docs/watching.md."""
         if self._started:
             raise RuntimeError(f"it is too late to watch {kind}: call watch in link")
-        watch = Watch(api_version, kind, self.log, index, labels, fields, on_change, resource)
+        watch = Watch(
+            api_version, kind, self.log, index, labels, fields, on_change, resource, convert
+        )
         self.watches.append(watch)
         if not optional:
             self.needed_watches.append(watch)

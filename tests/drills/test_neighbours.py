@@ -2,13 +2,15 @@
 
 import asyncio
 import sys
-from contextlib import contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from statistics import median
 
 import pytest
 
 from corepy import TYPES, make_query
+from corepy.control.record import read_override
 from tests.lab.objects import pod
+from tests.plugins.control.test_write_faults import loaded_by
 from tests.plugins.control.walks import (
     CLUSTER,
     GITHUB,
@@ -40,7 +42,29 @@ def counting():
         sys.setprofile(None)
 
 
-async def test_thousands_of_records_with_a_conflict_cost_little_to_change_or_reload(running):
+@asynccontextmanager
+async def most_in_a_turn():
+    most = [0]
+
+    async def take_turns():
+        while True:
+            before = calls[0]
+            await asyncio.sleep(0)
+            most[0] = max(most[0], calls[0] - before)
+
+    with counting() as calls:
+        observer = asyncio.create_task(take_turns())
+        await asyncio.sleep(0)
+        try:
+            yield most
+            await asyncio.sleep(0)
+        finally:
+            observer.cancel()
+
+
+async def test_thousands_of_records_with_a_conflict_cost_little_to_change_or_reload(
+    running, monkeypatch
+):
     records = [dns_record(f"shop/r{n}", f"n{n}.test A 10.0.0.1") for n in range(3000)]
     async with running(*records, dns_record("shop/z", "n0.test CNAME stub")) as server:
         control = server.plugin("control")
@@ -49,14 +73,28 @@ async def test_thousands_of_records_with_a_conflict_cost_little_to_change_or_rel
         with counting() as change:
             objects.update(document, document | {"spec": {"records": ["new.test A 10.0.0.2"]}})
         assert await ask(server, "new.test") == "10.0.0.2"
-        with counting() as settling:
-            objects.settle()
-        with counting() as reload:
-            control.activate()
+        monkeypatch.setattr("corepy.steps.TURN_SECONDS", 0)  # or the turns depend on load
+        async with most_in_a_turn() as most:
+            await until(lambda: not objects._settling)
+            assert await server.reload()
+            await asyncio.gather(*server.plugin("control").block._tasks)
         assert await ask(server, "n0.test") == "10.0.0.1"
     assert change[0] < 1000
-    assert settling[0] < MOST_IN_A_TURN
-    assert reload[0] < 2 * MOST_IN_A_TURN
+    assert most[0] < MOST_IN_A_TURN
+
+
+async def test_large_objects_are_read_between_queries(monkeypatch):
+    monkeypatch.setattr("corepy.steps.TURN_SECONDS", 0)
+    objects = loaded_by(None)
+    lines = [f"n{n}.test TXT {'x' * 40}" for n in range(300)]
+    items = [dns_record(f"n{n}/x", *lines) for n in range(3)]
+    read_override(lines[0])  # which imports a library
+    async with most_in_a_turn() as most:
+        for item in items:
+            objects.update(None, item)
+        await until(lambda: not objects._settling)
+    assert [loaded.in_force for loaded in objects.all()] == [True] * 3
+    assert most[0] < MOST_IN_A_TURN
 
 
 @pytest.mark.parametrize(

@@ -91,8 +91,7 @@ class KubeClient:
         self, kind: str, namespace: str = "", *, metadata_only: bool = False, **params: str
     ) -> list[Object]:
         """The objects of one namespace, or of all. `params` are such as `labelSelector`."""
-        accept = _METADATA.format("List") * metadata_only
-        pages = self.pages(Ref(kind, namespace).collection, params, accept)
+        pages = self.pages(Ref(kind, namespace).collection, params, metadata_only=metadata_only)
         return [self._decode(bytes(raw), dict) async for page in pages for raw in page.items or ()]
 
     async def find_if_allowed(self, kind: str, namespace: str = "", **params: str) -> list[Object]:
@@ -104,10 +103,11 @@ class KubeClient:
             raise
 
     async def pages(
-        self, path: str, params: Params | None = None, accept: str = ""
+        self, path: str, params: Params | None = None, *, metadata_only: bool = False
     ) -> AsyncIterator[Page]:
         """One consistent listing of a collection, page by page, with its items not decoded."""
         query = {"limit": FIRST_PAGE, **(params or {})}
+        accept = _METADATA.format("List") * metadata_only
         while True:
             most = MAX_PAGE_BYTES if query["limit"] != 1 else math.inf
             reply, _ = await self._fetch("GET", path, query, most=most, accept=accept)

@@ -14,11 +14,12 @@ from corepy import Block, Request, Version, Versions
 from ...steps import Steps, run_between_queries
 from ..kinds import Right, plural_of
 from ..selectors import Selector
-from .fields import field_tree, only
+from .fields import Tree, field_tree, only
 from .table import Document, Feed, Resource, Table, table_key
 
 Json = dict[str, Any]
 Index = Callable[[Json], Iterable[Hashable] | None]
+Convert = Callable[[Json], Json]
 OnChange = Callable[[Json | None, Json | None], object]
 
 _VERSIONS = 1024
@@ -41,6 +42,7 @@ class Watch:
         fields: Iterable[str],
         on_change: OnChange | None,
         resource: str | None,
+        convert: Convert | None = None,
     ) -> None:
         if not kind[:1].isupper() or not re.fullmatch(r"v1|[^/]+/[^/]+", api_version):
             example = 'such as "networking.k8s.io/v1", "Ingress"'
@@ -52,7 +54,7 @@ class Watch:
         """Moves with every change."""
         self._index, self._on_change, self._log = index, on_change, log
         fields = (fields,) if isinstance(fields, str) else tuple(sorted(fields))
-        self._wanted = (api_version, kind, resource or plural_of(kind), labels, fields)
+        self._wanted = (api_version, kind, resource or plural_of(kind), labels, fields, convert)
         self._shared = _Shared(*self._wanted)
         self._held: dict[str, tuple[Json, frozenset[Hashable]]] = {}
         self._by_key: dict[Hashable, dict[str, Json]] = {}
@@ -108,6 +110,7 @@ class Watch:
 
     def close(self) -> None:
         self._shared.watches.pop(self, None)
+        self._on_change = None  # it refers to the plugin, which can now be freed
 
     def _catch_up(self) -> Steps[None]:
         shared = self._shared
@@ -167,13 +170,19 @@ class _Shared:
     """One table of objects, and the watches that read it."""
 
     def __init__(
-        self, api_version: str, kind: str, name: str, labels: str, fields: tuple[str, ...]
+        self,
+        api_version: str,
+        kind: str,
+        name: str,
+        labels: str,
+        fields: tuple[str, ...],
+        convert: Convert | None,
     ) -> None:
-        self._fields = field_tree(fields)
-        self.table = Table(Selector.parse(labels), self._kept, self._changed)
-        self.resource = Resource(api_version, kind, name, Document, self.table)
         self.watches: dict[Watch, bool] = {}
         """For each, whether it has caught up with the objects that were here before it."""
+        kept, changed = partial(_kept, field_tree(fields), convert), partial(_changed, self.watches)
+        self.table = Table(Selector.parse(labels), kept, changed)
+        self.resource = Resource(api_version, kind, name, Document, self.table)
         self.synced = False
 
     @asynccontextmanager
@@ -181,20 +190,22 @@ class _Shared:
         async with feed.filling([self.resource], self._mark_synced):
             yield self
 
-    def _kept(self, item: Document) -> Json:
-        kept: Json = only(item.body, self._fields)
-        kept["metadata"].pop("managedFields", None)
-        return kept
-
-    def _changed(self, key: str, old: Json | None, new: Json | None) -> None:
-        for watch in self.watches:
-            watch._update(key)
-
     def _mark_synced(self) -> None:
         self.synced = True
         for watch, caught_up in self.watches.items():
             if caught_up:
                 watch._mark_synced()
+
+
+def _kept(fields: Tree, convert: Convert | None, item: Document) -> Json:
+    kept: Json = only(item.body, fields)
+    kept["metadata"].pop("managedFields", None)
+    return convert(kept) if convert else kept
+
+
+def _changed(watches: Iterable[Watch], key: str, old: Json | None, new: Json | None) -> None:
+    for watch in watches:
+        watch._update(key)
 
 
 def _identity(item: Json) -> tuple[str, str]:

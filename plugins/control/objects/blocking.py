@@ -3,11 +3,12 @@
 It is made from whatever can still be read of a spec, so every replica comes to the same.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from itertools import islice
 from typing import Any, TypeVar
 
-from corepy import Record
+from corepy import Record, Steps
 from corepy.control import fields
 from corepy.control.fault import FIELDS, FaultSpec
 from corepy.control.pattern import NamePattern
@@ -17,7 +18,8 @@ from ..crds import MAX_OBJECT_RECORDS
 from ..rules.fault import Fault
 from ..rules.records import Override
 from ..rules.scope import Scope
-from .specs import EVERY_NAMESPACE, read_selector
+from .limits import length_of
+from .specs import EVERY_NAMESPACE, MAX_TEXT, read_selector
 
 T = TypeVar("T")
 
@@ -28,40 +30,45 @@ def essence(kind: str, spec: Mapping[str, Any]) -> dict[str, Any]:
     """As much of a valid spec as `blocks` needs, should a later edit lose a name."""
     if kind == "DNSFault":
         return dict(spec)
-    return {**spec, "records": list(dict.fromkeys(line.split()[0] for line in spec["records"]))}
+    return {
+        **spec,
+        "records": list(dict.fromkeys(line.split(None, 1)[0] for line in spec["records"])),
+    }
 
 
-def blocks(kind: str, spec: object, namespace: str, name: str) -> list[Override | Fault]:
-    if not isinstance(spec, Mapping):
-        return []
-    scope, key = _scope(spec, namespace), f"{namespace}/{name}"
-    if kind == "DNSFault":
-        fault = _fault_spec(spec)
-        return [_fault(fault, scope, f"the DNSFault {key}")] if fault else []
+def blocks(
+    kind: str, specs: list[object], namespace: str, name: str
+) -> Steps[list[Override | Fault]]:
+    key = f"{namespace}/{name}"
+    source = f"the {kind} {key}"
+    found: dict[object, Override | Fault] = {}
+    for spec in (spec for spec in specs if isinstance(spec, Mapping)):
+        scope = _scope(spec, namespace)
+        if kind == "DNSFault":
+            if fault := _fault_spec(spec):
+                found[len(found)] = _fault(fault, scope, f"{source}, which is not in force,")
+            continue
+        for text in islice(_texts(spec), 2 * MAX_OBJECT_RECORDS):
+            if owner := _read(read_owner, next(iter(text.split(None, 1)), None)):
+                record = OverrideSpec(Record(owner[0], "", 0, b""), owner[1])
+                found[owner, scope] = Override(record, scope, key, source, True)
+            yield
+    return list(found.values())
+
+
+def _texts(spec: Mapping[str, Any]) -> Iterator[str]:
     lines = spec.get("records", spec.get("record"))
     lines = lines.splitlines() if isinstance(lines, str) else lines
-    # YAML makes a mapping of a line such as `api.example.com: 192.0.2.9`.
-    texts = [
-        text
-        for line in (lines if isinstance(lines, list | dict) else ())
-        for text in (line if isinstance(line, dict) else [line])
-    ]
-    words = [text.split()[0] for text in texts if isinstance(text, str) and text.split()]
-    owners = dict.fromkeys(_read(read_owner, word) for word in words[: 2 * MAX_OBJECT_RECORDS])
-    return [
-        Override(
-            OverrideSpec(Record(x[0], "", 0, b""), x[1]), scope, key, f"the DNSRecord {key}", True
-        )
-        for x in owners
-        if x
-    ]
+    for line in lines if isinstance(lines, list | dict) else ():
+        # YAML makes a mapping of a line such as `api.example.com: 192.0.2.9`.
+        yield from (x for x in (line if isinstance(line, dict) else [line]) if isinstance(x, str))
 
 
-def block_outside(kind: str, namespace: str, name: str) -> Fault:
-    """For an object whose names are too many to keep."""
+def block_outside(kind: str, namespace: str) -> Fault:
+    """For the objects whose names are too many to keep."""
     scope = Scope(None if namespace == EVERY_NAMESPACE else namespace)
     spec = FaultSpec("*", "SERVFAIL", outside=True)
-    return _fault(spec, scope, f"the {kind} {namespace}/{name}")
+    return _fault(spec, scope, f"a {kind} of the namespace {namespace}, which is over its limit,")
 
 
 def _fault_spec(spec: Mapping[str, Any]) -> FaultSpec | None:
@@ -73,7 +80,7 @@ def _fault_spec(spec: Mapping[str, Any]) -> FaultSpec | None:
     given: dict[str, Any] = {
         FIELDS[x].attribute: _read(FIELDS[x].read, spec.get(x)) for x in _NARROWING
     }
-    if isinstance(spared := spec.get("except"), list):
+    if isinstance(spared := spec.get("except"), list) and length_of(spared) <= MAX_TEXT:
         each = (_read(FIELDS["except"].read, pattern) for pattern in spared[:256])
         given["except_"] = tuple(pattern for found in each for pattern in found or ())
     if not given["name"] and (spec.get("name") or not spec.get("outside")):
@@ -87,7 +94,7 @@ def _fault_spec(spec: Mapping[str, Any]) -> FaultSpec | None:
 def _fault(spec: FaultSpec, scope: Scope, source: str) -> Fault:
     fault = Fault(spec)
     fault.scope, fault.spares_server = scope, True
-    fault.source, fault.seniority = f"{source}, which is not in force,", ("last",)
+    fault.source, fault.seniority = source, ("last",)
     return fault
 
 
@@ -101,5 +108,5 @@ def _scope(spec: Mapping[str, Any], home: str) -> Scope:
 
 def _read(read: Callable[[Any], T], value: object) -> T | None:
     with suppress(ValueError):
-        return None if value is None else read(value)
+        return None if value is None or length_of(value) > MAX_TEXT else read(value)
     return None

@@ -50,6 +50,7 @@ def other_servers(pods: PodFinder) -> list[str]:
 class Replicas:
     def __init__(self, client: "KubeClient") -> None:
         self.own_name, self._client = _own_name(), client
+        self.has_joined = False
         self._seen: dict[str, tuple[Any, float]] = {}
         """Each one's last renewal, and when that was seen here: clocks need not agree."""
 
@@ -64,6 +65,14 @@ class Replicas:
 
     def alive(self) -> set[str]:
         return self._seen_within(ALIVE_SECONDS)
+
+    async def listed(self) -> set[str]:
+        """Those that are alive, by the API server's word: the watch may lag."""
+        seen = {name: renewal for name, (renewal, _) in self._seen.items()}
+        listed = (await self._client.request("GET", _PATH))["items"]
+        renewals = {replica["metadata"]["name"]: replica.get("spec") for replica in listed}
+        alive = self.alive()
+        return {name for name in renewals if name in alive or seen.get(name) != renewals[name]}
 
     def _seen_within(self, seconds: float) -> set[str]:
         return {name for name, (_, seen) in self._seen.items() if monotonic() - seen < seconds}
@@ -80,6 +89,7 @@ class Replicas:
             head = {"apiVersion": API_VERSION, "kind": "DNSReplica"}
             body = head | {"metadata": {"name": self.own_name}} | change
             await self._client.request("POST", _PATH, body=body)
+        self.has_joined = True
 
     async def delete_dead(self) -> None:
         # If this one's own renewals are not seen, it is the watch that is dead.

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import msgspec
 
-from corepy import suggest
+from corepy import Steps, run_at_once, suggest
 from corepy.control import fields
 from corepy.control.fault import FIELDS
 from corepy.control.fault import read_fault as read_fault_spec
@@ -17,11 +17,14 @@ from ..crds import MAX_OBJECT_RECORDS
 from ..rules.fault import Fault
 from ..rules.records import Override
 from ..rules.scope import Scope
+from .limits import length_of
 
 T = TypeVar("T")
 
 EVERY_NAMESPACE = "kube-system"
 """An object here acts on every client, unless its spec names a namespace."""
+MAX_TEXT = 32 << 10
+"""Of a line, a selector or a fault, each of which is read in one go."""
 _SELECTOR_SYNTAX = re.compile(r"[\s,()=!]")
 _FORMS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
 
@@ -38,21 +41,36 @@ class _LabelSelector(msgspec.Struct, rename="camel", forbid_unknown_fields=True)
 
 
 def read_records(spec: object, namespace: str, name: str) -> list[Override]:
+    return run_at_once(reading_records(spec, namespace, name))
+
+
+def reading_records(spec: object, namespace: str, name: str) -> Steps[list[Override]]:
     given = dict(_mapping(spec))
     scope = _take_scope(given, namespace, ["records"])
     lines = _field("records", _lines, given.get("records"))
     if not lines:
         raise ValueError('it has no records; add a line such as "a.example. 5 IN A 192.0.2.9"')
     key, source = f"{namespace}/{name}", f"the DNSRecord {namespace}/{name}"
-    return [Override(read_override(line), scope, key, source) for line in lines]
+    overrides = []
+    for number, line in enumerate(lines, 1):
+        _check_length(line, f"line {number}")
+        overrides.append(Override(read_override(line), scope, key, source))
+        yield
+    return overrides
 
 
 def read_fault(spec: object, namespace: str, name: str) -> Fault:
     given = dict(_mapping(spec))
+    _check_length(given, "its spec")
     scope = _take_scope(given, namespace, FIELDS)
     fault = Fault(read_fault_spec(given | {"namespace": scope.namespace}))
     fault.scope, fault.source, fault.spares_server = scope, f"the DNSFault {namespace}/{name}", True
     return fault
+
+
+def _check_length(value: object, what: str) -> None:
+    if length_of(value) > MAX_TEXT:
+        raise ValueError(f"{what} is over {MAX_TEXT >> 10} KiB; shorten it")
 
 
 def _mapping(spec: object) -> Mapping[str, object]:
@@ -93,6 +111,7 @@ def _lines(value: object) -> list[str]:
 
 
 def read_selector(value: object) -> Selector:
+    _check_length(value, "it")
     try:
         given = msgspec.convert(value, _LabelSelector)
     except msgspec.ValidationError as error:

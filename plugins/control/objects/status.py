@@ -1,25 +1,28 @@
 """An object's status. Each replica signs it, and the last one to do so sets Active.
 
 Every write names the resourceVersion that it was made from, so none undoes another. A replica that
-starts later need not sign what is Active: it is not ready until it has read every object.
+starts later need not sign what is Active. It joins, lists the objects, and is not ready until it
+acts on those; and the others list the replicas after they have seen an object, and before they call
+it Active. So one of the two listings shows what the watches have not brought yet.
 """
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from dataclasses import dataclass
+from itertools import count
 from time import monotonic
 from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
 
 import msgspec
 
 from corepy.kube import ApiError, ObjectWatcher, PodFinder, Watch
 
 from ..crds import API_VERSION, GROUP, MERGE_PATCH, path_of
+from .limits import outline_of_last_valid
+from .loaded import Json, Loaded
 from .replicas import RENEW_SECONDS, Replicas, other_servers, timestamp
-from .tracker import Json, Loaded, Objects, last_valid
+from .tracker import Objects
 
 if TYPE_CHECKING:
     from corepy.kube.client import KubeClient
@@ -37,11 +40,12 @@ def next_status(
     loaded: Loaded, own_name: str, alive: set[str], unreachable: list[str], others: list[str]
 ) -> Json | None:
     """What this replica should write, if anything. A null takes a field out."""
-    stored, valid = loaded.stored_status, last_valid(loaded)
-    facts: Json = {
-        "unreachablePods": unreachable or None,
-        "lastValid": valid and msgspec.json.encode(valid, order="sorted").decode(),
-    }
+    stored, valid = loaded.stored_status, loaded.last_valid
+    facts: Json = {"unreachablePods": unreachable or None}
+    if valid:
+        text = msgspec.json.encode(valid).decode()
+        if stored.get("lastValid") != outline_of_last_valid(loaded.document["kind"], text):
+            facts["lastValid"] = text
     if loaded.document["kind"] == "DNSFault":
         has_hit = loaded.fault and loaded.fault.hits
         facts["firstHitAt"] = loaded.status.get("firstHitAt") or (timestamp() if has_hit else None)
@@ -61,6 +65,17 @@ def _is_final(loaded: Loaded) -> bool:
     return reason != "Pending" and not (reason == "Applied" and fault and fault.spec.duration)
 
 
+def _is_due(loaded: Loaded) -> bool:
+    """Whether its verdict stands, and its last write has come back."""
+    is_current = loaded.document["metadata"].get("resourceVersion") != loaded.written_version
+    return loaded.is_decided and is_current and monotonic() >= loaded.no_write_before
+
+
+def _makes_active(loaded: Loaded, status: Json) -> bool:
+    reasons = [condition["reason"] for condition in status.get("conditions", ())]
+    return reasons == ["Applied"] and _condition(loaded).get("reason") != "Applied"
+
+
 def _progress(
     loaded: Loaded, own_name: str, alive: set[str], unreachable: list[str], others: list[str]
 ) -> Json | None:
@@ -68,7 +83,7 @@ def _progress(
     signed, started = set(status.get("replicas") or ()), status.get("startedAt")
     if loaded.problem:
         (reason, message), signed, started = loaded.problem, set(), None
-        message += "; until then its names get SERVFAIL" * bool(loaded.blocks)
+        message += loaded.effect
     elif old.get("reason") in ("Expired", "UsedUp"):
         return None
     elif fault and fault.used_up:
@@ -110,14 +125,6 @@ def _progress(
     }
 
 
-@dataclass
-class _Writes:
-    count: int = 0
-    version: object = None
-    """The resourceVersion that is known to be outdated."""
-    not_before: float = 0
-
-
 class StatusWriter:
     """It lasts across reloads, for as long as the cluster stays the same."""
 
@@ -128,7 +135,6 @@ class StatusWriter:
     def __init__(self, client: "KubeClient", objects: Objects, log: logging.Logger) -> None:
         self._client, self._objects, self._log = client, objects, log
         self._replicas = Replicas(client)
-        self._writes: WeakKeyDictionary[Loaded, _Writes] = WeakKeyDictionary()
         self._failures: dict[str, object] = {}
         self._tried_to_join = asyncio.Event()
         self._others: list[str] = []
@@ -162,6 +168,12 @@ class StatusWriter:
                 leaving = self._replicas.delete(self._replicas.own_name)
                 await asyncio.wait_for(leaving, _PATIENCE_SECONDS)
 
+    async def join(self) -> None:
+        """Try once more, if the API server was away at the start."""
+        if not self._replicas.has_joined:
+            with self._reporting("renew its DNSReplica"):
+                await asyncio.wait_for(self._replicas.renew(), _PATIENCE_SECONDS)
+
     async def _keep_renewing(self) -> None:
         while True:
             pause = _RECHECK_SECONDS
@@ -177,6 +189,7 @@ class StatusWriter:
 
     async def _keep_writing(self) -> None:
         changed = self._objects.changed
+        await self._objects.caught_up.wait()
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_RECHECK_SECONDS):
@@ -193,26 +206,40 @@ class StatusWriter:
             self._others = others
             for loaded in objects.all():
                 objects.report(loaded)
+        numbers = count(1)
         for namespace in list(objects.to_report):
             written, alive = 0, self._alive()
-            for number, loaded in enumerate(list(objects.to_report.get(namespace, ())), 1):
+            listed: set[str] | None = None
+            for loaded in list(objects.to_report.get(namespace, ())):
+                if next(numbers) % _OBJECTS_AT_ONCE == 0:
+                    await asyncio.sleep(0)
                 # Until it sees itself, it may not see the others either.
                 if own_name not in alive or written >= _WRITES_AT_ONCE:
                     break
-                if loaded not in objects.to_report.get(namespace, ()):
+                if not self._is_wanted(loaded, namespace):
                     continue
-                if loaded.problem or _condition(loaded).get("reason") != "Applied":
-                    objects.settle()
-                if status := next_status(
-                    loaded, own_name, alive, self._unreachable(loaded), others
-                ):
-                    if await self._write(loaded, status):
-                        written, alive, has_written = written + 1, self._alive(), True
+                status = self._next_status(loaded, alive | (listed or set()))
+                if status and listed is None and _makes_active(loaded, status):
+                    with self._reporting("list the replicas"):
+                        listed = await self._replicas.listed()
+                    if listed is None:
+                        return False
+                    if not self._is_wanted(loaded, namespace):
+                        continue
+                    status = self._next_status(loaded, alive | listed)
+                if status:
+                    await self._write(loaded, status)
+                    written, alive, has_written = written + 1, alive | self._alive(), True
                 elif _is_final(loaded):
                     objects.reported(loaded)
-                if number % _OBJECTS_AT_ONCE == 0:
-                    await asyncio.sleep(0)
         return has_written
+
+    def _is_wanted(self, loaded: Loaded, namespace: str) -> bool:
+        return loaded in self._objects.to_report.get(namespace, ()) and _is_due(loaded)
+
+    def _next_status(self, loaded: Loaded, alive: set[str]) -> Json | None:
+        own_name, unreachable = self._replicas.own_name, self._unreachable(loaded)
+        return next_status(loaded, own_name, alive, unreachable, self._others)
 
     def _unreachable(self, loaded: Loaded) -> list[str]:
         own = self.pods.service_addresses() if self.pods else ()
@@ -234,15 +261,11 @@ class StatusWriter:
         self._replicas.read(self.watch, self.pods)
         return self._replicas.alive()
 
-    async def _write(self, loaded: Loaded, status: Json) -> bool:
-        """Whether it was time to try."""
-        metadata, writes = loaded.document["metadata"], self._writes.setdefault(loaded, _Writes())
-        version = metadata.get("resourceVersion")
-        if version == writes.version or monotonic() < writes.not_before:
-            return False
+    async def _write(self, loaded: Loaded, status: Json) -> None:
+        version = loaded.document["metadata"].get("resourceVersion")
         path = path_of(loaded.document)
         body = {"metadata": {"resourceVersion": version}, "status": status}
-        writes.not_before = monotonic() + _RECHECK_SECONDS
+        loaded.no_write_before = monotonic() + _RECHECK_SECONDS
         if started := status.get("startedAt"):
             # Or a newcomer could push it out before the watch brings this write back.
             loaded.seniority = started, *loaded.seniority[1:]
@@ -254,9 +277,8 @@ class StatusWriter:
             except ApiError as error:
                 if error.status not in (404, 409):  # the watch will bring what has happened
                     raise
-            writes.version, writes.count = version, writes.count + 1
-            writes.not_before = monotonic() + RENEW_SECONDS * (writes.count >= _EAGER_WRITES)
-        return True
+            loaded.written_version, loaded.writes = version, loaded.writes + 1
+            loaded.no_write_before = monotonic() + RENEW_SECONDS * (loaded.writes >= _EAGER_WRITES)
 
     @contextmanager
     def _reporting(self, task: str, effect: str = "no object becomes Active") -> Iterator[None]:

@@ -1,168 +1,181 @@
-"""DNSRecord and DNSFault objects, kept in force as they come, change and go."""
+"""DNSRecord and DNSFault objects, kept in force as they come, change and go.
+
+A small object that has room and no rival acts at once. All else is settled between queries, in an
+order that does not depend on how the changes came here.
+"""
 
 import asyncio
 import logging
-from contextlib import suppress
-from dataclasses import dataclass, field
-from datetime import datetime
-from functools import cached_property, partial
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
 from operator import attrgetter
-from time import time
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from corepy import now
-from corepy.kube import ObjectWatcher, Watch
+from corepy import Steps, run_at_once, run_between_queries
+from corepy.kube import ApiError
 
-from ..crds import API_VERSION
-from ..rules.allowance import Allowance, ConflictError, FullError, weight
+from ..crds import path_of
+from ..rules.allowance import ConflictError, RecordSets
 from ..rules.fault import Fault
 from ..rules.records import Override
 from ..rules.tables import Table
 from . import blocking
 from .leases import Leases
-from .specs import EVERY_NAMESPACE, read_fault, read_records
+from .limits import SMALL_BYTES, Outline, Room, Shares, is_small, outlined
+from .loaded import Json, Loaded, Reading, Rules, content, identity
+from .specs import EVERY_NAMESPACE
 from .unreachable import UnreachablePods
 from .usage import SharedUsage
 
 if TYPE_CHECKING:
     from corepy.kube.client import KubeClient
 
-Json = dict[str, Any]
 KINDS = ("DNSRecord", "DNSFault")
-_METADATA = ("uid", "generation", "resourceVersion", "creationTimestamp", "labels")
-_FIELDS = ("spec", "status", *(f"metadata.{name}" for name in _METADATA))
 _SETTLE_SECONDS = 0.1
 """So that a burst of changes beside a conflict is settled once."""
-
-
-class LastValid(msgspec.Struct):
-    """What an object was about when it was last in force. Its status keeps that as JSON."""
-
-    generation: int
-    spec: Json
-
-
-@dataclass(eq=False)
-class Loaded:
-    """One generation of an object."""
-
-    document: Json
-    rules: list[Override | Fault] = field(default_factory=list)
-    """A DNSRecord for which there is no room does not keep them."""
-    size: int = 0
-    """The weight of its rules. 0 if it is invalid."""
-    in_force: bool = False
-    problem: tuple[str, str] | None = None
-    """The reason and the message, if it is not in force."""
-    blocks: list[Override | Fault] = field(default_factory=list)
-    """What acts in its place then."""
-    last_valid: LastValid | None = None
-    usage: SharedUsage | None = None
-    seniority: tuple[str, ...] = ()
-    """The same on every replica. In a conflict, the one that has acted for longer stays."""
-
-    @cached_property
-    def key(self) -> str:
-        return "{namespace}/{name}".format_map(self.document["metadata"])
-
-    @property
-    def created(self) -> str:
-        return str(self.document["metadata"].get("creationTimestamp") or "")
-
-    @property
-    def stored_status(self) -> Json:
-        status = self.document.get("status")
-        return status if isinstance(status, dict) else {}
-
-    @property
-    def status(self) -> Json:
-        """Empty unless it is about this generation."""
-        status, generation = self.stored_status, self.generation
-        return status if generation and status.get("observedGeneration") == generation else {}
-
-    @property
-    def generation(self) -> int:
-        generation = self.document["metadata"].get("generation")
-        return generation if isinstance(generation, int) else 0
-
-    @property
-    def fault(self) -> Fault | None:
-        return self.rules[0] if self.rules and isinstance(self.rules[0], Fault) else None
+_RETRY_SECONDS = 1
+_FETCH_SECONDS = 10
 
 
 class _Group:
-    """The objects of one kind in one namespace. No other's can take their room."""
+    """The objects of one kind in one namespace."""
 
     def __init__(self, kind: str, namespace: str) -> None:
+        self.kind, self.namespace = kind, namespace
         self.objects: dict[str, Loaded] = {}
+        self.size = 0
+        """Of all of them, with room or without."""
+        self.records = RecordSets()
+        """Those in force."""
         self.in_conflict: set[Loaded] = set()
-        self.new_allowance = partial(Allowance, f"the {kind}s of the namespace {namespace}")
-        self.allowance, self.for_blocks = self.new_allowance(), self.new_allowance(for_blocks=True)
-        self.blanketed: set[Loaded] = set()
-        """Those whose blocks found no room."""
+        """Those that have room, but whose records do not go with others."""
+        self.unread: set[Loaded] = set()
+        """Those with no room even for their names."""
+        self.blanket: Rules = []
+        """What acts in place of all of those."""
+        self.is_unsettled = False
+
+    def has(self, loaded: Loaded) -> bool:
+        return self.objects.get(identity(loaded.document)[2]) is loaded
 
 
 class Objects:
     """There is one for the process, so a reload neither lifts a rule nor restarts its count."""
 
     client: "KubeClient | None" = None
+    source: object = None
+    """Whose watches it follows."""
 
     def __init__(self, records: Table[Override], faults: Table[Fault], log: logging.Logger) -> None:
         self._tables: dict[type, Table[Any]] = {Override: records, Fault: faults}
         self._log = log
         self._groups: dict[tuple[str, str], _Group] = {}
-        self._unsettled: set[_Group] = set()
-        self.source: ObjectSource | None = None
+        self._shares = Shares()
+        self._settling: dict[_Group, asyncio.Task[None]] = {}
+        self._turn = asyncio.Lock()
+        """Namespaces take turns, and one large object is in memory at a time."""
         self.to_report: dict[str, dict[Loaded, None]] = {}
         """By namespace, those whose status may need a write."""
-        self.changed = asyncio.Event()
+        self.changed, self.caught_up = asyncio.Event(), asyncio.Event()
         self.leases, self.unreachable = Leases(), UnreachablePods(self._report_namespace)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        try:
+            yield
+        finally:
+            for task in (tasks := list(self._settling.values())):
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
 
     def all(self) -> list[Loaded]:
         return [loaded for group in self._groups.values() for loaded in group.objects.values()]
 
-    def follow(self, source: "ObjectSource | None") -> None:
-        self.source = source
-        documents = [item for watch in source.watches for item in watch.all()] if source else []
-        known = {id(loaded.document): loaded for loaded in self.all()}
-        fresh = {_identity(item): item for item in documents if not known.pop(id(item), None)}
-        for loaded in known.values():
-            if _identity(loaded.document) not in fresh:
-                self.update(loaded.document, None)
-        for document in fresh.values():
-            self.update(None, document)
-        self.settle()
+    def get(self, kind: str, namespace: str, name: str) -> Loaded | None:
+        group = self._groups.get((kind, namespace))
+        return group.objects.get(name) if group else None
 
     def update(self, old: Json | None, new: Json | None) -> None:
-        kind, namespace, name = _identity(new or old or {})
+        kind, namespace, name = identity(new or old or {})
         group = self._groups.get((kind, namespace)) or _Group(kind, namespace)
         self._groups[kind, namespace] = group
-        loaded = group.objects.get(name)
-        self.leases.note(loaded.document if loaded else None, new)
-        if loaded and new and _content(loaded.document) == _content(new):
-            matters = self._read_status(group, loaded, new)
+        before, was_over = group.objects.get(name), group.size > self._shares.limit
+        self.leases.note(before.document if before else None, new)
+        if before and new and content(before.document) == content(new):
+            loaded: Loaded | None = before
+            if not self._take_status(group, before, new):
+                return
         else:
-            matters = True
-            if loaded:
-                self._withdraw(group, group.objects.pop(name))
-                self.reported(loaded)
-            if new:
-                group.objects[name] = self._load(group, new, loaded)
-        if new:
-            self.report(group.objects[name])
-        if matters and group.in_conflict:
-            if not self._unsettled:
-                asyncio.get_running_loop().call_later(_SETTLE_SECONDS, self.settle)
-            self._unsettled.add(group)
+            loaded = self._replace(group, name, new)
+        is_simple = not was_over and group.size <= self._shares.limit
+        if loaded and is_simple and not loaded.is_read_for(Room.RULES) and _is_small(loaded):
+            reading = run_at_once(loaded.reading(loaded.document, Room.RULES))
+            self._apply(group, loaded, Room.RULES, reading)
+        is_read = not loaded or loaded.is_read_for(Room.RULES)
+        if not (is_simple and is_read) or group.in_conflict or group.is_unsettled:
+            self._unsettle(group)
+        elif loaded:
+            self._decide(loaded)
         if not group.objects:
             del self._groups[kind, namespace]
 
+    def _take_status(self, group: _Group, loaded: Loaded, document: Json) -> bool:
+        """Whether that may change a verdict."""
+        seniority, size, loaded.document = loaded.seniority, loaded.size, document
+        loaded.read_status()
+        self._resize(group, loaded.size - size)
+        self.report(loaded)
+        has_moved = loaded.seniority > seniority or (
+            loaded.seniority < seniority and not loaded.in_force
+        )
+        is_read = loaded.room is None or loaded.is_read_for(loaded.room)
+        if matters := has_moved or loaded.size != size or not is_read:
+            loaded.is_decided = False
+        return matters
+
+    def _replace(self, group: _Group, name: str, document: Json | None) -> Loaded | None:
+        before, loaded = group.objects.pop(name, None), None
+        acting = before and (before.replaces or before)
+        if before:
+            self.reported(before)
+        if document:
+            loaded = group.objects[name] = Loaded(document, replaces=acting)
+            loaded.read_status()
+            if before and content(before.document)[0] == content(document)[0]:
+                loaded.earlier = before.last_valid
+        elif acting:
+            self._withdraw(group, acting)
+        self._resize(group, (loaded.size if loaded else 0) - (before.size if before else 0))
+        return loaded
+
+    def _resize(self, group: _Group, growth: int) -> None:
+        if not growth:
+            return
+        limit, group.size = self._shares.limit, group.size + growth
+        self._shares.change(group.size - growth, group.size)
+        if limit != self._shares.limit:
+            for other in self._groups.values():
+                if other.size > min(limit, self._shares.limit):
+                    self._unsettle(other)
+
+    # For the status
+
+    def _decide(self, loaded: Loaded) -> None:
+        if not loaded.is_decided:
+            loaded.is_decided = True
+            self.report(loaded)
+
     def report(self, loaded: Loaded) -> None:
         if self.client:
-            self.to_report.setdefault(_identity(loaded.document)[1], {})[loaded] = None
+            self.to_report.setdefault(identity(loaded.document)[1], {})[loaded] = None
             self.changed.set()
+
+    def _report_hit(self, key: tuple[str, str, str]) -> None:
+        if loaded := self.get(*key):
+            self.report(loaded)
 
     def _report_namespace(self, namespace: str | None) -> None:
         keys = [(kind, home) for kind in KINDS for home in (namespace or "", EVERY_NAMESPACE)]
@@ -172,188 +185,224 @@ class Objects:
                 self.report(loaded)
 
     def reported(self, loaded: Loaded) -> None:
-        namespace = _identity(loaded.document)[1]
+        namespace = identity(loaded.document)[1]
         self.to_report.get(namespace, {}).pop(loaded, None)
         if not self.to_report.get(namespace, True):
             del self.to_report[namespace]
 
-    def _load(self, group: _Group, document: Json, before: Loaded | None) -> Loaded:
-        loaded, (kind, *place) = Loaded(document), _identity(document)
-        if before and _content(before.document)[0] == _content(document)[0]:
-            loaded.last_valid = before.last_valid
-        try:
-            if kind == "DNSRecord":
-                loaded.rules = [*read_records(document.get("spec"), *place)]
-            else:
-                self._adopt(loaded, read_fault(document.get("spec"), *place))
-        except ValueError as error:
-            self._read_status(group, loaded, document)
-            self._refuse(group, loaded, "Invalid", error)
-            return loaded
-        self._read_status(group, loaded, document)
-        loaded.size = sum(map(weight, loaded.rules))
-        try:
-            group.allowance.take(loaded.rules, loaded.size)
-        except ConflictError as error:
-            self._refuse(group, loaded, "Conflict", error)
-        else:
-            self._admit(group, loaded)
-        return loaded
+    # One object's rules. Each of these is done in one go, so no query falls between two states.
+
+    def _apply(self, group: _Group, loaded: Loaded, room: Room, reading: Reading) -> None:
+        self._withdraw(group, loaded.replaces or loaded)
+        loaded.room, loaded.replaces, loaded.usage = room, None, None
+        loaded.rules, loaded.essence, error, blocks, loaded.earlier = reading
+        loaded.known_last_valid = loaded.stored_status.get("lastValid")
+        if fault := loaded.fault:
+            self._adopt(loaded, fault)
+        if room is Room.NOTHING:
+            self._cover(group, loaded)
+        if room is not Room.RULES:
+            cause = self._shares.refusal(group.kind, group.namespace)
+            self._refuse(loaded, "Conflict", cause, blocks)
+        elif error is not None:
+            self._refuse(loaded, "Invalid", error, blocks)
+        elif conflict := self._admit(group, loaded):
+            group.in_conflict.add(loaded)
+            self._refuse(loaded, "Conflict", conflict, blocks)
 
     def _adopt(self, loaded: Loaded, fault: Fault) -> None:
-        loaded.rules, fault.seniority = [fault], (loaded.created, *_identity(loaded.document)[1:])
-        fault.on_first_hit = lambda: None if fault.removed else self.report(loaded)
+        fault.seniority = loaded.created, *identity(loaded.document)[1:]
+        fault.on_first_hit = partial(self._report_hit, identity(loaded.document))
         if fault.spec.count and self.client:
             loaded.usage = SharedUsage(fault, loaded.document, lambda: self.client, self._log)
             fault.arbiter = loaded.usage.decide
+        loaded.read_status()
 
-    def _read_status(self, group: _Group, loaded: Loaded, document: Json) -> bool:
-        """Whether its seniority has changed."""
-        loaded.document, before = document, loaded.seniority
-        started = str(loaded.status.get("startedAt") or "never")
-        loaded.seniority = started, loaded.created, loaded.key
-        if fault := loaded.fault:
-            # So that it ends at one time on all replicas, and a restart does not revive it.
-            with suppress(ValueError):
-                fault.began = now() - max(0, time() - datetime.fromisoformat(started).timestamp())
-        if loaded.usage:
-            loaded.usage.read(document)
-        if not loaded.in_force:
-            with suppress(msgspec.DecodeError, RecursionError):
-                text = str(loaded.stored_status.get("lastValid"))
-                stored = msgspec.json.decode(text, type=LastValid)
-                if not loaded.last_valid or stored.generation > loaded.last_valid.generation:
-                    loaded.last_valid = stored
-                    if loaded.problem:
-                        self._block(group, loaded)
-        return loaded.seniority != before
-
-    def _admit(self, group: _Group, loaded: Loaded) -> None:
-        self._unblock(group, loaded)
+    def _admit(self, group: _Group, loaded: Loaded) -> str | None:
+        """Why not, if it does not go with those in force."""
+        try:
+            group.records.take(loaded.rules)
+        except ConflictError as error:
+            return str(error)
+        self._add(loaded.rules, loaded.key)
+        self._remove(loaded.blocks)
         group.in_conflict.discard(loaded)
-        for rule in loaded.rules:
-            self._tables[type(rule)].add_for_object(rule, loaded.key)
-        loaded.in_force, loaded.problem = True, None
+        loaded.in_force, loaded.problem, loaded.blocks = True, None, []
+        self.report(loaded)
+        return None
 
     def _withdraw(self, group: _Group, loaded: Loaded) -> None:
         if loaded.in_force:
-            group.allowance.give_back(loaded.rules)
-            loaded.last_valid = last_valid(loaded)
-            self._lift(loaded)
-        self._unblock(group, loaded)
+            group.records.give_back(loaded.rules)
+            self._remove(loaded.rules)
+            loaded.earlier, loaded.in_force = loaded.essence, False
+        self._remove(loaded.blocks)
+        loaded.blocks = []
         group.in_conflict.discard(loaded)
+        group.unread.discard(loaded)
+        if not group.unread:
+            self._remove(group.blanket)
+            group.blanket = []
 
-    def _lift(self, loaded: Loaded) -> None:
-        loaded.in_force = False
-        for rule in loaded.rules:
-            self._tables[type(rule)].remove_for_object(rule)
+    def _cover(self, group: _Group, loaded: Loaded) -> None:
+        group.unread.add(loaded)
+        if not group.blanket:
+            group.blanket = [blocking.block_outside(group.kind, group.namespace)]
+            self._add(group.blanket, None)
 
-    def _refuse(self, group: _Group, loaded: Loaded, reason: str, error: ValueError) -> None:
-        before, loaded.problem = loaded.problem, (reason, str(error)[:1000])
-        if reason == "Conflict":
-            group.in_conflict.add(loaded)
-        if isinstance(error, FullError) and not loaded.fault:
-            loaded.rules = []
-        if before is None:
-            self._block(group, loaded)
+    def _refuse(self, loaded: Loaded, reason: str, cause: str, blocks: Rules | None) -> None:
+        """Without `blocks`, it has them already."""
+        if blocks is not None:
+            loaded.blocks = blocks
+            self._add(blocks, None)
+        before, loaded.problem = loaded.problem, (reason, cause[:1000])
         if loaded.problem != before:
-            blocked = "; until then its names get SERVFAIL" * bool(loaded.blocks)
             text, kind = "%s %s is not in force: %s%s", loaded.document["kind"]
-            self._log.warning(text, kind, loaded.key, loaded.problem[1], blocked)
+            self._log.warning(text, kind, loaded.key, cause[:1000], loaded.effect)
             self.report(loaded)
 
-    def _block(self, group: _Group, loaded: Loaded) -> None:
-        self._unblock(group, loaded)
-        kind, *place = _identity(loaded.document)
-        specs = loaded.document.get("spec"), loaded.last_valid and loaded.last_valid.spec
-        loaded.blocks = [rule for spec in specs for rule in blocking.blocks(kind, spec, *place)]
-        try:
-            group.for_blocks.take(loaded.blocks)
-        except ConflictError:
-            group.blanketed.add(loaded)
-            loaded.blocks = [blocking.block_outside(kind, *place)]
-        for rule in loaded.blocks:
-            self._tables[type(rule)].add_for_object(rule, None)
+    def _add(self, rules: Rules, key: str | None) -> None:
+        for rule in rules:
+            self._tables[type(rule)].add_for_object(rule, key)
 
-    def _unblock(self, group: _Group, loaded: Loaded) -> None:
-        rules, loaded.blocks = loaded.blocks, []
-        if loaded not in group.blanketed:
-            group.for_blocks.give_back(rules)
-        group.blanketed.discard(loaded)
+    def _remove(self, rules: Rules) -> None:
         for rule in rules:
             self._tables[type(rule)].remove_for_object(rule)
 
-    def settle(self) -> None:
-        """Decide conflicts in an order that does not depend on how the changes came here."""
-        while self._unsettled:
-            group = self._unsettled.pop()
-            while (refusals := _refusals(group)) is None:
-                pass
-            winners = group.in_conflict - refusals.keys()
-            for loaded in winners:
-                self._unblock(group, loaded)
-            for loaded, error in refusals.items():
-                if loaded.in_force:
-                    group.allowance.give_back(loaded.rules)
-                    self._lift(loaded)
-                self._refuse(group, loaded, "Conflict", error)
-            for loaded in winners:
-                group.allowance.take(loaded.rules, loaded.size)
-                self._admit(group, loaded)
-                self.report(loaded)
+    # Between queries
 
+    def _unsettle(self, group: _Group) -> None:
+        group.is_unsettled = True
+        if group not in self._settling:
+            self._settling[group] = asyncio.create_task(self._keep_settling(group))
 
-def _refusals(group: _Group) -> dict[Loaded, ConflictError] | None:
-    """Who is left out if the senior go first. None if more rules were read, to try again with."""
-    # Those in force go together, so only their records that others want need another look.
-    wanted = (rule for loaded in group.in_conflict for rule in loaded.rules)
-    contested = {rival for rule in wanted for rival in group.allowance.rivals(rule)}
-    owners = {rival.object for rival in contested}
-    trial, refusals = group.new_allowance(), {}
-    for loaded in sorted(group.objects.values(), key=attrgetter("seniority")):
-        rules = loaded.rules
-        if loaded.in_force:
-            rules = [x for x in rules if x in contested] if loaded.key in owners else []
+    async def _keep_settling(self, group: _Group) -> None:
+        failure = None
         try:
-            trial.take(rules, loaded.size)
+            await asyncio.sleep(0)  # `update` goes on first, even if tasks start eagerly
+            while group.is_unsettled:
+                group.is_unsettled, pause = False, _SETTLE_SECONDS
+                try:
+                    await self._settle(group)
+                except Exception as error:
+                    group.is_unsettled, pause = True, _RETRY_SECONDS
+                    if failure != (failure := str(error) or repr(error)):
+                        text = "cannot read the %ss of the namespace %s, and will try again: %s"
+                        is_fault = not isinstance(error, ApiError | TimeoutError)
+                        details = group.kind, group.namespace, failure
+                        self._log.warning(text, *details, exc_info=is_fault)
+                await asyncio.sleep(pause)
+        finally:
+            del self._settling[group]
+
+    async def _settle(self, group: _Group) -> None:
+        async with self._turn:
+            await asyncio.sleep(0)  # or many namespaces could go in one turn of the loop
+            limit, members = self._shares.limit, sorted(group.objects.values(), key=_seniority)
+            rooms = self._shares.divide([loaded.size for loaded in members])
+            due = await run_between_queries(_finding_due(members, rooms))
+        for loaded, room in due:
+            async with self._turn:
+                if self._shares.limit != limit:
+                    group.is_unsettled = True
+                    return
+                await self._read(group, loaded, room)
+        async with self._turn:
+            await run_between_queries(self._deciding(group, members, rooms))
+
+    async def _read(self, group: _Group, loaded: Loaded, room: Room) -> None:
+        await asyncio.sleep(0)
+        document = whole = loaded.document
+        parts = document.get("spec"), loaded.stored_status.get("lastValid")
+        if not group.has(loaded):
+            return
+        if room is not Room.NOTHING and any(isinstance(part, Outline) for part in parts):
+            whole = await self._fetch(document)
+            if content(outlined(whole)) != content(document):
+                group.is_unsettled = True  # its watch is about to bring the change
+                return
+        reading = await run_between_queries(loaded.reading(whole, room))
+        await asyncio.sleep(0)
+        if group.has(loaded) and not loaded.is_read_for(room):
+            self._apply(group, loaded, room, reading)
+            loaded.known_last_valid = parts[1]
+
+    async def _fetch(self, document: Json) -> Json:
+        """As a listing, which needs no further right. Without a spec if the object is gone."""
+        if not self.client:
+            raise ApiError(0, "there is no API server")
+        collection, _, name = path_of(document).rpartition("/")
+        async with asyncio.timeout(_FETCH_SECONDS):
+            only = {"fieldSelector": f"metadata.name={name}"}
+            found = (await self.client.request("GET", collection, params=only))["items"]
+        return document | (found[0] if found else {"spec": None})
+
+    def _deciding(self, group: _Group, members: list[Loaded], rooms: list[Room]) -> Steps[None]:
+        """The senior go first. What comes meanwhile unsettles the group again."""
+        if group.in_conflict:
+            refusals = yield from _refusing(group, members)
+            for loaded, cause in refusals.items():
+                blocks = None
+                if loaded.in_force and loaded.essence:
+                    spec = msgspec.json.decode(loaded.essence.spec)
+                    blocks = yield from loaded.blocking(spec, None)
+                if group.has(loaded):
+                    if blocks is not None:
+                        self._withdraw(group, loaded)
+                        group.in_conflict.add(loaded)
+                    self._refuse(loaded, "Conflict", cause, blocks)
+                yield
+            for loaded in members:
+                is_winner = loaded in group.in_conflict and loaded not in refusals
+                if is_winner and group.has(loaded) and self._admit(group, loaded):
+                    group.is_unsettled = True
+                yield
+        for loaded, room in zip(members, rooms, strict=True):
+            if not loaded.is_decided and group.has(loaded) and loaded.is_read_for(room):
+                self._decide(loaded)
+            yield
+
+
+_seniority = attrgetter("seniority")
+
+
+def _is_small(loaded: Loaded) -> bool:
+    stored = loaded.stored_status.get("lastValid")
+    earlier = len(loaded.earlier.spec) if loaded.earlier else 0
+    is_whole = not isinstance(stored, Outline)
+    return is_whole and is_small(loaded.document.get("spec")) and earlier <= SMALL_BYTES
+
+
+def _finding_due(members: list[Loaded], rooms: list[Room]) -> Steps[list[tuple[Loaded, Room]]]:
+    """Those that must be read. Those that give memory back go first."""
+    due: dict[Room, list[tuple[Loaded, Room]]] = {Room.NOTHING: [], Room.NAMES: [], Room.RULES: []}
+    for loaded, room in zip(members, rooms, strict=True):
+        if not loaded.is_read_for(room):
+            loaded.is_decided = False
+            due[room].append((loaded, room))
+        yield
+    return [pair for pairs in due.values() for pair in pairs]
+
+
+def _refusing(group: _Group, members: list[Loaded]) -> Steps[dict[Loaded, str]]:
+    """Who is left out, and why."""
+    # Those in force go together, so only their records that others want need another look.
+    contested: set[Override] = set()
+    for loaded in list(group.in_conflict):
+        for rule in loaded.rules:
+            rivals = group.records.rivals(rule)
+            if rivals and next(iter(rivals)) not in contested:
+                contested.update(rivals)
+        yield
+    owners = {rival.object for rival in contested}
+    trial, refusals = RecordSets(), {}
+    for loaded in members:
+        try:
+            if loaded in group.in_conflict:
+                trial.take(loaded.rules)
+            elif loaded.in_force and loaded.key in owners:
+                trial.take([rule for rule in loaded.rules if rule in contested])
         except ConflictError as error:
-            refusals[loaded] = error.with_traceback(None)
-            continue
-        if loaded.size and not loaded.rules:
-            loaded.rules = [*read_records(loaded.document["spec"], *_identity(loaded.document)[1:])]
-            return None
+            refusals[loaded] = str(error)
+        yield
     return refusals
-
-
-def last_valid(loaded: Loaded) -> LastValid | None:
-    if not loaded.in_force:
-        return loaded.last_valid
-    essence = blocking.essence(loaded.document["kind"], loaded.document["spec"])
-    return LastValid(loaded.generation, essence)
-
-
-class ObjectSource:
-    """The watches of one reading of the Corefile. Make it in `link`."""
-
-    objects: Objects | None = None
-
-    def __init__(self, kubernetes: ObjectWatcher) -> None:
-        self.watches: list[Watch] = [
-            kubernetes.watch(
-                API_VERSION, kind, fields=_FIELDS, on_change=self._changed, optional=True
-            )
-            for kind in KINDS
-        ]
-
-    def _changed(self, old: Json | None, new: Json | None) -> None:
-        if self.objects and self.objects.source is self:
-            self.objects.update(old, new)
-
-
-def _identity(document: Json) -> tuple[str, str, str]:
-    return document["kind"], document["metadata"]["namespace"], document["metadata"]["name"]
-
-
-def _content(document: Json) -> tuple[object, ...]:
-    metadata = document["metadata"]
-    return metadata.get("uid"), metadata.get("generation"), document.get("spec")

@@ -1,6 +1,6 @@
 """What a set of rules may hold: so many bytes, and records that go together."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from .fault import Fault
@@ -8,22 +8,16 @@ from .records import Override
 from .scope import Scope
 
 MAX_BYTES = 12 << 20
-MAX_BLOCK_BYTES = 3 << 20
-"""For the names of objects that are not in force."""
 MAX_NAME_BYTES = 60_000
 """The records of a name must fit in one message."""
 _WIRE_OVERHEAD = 12
-_RECORD_BYTES = 1000
-_FAULT_BYTES = 8000
-_PATTERN_BYTES = 400
+RECORD_BYTES = 1000
+FAULT_BYTES = 8000
+PATTERN_BYTES = 400
 
 
 class ConflictError(ValueError):
     """The rule is sound, but does not go with those that are there."""
-
-
-class FullError(ConflictError):
-    pass
 
 
 @dataclass(slots=True)
@@ -32,18 +26,14 @@ class _Name:
     size: int = 0
 
 
-class Allowance:
-    def __init__(self, what: str, for_blocks: bool = False) -> None:
-        """`what` is such as "the DNSRecords of the namespace shop"."""
-        self._what, self._bytes = what, 0
-        self._limit = MAX_BLOCK_BYTES if for_blocks else MAX_BYTES
+class RecordSets:
+    """The records of each name, which must go together."""
+
+    def __init__(self) -> None:
         self._names: dict[tuple[str, Scope], _Name] = {}
 
-    def take(self, rules: Sequence[Override | Fault], size: int | None = None) -> None:
-        """All of them, or none. `size` takes the place of their weight. Raises ConflictError."""
-        size = sum(map(weight, rules)) if size is None else size
-        if self._bytes + size > self._limit:
-            raise FullError(f"{self._what} would be over {self._limit >> 20} MiB; delete some")
+    def take(self, rules: Sequence[Override | Fault]) -> None:
+        """All of them, or none. Raises ConflictError."""
         for at, rule in enumerate(rules):
             try:
                 self._enter(rule)
@@ -51,20 +41,18 @@ class Allowance:
                 for earlier in rules[:at]:
                     self._leave(earlier)
                 raise
-        self._bytes += size
 
     def give_back(self, rules: Sequence[Override | Fault]) -> None:
         for rule in rules:
             self._leave(rule)
-            self._bytes -= weight(rule)
 
-    def rivals(self, rule: Override | Fault) -> Iterable[Override]:
+    def rivals(self, rule: Override | Fault) -> Collection[Override]:
         """The records here that have its name, and are for the same pods."""
         name = isinstance(rule, Override) and self._names.get((rule.spec.record.name, rule.scope))
         return name.overrides if name else ()
 
     def _enter(self, rule: Override | Fault) -> None:
-        if not isinstance(rule, Override) or rule.blocks:
+        if not isinstance(rule, Override):
             return
         record = rule.spec.record
         name = self._names.get((record.name, rule.scope)) or _Name()
@@ -84,7 +72,7 @@ class Allowance:
         self._names[record.name, rule.scope] = name
 
     def _leave(self, rule: Override | Fault) -> None:
-        if isinstance(rule, Override) and not rule.blocks:
+        if isinstance(rule, Override):
             record = rule.spec.record
             name = self._names[record.name, rule.scope]
             del name.overrides[rule]
@@ -93,9 +81,27 @@ class Allowance:
                 del self._names[record.name, rule.scope]
 
 
-def weight(rule: Override | Fault) -> int:
+class Allowance(RecordSets):
+    def __init__(self, what: str) -> None:
+        """`what` is such as "all records together"."""
+        super().__init__()
+        self._what, self._bytes = what, 0
+
+    def take(self, rules: Sequence[Override | Fault]) -> None:
+        size = sum(map(_weight, rules))
+        if self._bytes + size > MAX_BYTES:
+            raise ConflictError(f"{self._what} would be over {MAX_BYTES >> 20} MiB; delete some")
+        super().take(rules)
+        self._bytes += size
+
+    def give_back(self, rules: Sequence[Override | Fault]) -> None:
+        super().give_back(rules)
+        self._bytes -= sum(map(_weight, rules))
+
+
+def _weight(rule: Override | Fault) -> int:
     """About the bytes of memory that it takes."""
     if isinstance(rule, Override):
-        return _RECORD_BYTES + len(rule.spec.record.name) + len(rule.spec.record.rdata)
+        return RECORD_BYTES + len(rule.spec.record.name) + len(rule.spec.record.rdata)
     texts = (*rule.spec.except_, *rule.spec.answer)
-    return _FAULT_BYTES + sum(_PATTERN_BYTES + len(text) for text in texts)
+    return FAULT_BYTES + sum(PATTERN_BYTES + len(text) for text in texts)

@@ -12,7 +12,7 @@ from corepy.control.pattern import NamePattern
 from corepy.control.record import read_answer
 
 from ...shared.lookups import Lookup
-from .index import Bucket, RuleIndex, rules_for
+from .index import Bucket, RuleIndex, anchor_in, rules_for
 from .marks import FAULTED, Mark, has_acted
 from .records import answer
 from .scope import Scope
@@ -45,7 +45,7 @@ class Fault:
     def __init__(self, spec: FaultSpec) -> None:
         self.spec, self.scope = spec, Scope(spec.namespace)
         self.name = NamePattern(spec.name)
-        self.anchor = self.name.anchor
+        self.anchor = anchor_in(self.name.anchor)
         self.exceptions = [NamePattern(text) for text in spec.except_]
         self.began, self.serial = now(), next(_serials)
         self.usage = Usage()

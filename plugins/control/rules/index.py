@@ -20,6 +20,7 @@ class Rule(Protocol):
 T = TypeVar("T", bound=Rule)
 Bucket = dict[str | None, dict[T, None]]
 """The rules of one anchor, by namespace. None has those for every client."""
+_MOST_LABELS = 8
 _ANY_NAMESPACE = ""
 """Where a bucket has the rules that choose among the pods of all namespaces."""
 
@@ -63,6 +64,11 @@ class RuleIndex(Generic[T]):
                     at += 1
                     run = f"{run}.{labels[at]}"
         return list(found.values())
+
+
+def anchor_in(labels: str) -> str:
+    """The index keeps each beginning of an anchor, so a long one would cost its square."""
+    return ".".join(labels.split(".", _MOST_LABELS)[:_MOST_LABELS])
 
 
 def is_for_namespaces(bucket: Bucket[T]) -> bool:

@@ -9,7 +9,7 @@ from corepy.control.record import OverrideSpec
 
 from ...shared.lookups import Lookup
 from ...shared.public_names import has_public_ending
-from .index import Bucket, rules_for
+from .index import Bucket, anchor_in, rules_for
 from .marks import Mark, has_acted
 from .scope import Scope
 
@@ -26,7 +26,7 @@ class Override:
 
     @property
     def anchor(self) -> str:
-        return self.spec.record.name.removeprefix("*.").removesuffix(".")
+        return anchor_in(self.spec.record.name.removeprefix("*.").removesuffix("."))
 
 
 class Match(NamedTuple):

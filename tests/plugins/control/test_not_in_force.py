@@ -2,7 +2,7 @@
 
 import pytest
 
-from corepy_plugins.control.rules import allowance
+from corepy_plugins.control.objects import limits
 from tests.plugins.control.walks import CLUSTER, GITHUB, OTHER, PAY, STUB, walk
 from tests.support.dns_objects import dns_fault, dns_record, write_manifests
 from tests.support.watching import until
@@ -22,7 +22,7 @@ async def edit(server, *objects):
     await until(
         lambda: sorted(str(sorted(x.document["spec"].items())) for x in tracker.all()) == wanted
     )
-    tracker.settle()
+    await until(lambda: not tracker._settling)
 
 
 @pytest.mark.parametrize(
@@ -105,8 +105,8 @@ async def test_the_loser_of_a_conflict_blocks_only_what_the_winner_does_not_answ
 @pytest.mark.parametrize("early", ["a", "bc", "cd"])
 @pytest.mark.replay("either")
 async def test_a_namespace_has_its_own_limit_whatever_the_order(running, monkeypatch, early):
-    monkeypatch.setattr(allowance, "MAX_BYTES", 2500)
-    monkeypatch.setattr(allowance, "MAX_BLOCK_BYTES", 2500)
+    monkeypatch.setattr(limits, "MAX_BYTES", 2500)
+    monkeypatch.setattr(limits, "MAX_BLOCK_BYTES", 2500)
     own = {name: dns_record(f"shop/{name}", f"{name}.test A 10.0.0.1") for name in "abcd"}
     other = dns_record("other/z", "z.test A 10.0.0.2")
     async with running(*(own[name] for name in early)) as server:

@@ -23,9 +23,11 @@ class Api:
     """Gives these replies in turn, and then takes every write. A number is an error's status."""
 
     def __init__(self, *replies):
-        self.replies, self.calls = list(replies), []
+        self.replies, self.calls, self.replicas = list(replies), [], []
 
     async def request(self, method, path, **options):
+        if path.endswith("/dnsreplicas") and method == "GET":
+            return {"items": self.replicas}
         self.calls.append((method, path))
         reply = self.replies.pop(0) if self.replies else {"metadata": {"resourceVersion": "9"}}
         if isinstance(reply, int):
