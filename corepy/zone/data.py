@@ -22,7 +22,7 @@ Node = dict[str, list[Record]]
 """A name's records by type. A name that only has names below it has an empty one."""
 
 
-class _Snapshot:
+class Snapshot:
     """A zone's nodes at one time, which all of its readers share."""
 
     def __init__(self, nodes: dict[str, Node]) -> None:
@@ -32,7 +32,7 @@ class _Snapshot:
 
 
 class Zone:
-    _snapshot: "ref[_Snapshot] | None" = None
+    _snapshot: "ref[Snapshot] | None" = None
 
     def __init__(self, origin: str) -> None:
         self.origin = origin
@@ -91,6 +91,9 @@ class Zone:
         if snapshot := self._snapshot and self._snapshot():
             snapshot.changed[name] = None
         self._make_node(name)
+        before = self.nodes[name].get(type, ())
+        self._records += len(records) - len(before)
+        self._data += sum(len(x.rdata) for x in records) - sum(len(x.rdata) for x in before)
         node = self.nodes[name] = {**self.nodes[name], type: records}
         if type == "SOA":
             self.soa = records
@@ -109,7 +112,7 @@ class Zone:
 
     @property
     def size(self) -> int:
-        """About the bytes of memory that `add` has used."""
+        """About the bytes of memory that it takes."""
         return self._data + self._records * RECORD_OVERHEAD + len(self.nodes) * NODE_OVERHEAD
 
     def find(self, name: str, type: str, signed: bool = False) -> list[Record]:
@@ -137,12 +140,17 @@ class Zone:
         found = dict.fromkeys(owners[place - 1][1] for place in places)
         return [record for owner in found for record in self.find(owner, "NSEC", True)]
 
-    def __iter__(self) -> Iterator[Record]:
-        """Every record within the zone, the SOA first. A later `put` does not show in it."""
+    def snapshot(self) -> Snapshot:
+        """What a reader that starts now keeps in memory."""
         snapshot = self._snapshot and self._snapshot()
         if not snapshot or len(snapshot.changed) > len(self.nodes) // 16:
-            snapshot = _Snapshot(self.nodes)
+            snapshot = Snapshot(self.nodes)
             self._snapshot = ref(snapshot)
+        return snapshot
+
+    def __iter__(self) -> Iterator[Record]:
+        """Every record within the zone, the SOA first. A later `put` does not show in it."""
+        snapshot = self.snapshot()
         soa, newer = self.soa, {name: self.nodes.get(name, {}) for name in snapshot.changed}
         yield from soa
         older = (pair for pair in snapshot.nodes.items() if pair[0] not in newer)

@@ -17,6 +17,8 @@ from . import addresses
 FINISHED_PHASES = ("Succeeded", "Failed", "Unknown")
 POD_NDOTS = 5
 _MAX_LABEL = 63
+_MOST_SHARED = 16
+"""Ports. A longer list would take much memory after its object has gone."""
 
 
 class _Entry(msgspec.Struct, frozen=True, gc=False):
@@ -173,7 +175,7 @@ def _ports(ports: Iterable[model.Port | ServicePort]) -> tuple[Port, ...]:
         )
         for port in ports
     )
-    return _shared(found or (Port("", "", None),))
+    return found if len(found) > _MOST_SHARED else _shared(found or (Port("", "", None),))
 
 
 @lru_cache(maxsize=1024)

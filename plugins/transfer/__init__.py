@@ -17,12 +17,12 @@ from corepy import (
     format_address,
     provides,
 )
-from corepy.zone.data import serial_of
+from corepy.zone.data import Zone, serial_of
 from corepy.zone.server import ZoneNotifier, ZoneProvider
 
 from ..shared.zone.peers import Address
 from .notify import send_notify
-from .outgoing import Outgoing, Transfers
+from .outgoing import Copy, Outgoing, Transfers
 from .rule import Rule
 
 MESSAGE_SIZE = 16_000
@@ -94,10 +94,17 @@ class Transfer(Plugin):
         for transfer in self._transfers:
             if (records := transfer(request.name)) is not None:
                 records = await records if isinstance(records, Awaitable) else records
-                return self._respond(request, iter(records))
+                return self._respond(request, iter(records), self._copy(records))
         return await next(request)
 
-    def _respond(self, request: Request, records: Iterator[Record]) -> Response:
+    def _copy(self, records: Iterable[Record]) -> Copy | None:
+        if not isinstance(records, Zone):
+            return None
+        # It names the same zone after a reload, and another in each view.
+        zone = records.origin, self.block.view, *self.block.served()
+        return Copy(zone, records.snapshot(), records.size)
+
+    def _respond(self, request: Request, records: Iterator[Record], copy: Copy | None) -> Response:
         soa = next(records)
         serial = serial_of(soa)
         if request.type == "IXFR" and _is_up_to_date(request, serial):
@@ -106,7 +113,7 @@ class Transfer(Plugin):
             return request.reply(soa)
         messages = self._messages(request, chain([soa], records, [soa]), serial)
         response = next(messages)
-        response.more = outgoing = Outgoing(request, messages, self.log)
+        response.more = outgoing = Outgoing(request, messages, self.log, copy)
         self._outgoing.add(outgoing)
         return response
 

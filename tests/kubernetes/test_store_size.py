@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+from corepy_plugins.kubernetes import entries
 from tests.lab.objects import endpoint, endpoint_slice, service
 from tests.support.store import put, store_of
 
@@ -23,3 +24,9 @@ def test_a_service_with_its_endpoints_stays_small():
     finally:
         tracemalloc.stop()
     assert used / SERVICES < BYTES_PER_SERVICE
+
+
+def test_no_cache_keeps_a_long_list_of_ports():
+    before = entries._shared.cache_info()
+    put(store_of(), service("shop/wide", "10.96.0.1", " ".join(f"p{n}:{n}" for n in range(1, 99))))
+    assert entries._shared.cache_info() == before

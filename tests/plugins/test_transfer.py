@@ -1,5 +1,8 @@
+import gc
 import socket
 import subprocess
+import weakref
+from types import SimpleNamespace
 
 import dns.flags
 import dns.message
@@ -166,3 +169,22 @@ def test_readers_that_share_a_snapshot_each_get_the_zone_of_their_time(steps):
             zone.put(name, "A", [Record.of_address(name, 5, "10.0.0.2")] * (step == "add"))
     for soa, reader, expected in readers:
         assert sorted([soa, *reader]) == sorted(expected)
+
+
+@pytest.mark.parametrize(("limit", "ended"), [(1 << 30, 0), (0, 4)])
+async def test_old_versions_that_slow_transfers_read_are_bounded(monkeypatch, db, limit, ended):
+    monkeypatch.setattr("corepy_plugins.transfer.outgoing.MAX_OLD_BYTES", limit)
+    async with Harness(corefile("to *")) as server:
+        transfers, zones = [], weakref.WeakSet()
+        for client in ["192.0.2.1"] + ["192.0.2.2"] * 5:
+            db.write_text(ZONE + f"new TXT {len(transfers)}\n")
+            assert await server.reload()
+            zones.add(server.plugin("file").contents("z.test."))
+            request = SimpleNamespace(name="z.test.", type="AXFR", transport="tcp")
+            request.client, request.fail = client, str
+            request.reply = lambda records: SimpleNamespace()
+            transfers.append((await server.plugin("transfer").serve(request, None)).more)
+        gc.collect()
+        assert sum(transfer.has_ended for transfer in transfers) == ended
+        assert len(zones) == 6 - ended
+        assert not (transfers[0].has_ended or transfers[-1].has_ended)
