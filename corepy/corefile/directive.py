@@ -32,14 +32,22 @@ class Directive:
     ) -> None:
         self.name, self.args = name, list(args)
         self.file, self.line, self.last_line = file, line, last_line or line
-        self.occurrences = [self]
-        """For a repeatable plugin, each use of the directive in the block, from this one on."""
+        self._repeats: Sequence[Directive] = ()
         self._options = list(options)
         self._options_read = False
 
     def __repr__(self) -> str:
         words = hide_secrets(" ".join(["", self.name, *self.args]))
         return f"<{self.file}:{self.line}:{words}>"
+
+    @property
+    def occurrences(self) -> list["Directive"]:
+        """For a repeatable plugin, each use of the directive in the block, from this one on."""
+        return [self, *self._repeats]
+
+    @occurrences.setter
+    def occurrences(self, uses: list["Directive"]) -> None:
+        self._repeats = tuple(uses[1:])
 
     def error(self, cause: str, fix: str = "") -> ConfigError:
         """An error to raise."""

@@ -63,9 +63,22 @@ def tokenizing(text: str, file: str, most: int = MAX_TOKENS) -> Steps[list[Token
                 raise ConfigError(file, line, "this quote is never closed", 'add a closing "')
             tokens.append(Token(_expand(word), file, line, starts_line, False))
             starts_line = False
-    mark_secrets_in("".join(map(_spelled, tokens)))
+    yield from _marking_secrets(tokens)
     _refuse_joined_brace(tokens)
     return tokens
+
+
+def _marking_secrets(tokens: list[Token]) -> Steps[None]:
+    """In pieces that end with a line that closes a brace, as the context of any secret does."""
+    start, closes = 0, False
+    for at, token in enumerate(tokens):
+        if token.starts_line:
+            if closes:
+                mark_secrets_in("".join(map(_spelled, tokens[start:at])))
+                start = at
+                yield
+            closes = token.is_word("}")
+    mark_secrets_in("".join(map(_spelled, tokens[start:])))
 
 
 def _refuse_joined_brace(tokens: list[Token]) -> None:

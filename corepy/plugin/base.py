@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeVar, cast, overload
+from weakref import WeakSet
 
 from ..corefile.directive import Directive
 from ..corefile.errors import ConfigError
@@ -338,6 +339,10 @@ class Configuration:
             self._made[key] = make()
         return cast(T, self._made[key])
 
+    def forget(self) -> None:
+        """Drop what `once` has made, for it may refer back to the plugins."""
+        self._made.clear()
+
 
 class Host(SharedResources):
     """The running server, as plugins see it: `self.block.host`."""
@@ -346,6 +351,8 @@ class Host(SharedResources):
         super().__init__()
         self.configuration: Configuration | None = None
         """The one that answers queries now."""
+        self.configurations: WeakSet[Configuration] = WeakSet()
+        """Also those that are retired, or that failed, and are not freed yet."""
         self.sources = Sources()
         """The files of the latest attempt to load one, whether it succeeded or not."""
         self.listening: dict[tuple[str, int], int] = {}

@@ -86,6 +86,7 @@ def building(
         if host.configuration and (error.file, error.cause) not in host.configuration.unfinished:
             raise error
     configuration = Configuration(Path(path), host, checking, corefile.sources, corefile.warnings)
+    host.configurations.add(configuration)
     configuration.unfinished = {(error.file, error.cause) for error in corefile.unfinished}
     extra = list(plugins)
     for source in corefile.blocks:

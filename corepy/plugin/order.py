@@ -37,22 +37,24 @@ def in_running_order(
     """Sort plugins. Those that ask for the same place keep their order in the Corefile."""
     plugins = list(used)
     written = {plugin.name: index for index, plugin in enumerate(plugins)}
+    return sorted(plugins, key=lambda plugin: (*_rank(plugin.name, (), known, written), 0))
 
-    def rank(name: str, waiting: tuple[str, ...]) -> Rank:
-        if name in COREDNS_ORDER:
-            return (COREDNS_ORDER.index(name),)
-        if name in waiting:
-            circle = " -> ".join([*waiting, name])
-            raise OrderError(waiting[0], f"before and after go in a circle: {circle}")
-        if name not in known:
-            raise OrderError(waiting[-1], f"it stands next to the unknown plugin {name!r}", name)
-        plugin, tie = known[name], written.get(name, 0)
-        if plugin.before and plugin.after:
-            raise OrderError(name, "it sets both before and after; keep one")
-        if plugin.before:
-            return (*rank(plugin.before, (*waiting, name)), -1, tie)
-        if plugin.after:
-            return (*rank(plugin.after, (*waiting, name)), 1, tie)
-        return (COREDNS_ORDER.index("hosts" if plugin.backend else "cache") - 0.5, tie)
 
-    return sorted(plugins, key=lambda plugin: (*rank(plugin.name, ()), 0))
+def _rank(
+    name: str, waiting: tuple[str, ...], known: dict[str, type[Plugin]], written: dict[str, int]
+) -> Rank:
+    if name in COREDNS_ORDER:
+        return (COREDNS_ORDER.index(name),)
+    if name in waiting:
+        circle = " -> ".join([*waiting, name])
+        raise OrderError(waiting[0], f"before and after go in a circle: {circle}")
+    if name not in known:
+        raise OrderError(waiting[-1], f"it stands next to the unknown plugin {name!r}", name)
+    plugin, tie = known[name], written.get(name, 0)
+    if plugin.before and plugin.after:
+        raise OrderError(name, "it sets both before and after; keep one")
+    if plugin.before:
+        return (*_rank(plugin.before, (*waiting, name), known, written), -1, tie)
+    if plugin.after:
+        return (*_rank(plugin.after, (*waiting, name), known, written), 1, tie)
+    return (COREDNS_ORDER.index("hosts" if plugin.backend else "cache") - 0.5, tie)

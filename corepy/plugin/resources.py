@@ -1,9 +1,12 @@
 """Resources that blocks and reloads share, such as a watch or an HTTP port."""
 
 from collections.abc import Callable, Hashable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+from ..steps import Pacer
 
 T = TypeVar("T")
 
@@ -18,6 +21,8 @@ class _Shared:
 class SharedResources:
     def __init__(self) -> None:
         self._shared: dict[Hashable, _Shared] = {}
+        self.closed: WeakValueDictionary[int, Any] = WeakValueDictionary()
+        """Those that are still in memory."""
 
     async def acquire(
         self, user: object, key: Hashable, open: Callable[[], AbstractAsyncContextManager[T]]
@@ -31,9 +36,17 @@ class SharedResources:
 
     async def release(self, user: object) -> None:
         """Close what only this user held, newest first."""
+        pacer = Pacer()
         async with AsyncExitStack() as closing:
             for key, shared in list(self._shared.items()):
                 shared.users.discard(user)
                 if not shared.users:
                     del self._shared[key]
-                    closing.push_async_exit(shared.exits)
+                    closing.push_async_callback(_close, shared.exits, pacer)
+                    with suppress(TypeError):  # not every value can have a weak reference
+                        self.closed[id(shared.value)] = shared.value
+
+
+async def _close(exits: AsyncExitStack, pacer: Pacer) -> None:
+    async with exits:
+        await pacer.take_turns()

@@ -5,6 +5,7 @@ A metric is known by its name, so it keeps its values when a reload defines it a
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import ClassVar, Generic, TypeVar
 
 import msgspec
@@ -95,16 +96,16 @@ class Histogram(Metric[Distribution]):
 
 
 _metrics: dict[str, Metric[Cell] | Metric[Distribution]] = {}
-_refreshers: list[Callable[[], None]] = []
+_refreshers: dict[object, Callable[[], None]] = {}
 
 
 def before_scrape(refresh: Callable[[], None]) -> Callable[[], None]:
     """Call `refresh` before each scrape, until the function that this returns is called."""
-    _refreshers.append(refresh)
-    return lambda: _refreshers.remove(refresh)
+    _refreshers[key := object()] = refresh
+    return partial(_refreshers.__delitem__, key)
 
 
 def collect_metrics() -> Iterator[Metric[Cell] | Metric[Distribution]]:
-    for refresh in list(_refreshers):
+    for refresh in list(_refreshers.values()):
         refresh()
     yield from list(_metrics.values())

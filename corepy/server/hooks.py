@@ -100,7 +100,11 @@ async def drain_plugins(plugins: Iterable[Plugin]) -> None:
 
 
 async def stop_plugins(configuration: Configuration, plugins: Iterable[Plugin]) -> None:
-    for leftovers in await asyncio.gather(*(b.cancel_tasks() for b in configuration.blocks)):
+    cancelling = []
+    for block in configuration.blocks:
+        cancelling.append(asyncio.ensure_future(block.cancel_tasks()))
+        await asyncio.sleep(0)  # or hundreds would take their first step in one turn
+    for leftovers in await asyncio.gather(*cancelling):
         _log_leftovers(leftovers)
     for plugin in reversed(list(plugins)):
         await _attempt(plugin, "stop", STOP_SECONDS)

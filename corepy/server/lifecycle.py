@@ -133,6 +133,11 @@ class Server:
             listener.close()
         await stop_plugins(old, old.plugins)
 
+    async def wait_until_retired(self) -> None:
+        """Until the plugins of all earlier configurations have stopped."""
+        if self._retiring:
+            await asyncio.wait(self._retiring)
+
     async def reload(self) -> bool:
         """If the new configuration is bad, the old one goes on and the log says why."""
         known = self.host.sources.failure if self.host.sources.retrying else ""

@@ -1,7 +1,6 @@
 """The server as a process: signals, the pid file, the banner and the exit code."""
 
 import asyncio
-import gc
 import os
 import platform
 import resource
@@ -10,13 +9,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..corefile.errors import ConfigError
+from ..plugin.tasks import BackgroundTasks
 from ..plugin.tracebacks import trimmed_traceback
 from ..plugin.transport import format_key
 from ..redaction import hide_secrets
 from ..report.logs import log
 from ..report.output import write_line
+from ..steps import run_between_queries
 from ..version import VERSION
 from .lifecycle import Load, Server
+from .memory import Collector
 from .shutdown import Shutdown
 
 MAX_DESCRIPTORS = 65536
@@ -62,7 +64,7 @@ def _run_to_end(serving: asyncio.Task[int]) -> int:
 
 async def _serve(load: Load, quiet: bool, shutdown: Shutdown) -> int:
     server = Server(load)
-    host, told_to_exit = server.host, asyncio.Event()
+    host, told_to_exit, freeing = server.host, asyncio.Event(), BackgroundTasks()
 
     def on_exit_signal() -> None:
         told_to_exit.set()
@@ -73,23 +75,31 @@ async def _serve(load: Load, quiet: bool, shutdown: Shutdown) -> int:
         await _unless(told_to_exit, server.start())
         if not quiet and not host.exit_wanted:
             _print_banner(server)
-        # What exists now lives until a reload, and need not be walked by every collection.
-        gc.freeze()
-        gc.set_threshold(20_000, 10, 20)
+        collector = Collector(host)
         while not host.exit_wanted:
             await host.woken.wait()
             host.woken.clear()
             if host.reload_wanted and not host.exit_wanted:
                 host.reload_wanted = False
-                await _unless(told_to_exit, server.reload())
-                gc.unfreeze()
-                gc.collect()
-                gc.freeze()
+                await _unless(told_to_exit, _reload(server, collector, freeing))
         if not host.exit_code:
             await server.drain()
     finally:
+        await freeing.cancel_tasks()
         await server.stop()
     return host.exit_code
+
+
+async def _reload(server: Server, collector: Collector, tasks: BackgroundTasks) -> None:
+    collector.before_reload()
+    succeeded = await server.reload()
+    unused = collector.after_reload(succeeded)
+
+    async def free() -> None:
+        await server.wait_until_retired()
+        await run_between_queries(collector.freeing(unused, are_frozen=succeeded))
+
+    tasks.spawn(free())
 
 
 async def _unless(interruption: asyncio.Event, work: Awaitable[object]) -> None:

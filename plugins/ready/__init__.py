@@ -23,7 +23,7 @@ class Ready(Plugin):
             option.expect(1, usage="until-ready|continuously")
             mode = option.choice(0, ["until-ready", "continuously"])
             self._continuously = mode == "continuously"
-        self._were_ready: list[Plugin] = []
+        self._were_ready: set[str] = set()
 
     async def start(self) -> None:
         self._self_test = await self.block.share(SelfTest, lambda: nullcontext(SelfTest()))
@@ -59,9 +59,9 @@ class Ready(Plugin):
 
     def _unready(self) -> list[str]:
         plugins = self.block.plugins
-        remembered = [] if self._continuously else self._were_ready
-        self._were_ready = [p for p in plugins if p in remembered or self._is_ready(p)]
-        return [plugin.name for plugin in plugins if plugin not in self._were_ready]
+        remembered = set() if self._continuously else self._were_ready
+        self._were_ready = {p.name for p in plugins if p.name in remembered or self._is_ready(p)}
+        return [plugin.name for plugin in plugins if plugin.name not in self._were_ready]
 
     def _is_ready(self, plugin: Plugin) -> bool:
         try:
