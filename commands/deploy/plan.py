@@ -21,9 +21,20 @@ from .rules import find_rules
 from .service import find_services, select
 from .settings.earlier import read_earlier
 from .settings.settings import Given, Settings
-from .steps import Step, is_ours, put, put_back, remove, scale
+from .steps import Step, digest_of, is_ours, put, put_back, remove, scale
 from .variables import provide
-from .workload import NAME, config_map, fit_to, joined_rules, new_deployment, role_and_binding
+from .workload import (
+    NAME,
+    config_map,
+    files_of,
+    fit_to,
+    is_loading,
+    joined_rules,
+    mount,
+    mounted,
+    new_deployment,
+    role_and_binding,
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +43,8 @@ class Request:
     keeps: bool
     """Whether an earlier run's settings fill in for those that are not given."""
     nodes: list[Object]
+    in_place: bool = True
+    """Whether the pods that run may load an edit of their plugin files."""
 
 
 @dataclass
@@ -47,6 +60,8 @@ class Plan:
     undo: Undo | None
     taken_out: list[str]
     warnings: list[str]
+    edited: Ref | None
+    """The running pods' ConfigMap, if they are to load an edit of it."""
 
     @property
     def rollout(self) -> list[Step]:
@@ -126,8 +141,12 @@ async def make_plan(cluster: Cluster, request: Request) -> Plan:
         roles = [item for ref, item in made.items() if ref.kind == kind and not is_whole]
         kept = [rule for role in roles for rule in role["rules"]]
         wanted |= role_and_binding(coredns, kind, joined_rules(kept, needed(configuration)))
-    files, body = config_map(coredns.namespace, content.files)
-    wanted |= wheels | provided.objects | {files: body, ours: {"spec": corepy.deployment["spec"]}}
+    wanted |= wheels | provided.objects
+    # An edit is tried with the pods' own corepy and rights.
+    granted = all(ref in made for ref in wanted if "Role" in ref.kind)
+    body, may_edit = config_map(content.files), request.in_place and granted and bool(wheels)
+    files, is_edit = _mount_files(corepy, body, made, may_edit=may_edit)
+    wanted |= {files: body, ours: {"spec": corepy.deployment["spec"]}}
     corepy.deployment["status"] = made.get(ours, {}).get("status", {})
 
     warnings = [*configuration.warnings, *(undo.warnings if undo else [])]
@@ -139,9 +158,39 @@ async def make_plan(cluster: Cluster, request: Request) -> Plan:
     warnings += owner_warnings(coredns, request.nodes)
     staying = {*settings.described(), *([f"the image {earlier.image}"] * bool(settings.image))}
     taken_out = [thing for thing in earlier.described() if thing not in staying]
+    made, edited = rules | made, files if is_edit else None
     return Plan(
-        settings, coredns, corepy, wanted, rules | made, services, undo, taken_out, warnings
+        settings, coredns, corepy, wanted, made, services, undo, taken_out, warnings, edited
     )
+
+
+def _mount_files(
+    corepy: DnsDeployment, body: Object, made: dict[Ref, Object], *, may_edit: bool
+) -> tuple[Ref, bool]:
+    """Choose the pods' ConfigMap, and tell whether it is the running pods', with an edit.
+
+    Any other change gets a new one, so that those keep their files while new pods are tried.
+    """
+    running = DnsDeployment(made[corepy.ref], NAME) if corepy.ref in made else None
+    ref = mounted(running or corepy)
+    stored = made.get(ref)
+    if running and stored and not is_loading(stored):
+        mount(corepy, ref)
+        changed = {path for path, _ in files_of(body).items() ^ files_of(stored).items()}
+        if not changed:
+            return ref, False
+        if may_edit and all(path.endswith(".py") for path in changed) and _is_as(corepy, running):
+            return ref, True
+    ref = ref._replace(name=f"{NAME}-{digest_of([body, ref.name])}")
+    mount(corepy, ref)
+    return ref, False
+
+
+def _is_as(corepy: DnsDeployment, running: DnsDeployment) -> bool:
+    """Whether the pods that are wanted are those that run, and all are ready."""
+    step, stored = put(corepy.ref, {"spec": corepy.deployment["spec"]}), running.deployment
+    counts = (stored["status"].get(x) for x in ("replicas", "updatedReplicas", "readyReplicas"))
+    return step.edit(stored) == stored and set(counts) == {corepy.replicas}
 
 
 def _settle(earlier: Settings, request: Request) -> Settings:

@@ -17,6 +17,7 @@ from .overlay import OVERLAY, OWN_COREFILE, PLUGINS_FOLDER
 from .record import load_record
 from .rules import active_condition
 from .service import find_services
+from .workload import is_loading, mounted
 
 _MAX_LISTED = 50
 
@@ -72,6 +73,9 @@ async def _read(cluster: Cluster, source: Source) -> Status:
     selected = status.servers[: bool(dns.corepy)] if narrowed else status.servers
     status.answering = list(dict.fromkeys(x["program"] for x in selected if x["ready"]))
     await _read_files(cluster, serving, status)
+    files = await cluster.get(mounted(dns.corepy), metadata_only=True) if dns.corepy else None
+    if files and is_loading(files):
+        status.warnings.append("some pods may not have loaded a plugin's edit; run corepy up again")
     if dns.corepy or installed:
         status.overrides = await _read_overrides(cluster, source, serving, status)
     for item in (status.overrides or ()) if status.answering[1:] else ():

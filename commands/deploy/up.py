@@ -18,6 +18,7 @@ from ..errors import CommandError
 from .delivery.parts import BASE_IMAGE
 from .plan import Plan, Request, make_plan
 from .record import find_made
+from .rollout.in_place import NotLoadedError, load_in_place
 from .rollout.stopping import PROXY_SECONDS
 from .rollout.waiting import (
     TIMEOUT_HELP,
@@ -122,7 +123,7 @@ async def main(
             terminal.confirm(f"Make corepy the DNS server of the context {cluster.context}?")
         try:
             async with locked(cluster, "up"):
-                plan = await _carry_out(cluster, request, shown, timeout)
+                plan = await _carry_out(cluster, source, request, shown, timeout)
         except asyncio.CancelledError:
             terminal.error("interrupted. DNS still works; run corepy up again, or corepy down")
             raise
@@ -181,14 +182,24 @@ def _name_losses(plan: Plan) -> None:
 
 
 async def _carry_out(
-    cluster: Cluster, request: Request, shown: Plan | None, timeout: float
+    cluster: Cluster, source: Source, request: Request, shown: Plan | None, timeout: float
 ) -> Plan:
-    await wait_for_deletion(cluster, await find_made(cluster), timeout)
+    made = (await find_made(cluster)).items()
+    going = [ref for ref, item in made if "deletionTimestamp" in item["metadata"]]
+    await wait_for_deletion(cluster, going, timeout)
     plan = await make_plan(cluster, request)  # The question and the lock may have taken time.
     if shown is None:
         await _present(cluster, plan)
     elif not set(plan.taken_out) <= set(shown.taken_out):
         raise CommandError("the cluster's DNS was changed meanwhile; run corepy up again")
+    if ref := plan.edited:
+        try:
+            with terminal.progress("Loading the edit in the running pods"):
+                old, new = plan.made[ref], plan.wanted[ref]
+                await load_in_place(cluster, source, plan.corepy, ref, old, new)
+        except NotLoadedError as error:
+            terminal.say(f"The running pods cannot take it ({error}), so new ones try.", err=True)
+            plan = await make_plan(cluster, replace(request, in_place=False))
     await _apply(cluster, plan, timeout)
     if plan.undo:  # Now the pods can follow the cluster's own Corefile.
         request = replace(request, given=request.given | {"corefile": plan.settings.corefile})

@@ -17,6 +17,8 @@ NAME = "corepy"
 """Of the Deployment, and of its container."""
 DIGEST = "corepy/digest"
 """An annotation that tells the pods of one template from those of another."""
+LOADING = "corepy/loading"
+"""An annotation of the pods' ConfigMap, while some of them may still run its earlier files."""
 UPDATE_STORE = {"COREPY_UPDATE_STORE": "cluster"}
 """It makes `update` keep its changes in ConfigMaps, which all replicas share."""
 _LEAST_MEMORY_MIB = 512
@@ -50,9 +52,8 @@ def role_and_binding(coredns: DnsDeployment, kind: str, rules: list[Object]) -> 
     return {ref: {"rules": rules}, ref._replace(kind=f"{kind}Binding"): binding}
 
 
-def config_map(namespace: str, files: dict[str, bytes]) -> tuple[Ref, Object]:
-    """It is named by its content, so running pods keep theirs while new ones are tried."""
-    body: Object = {"immutable": True}
+def config_map(files: dict[str, bytes]) -> Object:
+    body: Object = {}
     for path, data in files.items():
         try:
             text = data.decode()
@@ -60,7 +61,42 @@ def config_map(namespace: str, files: dict[str, bytes]) -> tuple[Ref, Object]:
             body.setdefault("binaryData", {})[_key(path)] = base64.b64encode(data).decode()
         else:
             body.setdefault("data", {})[_key(path)] = text
-    return Ref("ConfigMap", namespace, f"{NAME}-{digest_of(body)}"), body
+    return body
+
+
+def files_of(body: Object) -> dict[str, bytes]:
+    """The reverse of `config_map`."""
+    files = {key: base64.b64decode(data) for key, data in body.get("binaryData", {}).items()}
+    files |= {key: text.encode() for key, text in body.get("data", {}).items()}
+    return {f"{FOLDER}/{key.replace('.', '/', 1)}": data for key, data in files.items()}
+
+
+def mounted(target: DnsDeployment) -> Ref:
+    """The ConfigMap with the overlay and the plugin files."""
+    return Ref("ConfigMap", target.namespace, _volume(target).get("name", ""))
+
+
+def mount(target: DnsDeployment, files: Ref) -> None:
+    """The last change of the template, for it sets the digest by which new pods are known."""
+    _volume(target)["name"] = files.name
+    template = target.deployment["spec"]["template"]
+    template["metadata"]["annotations"].pop(DIGEST, None)
+    template["metadata"]["annotations"][DIGEST] = digest_of(template)
+
+
+def is_loading(files: Object) -> bool:
+    return LOADING in files["metadata"].get("annotations", {})
+
+
+def _volume(target: DnsDeployment) -> Object:
+    volumes = target.pod.get("volumes", [])
+    return next((x.get("configMap", {}) for x in volumes if x["name"] == NAME), {})
+
+
+def memory_limit(container: Object) -> int | None:
+    text = container.get("resources", {}).get("limits", {}).get("memory", "")
+    memory = re.fullmatch(r"([\d.]+)(k|Ki|[MG]i?|)", text)
+    return int(float(memory[1]) * _UNITS[memory[2]]) if memory else None
 
 
 def _key(path: str) -> str:
@@ -81,8 +117,7 @@ def new_deployment(
     if spread := pod.get("topologySpreadConstraints"):  # k3s has a strict one
         spread[:] = [rule for rule in spread if rule["whenUnsatisfiable"] != "DoNotSchedule"]
     items = [{"key": _key(path), "path": path.removeprefix(f"{FOLDER}/")} for path in sorted(files)]
-    source = {"name": config_map(coredns.namespace, files)[0].name, "items": items}
-    pod.setdefault("volumes", []).append({"name": NAME, "configMap": source})
+    pod.setdefault("volumes", []).append({"name": NAME, "configMap": {"items": items}})
 
     container = next(c for c in pod["containers"] if c["name"] == coredns.container_name)
     container.pop("command", None)
@@ -97,15 +132,14 @@ def new_deployment(
     ]
     container["env"] += [{"name": name, "value": value} for name, value in UPDATE_STORE.items()]
     container.pop("readinessProbe", None)  # see fit_to
-    mount = {"name": NAME, "mountPath": FOLDER, "readOnly": True}
-    container.setdefault("volumeMounts", []).append(mount)
+    point = {"name": NAME, "mountPath": FOLDER, "readOnly": True}
+    container.setdefault("volumeMounts", []).append(point)
     capabilities = container.get("securityContext", {}).get("capabilities", {})
     if capabilities.get("drop") and "NET_BIND_SERVICE" not in capabilities.setdefault("add", []):
         capabilities["add"].append("NET_BIND_SERVICE")
     limits = container.get("resources", {}).get("limits", {})
     limits.pop("cpu", None)  # With the Helm chart's 100m, corepy would take a minute to start.
-    memory = re.fullmatch(r"([\d.]+)(k|Ki|[MG]i?|)", limits.get("memory", ""))
-    if memory and float(memory[1]) * _UNITS[memory[2]] < _LEAST_MEMORY_MIB << 20:
+    if (memory := memory_limit(container)) and memory < _LEAST_MEMORY_MIB << 20:
         limits["memory"] = f"{_LEAST_MEMORY_MIB}Mi"
 
     spec = {
@@ -121,7 +155,7 @@ def new_deployment(
 
 
 def fit_to(target: DnsDeployment, configuration: Configuration) -> None:
-    """Add what depends on the Corefile, and last the digest by which new pods are known."""
+    """Add what depends on the Corefile."""
     uses = [use for block in configuration.blocks for use in block.source.directives]
     port = next(use.address(0, ("", 8181))[1] for use in uses if use.name == "ready")
     probe = {"httpGet": {"path": "/ready", "port": port}, "periodSeconds": 1, "timeoutSeconds": 5}
@@ -130,5 +164,3 @@ def fit_to(target: DnsDeployment, configuration: Configuration) -> None:
         # A pod must go on answering until kube-proxy has stopped sending it queries.
         pause = {"exec": {"command": ["python3", "-c", "import time; time.sleep(5)"]}}
         target.container.setdefault("lifecycle", {})["preStop"] = pause
-    template = target.deployment["spec"]["template"]
-    template["metadata"]["annotations"][DIGEST] = digest_of(template)

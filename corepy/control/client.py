@@ -165,6 +165,10 @@ class ControlClient:
         found = self._endpoints[0].call("POST", "/trace", {"name": name, "type": type, **fields})
         return msgspec.convert(found, QueryTrace)
 
+    def reload(self) -> list[dict[str, Any]]:
+        """Begin a reload where files have changed. Each item has what one server runs now."""
+        return [endpoint.call("POST", "/reload", {}) for endpoint in self._endpoints]
+
     def apart(self) -> "dict[str, ControlClient]":
         """A client for each server, by its name, so that one which is lost hides no other."""
         return {endpoint.label: ControlClient(endpoint) for endpoint in self._endpoints}

@@ -82,7 +82,7 @@ class ClusterConnection:
         """The result of a call of `api`. Raises ApiError."""
         future = asyncio.run_coroutine_threadsafe(asyncio.wait_for(call, self._timeout), self._loop)
         try:
-            return future.result()
+            return future.result(self._timeout + 1)  # Another thread may have closed the loop.
         except TimeoutError:
             cause = f"the API server at {self.api.server} did not answer within {self._timeout:g} s"
             raise ApiError(0, cause) from None

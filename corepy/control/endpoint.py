@@ -39,8 +39,8 @@ class Endpoint:
         return [item | {"server": self.label} for item in items]
 
     def call(self, method: str, path: str, body: dict[str, Any] | None = None) -> Any:
-        headers = self._headers | ({"Content-Type": "application/json"} if body else {})
-        sent = json.dumps(body, default=str) if body else None
+        headers = self._headers | ({"Content-Type": "application/json"} if body is not None else {})
+        sent = json.dumps(body, default=str) if body is not None else None
         try:
             with self._connection() as link:
                 link.request(method, path, sent, headers)

@@ -142,8 +142,12 @@ class Sources:
 
     def loaded(self) -> str:
         """A SHA-512 of the contents when they were read."""
-        digests = (digest for files in self._contents.values() for _, digest in files.values())
-        return hashlib.sha512(b"".join(digests)).hexdigest()
+        return hashlib.sha512(ascii(self.digests()).encode()).hexdigest()
+
+    def digests(self) -> dict[str, str]:
+        """The SHA-512 of each file when it was read."""
+        files = (file for files in self._contents.values() for file in files.items())
+        return {str(path): digest.hex() for path, (_, digest) in files}
 
     async def changed(self) -> bool:
         """Whether the contents differ, once they are no longer being written."""
@@ -173,7 +177,7 @@ def _any_changed(stamps: dict[Path, Stamp]) -> bool:
 
 def _content(path: Path, limit: int = 1 << 62) -> tuple[int, bytes]:
     """The size and the digest of a file, or of its first bytes."""
-    digest, size = hashlib.sha512(os.fsencode(path) + b"\0"), 0
+    digest, size = hashlib.sha512(), 0
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:

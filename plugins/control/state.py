@@ -23,6 +23,14 @@ class Server(Struct):
     warnings: Annotated[list[str], Meta(description="Such as a watched kind that does not exist.")]
 
 
+class Reload(Struct):
+    """What `POST /reload` tells."""
+
+    reloading: Annotated[bool, Meta(description="One has begun, so ask again.")]
+    files: Annotated[dict[str, str], Meta(description="The SHA-512 of each running plugin file.")]
+    failure: Annotated[str, Meta(description="Why the latest reload failed, if it did.")]
+
+
 class State:
     def __init__(self, held: HeldQueries) -> None:
         self.version = Version()

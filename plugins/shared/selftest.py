@@ -31,7 +31,7 @@ class SelfTest:
         failures = 0
         while not self.passed:
             if is_ready() and configuration.host.listening:
-                if not (problem := await self._problem(configuration)):
+                if not (problem := await self.problem(configuration)):
                     self.passed = True
                     return
                 failures += 1
@@ -39,7 +39,8 @@ class SelfTest:
                     log.error("%s, so this pod takes no traffic: %s", FAILED, problem)
             await asyncio.sleep(_PAUSE if failures < _TRIES else 5)
 
-    async def _problem(self, configuration: Configuration) -> str:
+    async def problem(self, configuration: Configuration) -> str:
+        """What is wrong with one query's reply, if anything."""
         blocks = configuration.blocks
         block = next((block for block in blocks if block.find(ClusterZones)), blocks[0])
         kubernetes = block.find(ClusterZones)

@@ -94,8 +94,8 @@ class Site:
         """With no image, it sends wheels: see the fixture `index`."""
         return self._succeed("up", *(["--image", image] if image else []), *flags)
 
-    def dry_run(self, *flags):
-        return self.up("--dry-run", *flags)
+    def dry_run(self, *flags, **how):
+        return self.up("--dry-run", *flags, **how)
 
     def down(self, *flags):
         return self._succeed("down", *flags)

@@ -386,6 +386,44 @@ def test_wheels_are_sent_once_and_old_ones_go(site, index, tmp_path):
     assert site.snapshot() == site.original
 
 
+def test_an_edit_is_for_the_running_pods_and_any_other_change_for_new_ones(site, index, tmp_path):
+    def is_in_place(*more, image=None):
+        text = site.dry_run(*flags, *more, image=image)
+        assert ("change Deployment" in text) == ("create ConfigMap kube-system/corepy-" in text)
+        return "change Deployment" not in text
+
+    index.add_server_needs()
+    (plugin := tmp_path / "hello.py").write_text(HELLO.read_text())
+    (data := tmp_path / "data.txt").write_text("a")
+    flags = "--plugin", plugin, "--plugin", data, "--add", "hello 192.0.2.7"
+    site.up(*flags, image=None)
+    data.write_text("b")
+    assert not is_in_place()
+    data.write_text("a")
+    plugin.write_text(edited := HELLO.read_text().replace("hello.test", "edited.test"))
+    assert is_in_place()
+    assert not any(is_in_place(*x) for x in (["--add", "log"], ["--env", "A=b"], ["--replicas", 3]))
+    plugin.write_text(
+        edited + WATCHER.replace('"watcher"', '"hello"').replace("Watcher(Plugin", "Hello(Hello")
+    )
+    assert not is_in_place()  # It needs more rights.
+
+    plugin.write_text(edited)
+    assert "so new ones try" in site.up(*flags, image=None)  # No kubelet runs its trial.
+    assert site.mounted("plugins/hello.py") == edited
+    assert "nothing to change" in site.up(*flags, image=None)
+
+    name = pod_of(site.corepy)["volumes"][1]["configMap"]["name"]
+    site.api.patch(config_map(name, {}), {"metadata": {"annotations": {"corepy/loading": "true"}}})
+    assert "may not have loaded" in site.run("status").text
+    assert not is_in_place()
+    site.up(*flags, image=None)
+    assert "may not have loaded" not in site.run("status").text
+    site.up(*flags)
+    plugin.write_text(HELLO.read_text())
+    assert not is_in_place(image=IMAGE)  # It may hold another corepy.
+
+
 def test_a_run_keeps_what_it_is_not_given_and_names_what_it_takes_out(site, tmp_path, monkeypatch):
     proof, plugin = tmp_path / "ran", tmp_path / "watcher.py"
     plugin.write_text(f"open({str(proof)!r}, 'w').close()\n{WATCHER}")

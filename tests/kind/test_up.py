@@ -59,8 +59,12 @@ def test_no_lookup_is_lost_from_up_to_down(kind, project):
         assert kind.lookup("api.pay.example") == "192.0.2.99"
 
         edit(project / "hello.py", "hello.test.", "edited.test.")
+        addresses = [pod["status"]["podIP"] for pod in kind.pods(*COREPY)]
         with timed("a plugin's edit"):
             assert "Gathering" not in kind.up(cwd=project).stderr
+        for address in addresses:  # The same pods have it.
+            answers = kind.exec("dig", "+short", f"@{address}", "edited.test", "hello.test")
+            assert answers == "192.0.2.7"
         assert (kind.lookup("edited.test"), kind.lookup("hello.test")) == ("192.0.2.7", "")
 
         edit(project / "hello.py", "request.name", "request.qname")

@@ -9,6 +9,7 @@ import pytest
 from tests.install.site import HELLO
 from tests.node import machine
 from tests.node.conformance import Conformance
+from tests.support.server import eventually
 
 HEADER = '# /// script\n# dependencies = ["iniconfig"]\n# ///\nimport iniconfig\n'
 SYSTEM = "-n", "kube-system"
@@ -64,6 +65,7 @@ def test_no_lookup_fails_from_up_to_down(node, lookup, tmp_path):
         checks.resolver_settings()
         assert checks.passed == 56
 
+        node.run("python", "-c", THROUGH_A_PORT_FORWARD)
         plugin.write_text(plugin.read_text().replace("hello.test.", "edited.test."))
         began = time.monotonic()
         assert "Gathering" not in node.up(*flags).stderr
@@ -77,9 +79,7 @@ def test_no_lookup_fails_from_up_to_down(node, lookup, tmp_path):
         assert "got SERVFAIL" in failed.stderr, failed.stderr
         assert "qname" in failed.stderr
         assert lookup("edited.test") == "192.0.2.7"
-
-        node.run("python", "-c", THROUGH_A_PORT_FORWARD)
-        assert lookup("forwarded.test") == "192.0.2.9"
+        assert lookup("forwarded.test") == "192.0.2.9"  # These are still the first pods.
 
         node.run(
             "kubeadm",
@@ -101,6 +101,32 @@ def test_no_lookup_fails_from_up_to_down(node, lookup, tmp_path):
         assert lookup("edited.test") == ""
     kinds = "deployments,pods,configmaps,leases,clusterroles,clusterrolebindings,crds"
     assert "corepy" not in node.kubectl("get", *SYSTEM, kinds, "--output=name")
+
+
+def test_an_edit_that_kills_or_fails_late_leaves_the_only_pod_as_it_was(node, lookup, tmp_path):
+    def state():
+        [pod] = node.get(*SYSTEM, "pods", "-l", "corepy.test/server")["items"]
+        return pod["metadata"]["uid"], pod["status"]["containerStatuses"][0]["restartCount"]
+
+    def refused(start):
+        edited = HELLO.read_text().replace("hello.test.", "edited.test.")
+        plugin.write_text(f"import os\n{edited}\n    async def start(self):\n        {start}\n")
+        failed = node.up(*flags, check=False)
+        assert (failed.returncode, "Rolled back" in failed.stderr) == (1, True), failed.stderr
+        eventually(lambda: node.kubectl("get", *SYSTEM, "pods").count("corepy-") == 1, 60)
+        assert (state(), lookup("hello.test"), lookup("edited.test")) == (first, "192.0.2.7", "")
+        return failed.stderr
+
+    (plugin := tmp_path / "hello.py").write_text(HELLO.read_text())
+    flags = "--plugin", plugin, "--add", "hello 192.0.2.7", "--replicas", "1"
+    node.up(*flags)
+    first = state()
+    with no_failed_lookup(node):
+        assert "its trial ended" in refused("os._exit(0)")
+        assert "cannot take it (/etc/corepy/overlay" in refused("assert 'trial' in __file__")
+    assert not node.run("corepy", "status").stderr
+    plugin.write_text(HELLO.read_text())
+    assert "nothing to change" in node.up(*flags).stdout
 
 
 def test_an_edit_of_the_clusters_corefile_is_followed(node):

@@ -24,7 +24,7 @@ UNPACK = "corepy-unpack"
 """The init container's name."""
 MAX_BYTES = 100_000_000
 _PART_BYTES = 1_000_000
-_HOME, _PARTS = "/opt/corepy", "/opt/corepy-wheels"
+HOME, _PARTS = "/opt/corepy", "/opt/corepy-wheels"
 _USER = 65532
 """CoreDNS's image has this one too."""
 _MACHINES = {"amd64": "x86_64", "arm64": "aarch64", "arm": "armv7l"}
@@ -88,9 +88,11 @@ def _run_from(corepy: DnsDeployment, parts: list[Ref], arguments: list[str]) -> 
         {"name": "corepy-home", "emptyDir": {}},
         {"name": "corepy-wheels", "projected": {"sources": sources}},
     ]
-    home = {"name": "corepy-home", "mountPath": _HOME}
+    home = {"name": "corepy-home", "mountPath": HOME}
     # The user's site folder, unlike PYTHONPATH, has its .pth files read.
-    variables = [{"name": "PYTHONUSERBASE", "value": _HOME}]
+    variables = [{"name": "PYTHONUSERBASE", "value": HOME}]
+    # The image has no bytecode, and its own folders cannot be written.
+    variables += [{"name": "PYTHONPYCACHEPREFIX", "value": f"{HOME}/bytecode"}]
     shared = ("image", "imagePullPolicy", "resources", "securityContext")
     unpacking = {key: deepcopy(container[key]) for key in shared if key in container} | {
         "name": UNPACK,

@@ -53,7 +53,7 @@ async def wait_for_rollout(
             await stopping.withdraw()
             try:
                 deployment = await _current(cluster, target)
-                pods = await _new_pods(cluster, target)
+                pods = await new_pods(cluster, target)
                 spare = await placement.place(pods, deployment["spec"]["replicas"])
             except ApiError as error:
                 trouble = f" ({error})"
@@ -85,7 +85,7 @@ async def wait_for_rollout(
 async def wait_for_banners(cluster: Cluster, coredns: DnsDeployment) -> None:
     """With no readiness probe, a pod counts as ready before CoreDNS listens."""
     deadline = time.monotonic() + _BANNER_SECONDS
-    for pod in await _new_pods(cluster, coredns):
+    for pod in await new_pods(cluster, coredns):
         while pod["spec"].get("nodeName") and time.monotonic() < deadline:
             if _BANNER in await read_log(cluster, coredns, pod, 1000):
                 break
@@ -137,7 +137,7 @@ def _is_image_of(target: DnsDeployment, image: str) -> bool:
     return f"/{image}".endswith(f"/{target.image}")
 
 
-async def _new_pods(cluster: Cluster, target: DnsDeployment) -> list[Object]:
+async def new_pods(cluster: Cluster, target: DnsDeployment) -> list[Object]:
     """Old pods are left out: one of CoreDNS that starts now may fail on corepy's directives."""
     template = target.deployment["spec"]["template"]["metadata"]
     pods = await cluster.find_if_allowed("Pod", target.namespace, labelSelector=target.selector)

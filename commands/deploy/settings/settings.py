@@ -16,7 +16,9 @@ from ..delivery.parts import BASE_IMAGE
 MAX_BYTES = 1 << 20
 """Kubernetes' limit for a ConfigMap."""
 _KEY = re.compile(r"(?!\.\.)[-._a-zA-Z0-9]{1,253}")
-_RESERVED = re.compile(r"POD_NAME(SPACE)?|PYTHONUSERBASE|COREPY_(KEY_\d+|SELF_TEST|UPDATE_STORE)")
+_RESERVED = re.compile(
+    r"POD_NAME(SPACE)?|PYTHON(USERBASE|PYCACHEPREFIX)|COREPY_(KEY_\d+|SELF_TEST|UPDATE_STORE)"
+)
 
 Given = dict[str, Any]
 """Some of the fields of `Settings`."""

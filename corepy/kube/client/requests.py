@@ -7,12 +7,14 @@ import math
 from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import urlencode
 
 import aiohttp
 import msgspec
 
 from ..errors import ApiError
 from ..kinds import ANY_VERSION, Location, root_of
+from .execution import converse
 from .portforward import PROTOCOL, PortForward
 from .refs import Object, Ref
 from .replies import BROKEN, UNREADABLE, Discovery, Page, explain_failure, read_refusal
@@ -150,6 +152,13 @@ class KubeClient:
         """It takes the right to get pods/portforward, and from Kubernetes 1.35 on to create it."""
         path = f"/api/v1/namespaces/{namespace}/pods/{pod}/portforward?ports={port}"
         return PortForward(await self._transport.upgrade(path, PROTOCOL), self.server)
+
+    async def execute(self, pod: Ref, container: str, command: list[str], line: bytes) -> bytes:
+        """Give a command one line, and return the end of its output. It takes pods/exec."""
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), "true")
+        query = {"container": container, "command": command, **streams}
+        path = f"{pod.path}/exec?{urlencode(query, doseq=True)}"
+        return await converse(await self._transport.upgrade(path, PROTOCOL), self.server, line)
 
     async def _discover(self, path: str) -> Discovery:
         """Those who ask at the same time share one request."""

@@ -12,7 +12,7 @@ from corepy.control.summary import Summary
 
 from ..crds import field, struct
 from ..journal.listing import Query
-from ..state import Server
+from ..state import Reload, Server
 from .trace import Question
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def description(routes: Iterable["Route"], new_record: type[msgspec.Struct]) -> 
         "Question": struct(_properties(Question), "name") | _CLOSED,
         "Error": struct({"error": field("string", "The cause.")}, "error"),
         **msgspec.json.schema_components(
-            [Query, Server, Summary, QueryTrace], ref_template=_REFERENCE
+            [Reload, Query, Server, Summary, QueryTrace], ref_template=_REFERENCE
         )[1],
     }
     paths: dict[str, dict[str, Any]] = {}

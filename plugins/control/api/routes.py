@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 from aiohttp import web
 
-from corepy import ConfigError, Host, QueryTrace, decode_text
+from corepy import ConfigError, Host, QueryTrace, decode_text, hide_secrets
 from corepy.control import fields
 from corepy.control.fault import Namespace, read_fault
 from corepy.control.record import read_override
@@ -21,7 +21,7 @@ from ..rules.fault import Fault
 from ..rules.records import Override
 from ..rules.scope import Scope
 from ..rules.tables import Table
-from ..state import Server, State
+from ..state import Reload, Server, State
 from .access import Access, RefusalError
 from .trace import Question, trace
 
@@ -141,6 +141,15 @@ class Api:
     async def describe_server(self, request: web.BaseRequest) -> Server:
         return self._about()
 
+    async def reload(self, request: web.BaseRequest) -> Reload:
+        host = self._host
+        if await host.sources.changed():
+            host.request_reload()
+        running = host.configuration.sources if host.configuration else host.sources
+        begun = host.reload_wanted or not (host.sources is running or host.sources.failure)
+        scripts = {path: x for path, x in running.digests().items() if path.endswith(".py")}
+        return Reload(begun, scripts, hide_secrets(host.sources.failure))
+
     async def describe_api(self, request: web.BaseRequest) -> object:
         from .openapi import description
 
@@ -200,6 +209,7 @@ ROUTES = [
         "POST", "/trace", Api.trace_query, "trace", "Trace a query.", 200, "QueryTrace", "Question"
     ),
     Route("GET", "/server", Api.describe_server, "getServer", "Describe it.", 200, "Server"),
+    Route("POST", "/reload", Api.reload, "reload", "Reload if files have changed.", 200, "Reload"),
     Route("GET", "/openapi.json", Api.describe_api, "getOpenApi", "Describe the API.", 200, "Api"),
 ]
 PATHS = {route.path.removesuffix("{id}") for route in ROUTES} | {"/queries/"}

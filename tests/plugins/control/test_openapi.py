@@ -23,6 +23,7 @@ BODIES = {
     "/trace": {"name": "example.com"},
     "/records": {"record": "a.test. A 192.0.2.9"},
     "/faults": FAULT,
+    "/reload": {},
 }
 
 
@@ -56,13 +57,15 @@ def test_every_operation_answers_as_described(server, described):
                 continue
             table, body = path.removesuffix("/{id}"), None
             if method == "post":
-                check(described, body := BODIES[path], operation["requestBody"])
+                body = BODIES[path]
+            if body:
+                check(described, body, operation["requestBody"])
             status, reply = call(server, method.upper(), path.format(id=ids.get(table)), body)
             if status != 204:
                 assert reply
                 check(described, reply, operation["responses"][str(status)])
             assert str(status) in operation["responses"]
-            if method == "post":
+            if body:
                 ids[path] = reply.get("id")
                 status, reply = call(server, "POST", path, {"nonsense": 1})
                 assert status == 400
