@@ -212,7 +212,8 @@ async def _apply(cluster: Cluster, plan: Plan, timeout: float) -> None:
     await take_all(cluster, plan.rollout + plan.switch + plan.afterwards, dry_run=True)
     try:
         await take_all(cluster, plan.rollout)
-        await wait_for_rollout(cluster, plan.corepy, timeout, must_serve=True)
+        if not plan.edited:
+            await wait_for_rollout(cluster, plan.corepy, timeout, must_serve=True)
     except (CommandError, ApiError) as error:
         try:
             await _roll_back(cluster, plan, timeout)
