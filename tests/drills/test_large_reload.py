@@ -58,6 +58,7 @@ async def test_a_reload_of_500_blocks(plugin, tmp_path, monkeypatch):
     (tmp_path / "cluster.yaml").write_text("apiVersion: v1\nkind: Namespace\nmetadata: {name: a}\n")
     few, _ = await work_of_a_reload(BODIES[plugin], 50)
     many, most = await work_of_a_reload(BODIES[plugin], 500)
+    print(f"{many / few:.1f} times the calls of 50 blocks, and at most {most} in a turn")
     assert many < 11 * few
     assert most < MOST_IN_A_TURN
 

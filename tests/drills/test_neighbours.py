@@ -79,6 +79,7 @@ async def test_thousands_of_records_with_a_conflict_cost_little_to_change_or_rel
             assert await server.reload()
             await asyncio.gather(*server.plugin("control").block._tasks)
         assert await ask(server, "n0.test") == "10.0.0.1"
+    print(f"{change[0]} calls for a change, and at most {most[0]} in a turn")
     assert change[0] < 1000
     assert most[0] < MOST_IN_A_TURN
 
@@ -113,6 +114,7 @@ async def test_other_namespaces_outside_faults_add_little_to_a_query(running, na
         return median(costs)
 
     none, one, hundred = [await cost(namespaces) for namespaces in (0, 1, 100)]
+    print(f"{hundred / none:.2f} times the calls")
     assert hundred < 1.05 * one
     assert hundred < 1.2 * none
 

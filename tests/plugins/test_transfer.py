@@ -174,10 +174,11 @@ def test_readers_that_share_a_snapshot_each_get_the_zone_of_their_time(steps):
 @pytest.mark.parametrize(("limit", "ended"), [(1 << 30, 0), (0, 4)])
 async def test_old_versions_that_slow_transfers_read_are_bounded(monkeypatch, db, limit, ended):
     monkeypatch.setattr("corepy_plugins.transfer.outgoing.MAX_OLD_BYTES", limit)
+    db.write_text(zone_text())
     async with Harness(corefile("to *")) as server:
         transfers, zones = [], weakref.WeakSet()
         for client in ["192.0.2.1"] + ["192.0.2.2"] * 5:
-            db.write_text(ZONE + f"new TXT {len(transfers)}\n")
+            db.write_text(zone_text(more=f"$GENERATE {len(transfers)}-1000 n$ A 10.0.0.1\n"))
             assert await server.reload()
             zones.add(server.plugin("file").contents("z.test."))
             request = SimpleNamespace(name="z.test.", type="AXFR", transport="tcp")
