@@ -1,10 +1,9 @@
 """The coredns_dns_* metrics. A query adds to one tally; a scrape sums the tallies up."""
 
 from bisect import bisect_left
+from dataclasses import dataclass
 from time import monotonic
 from typing import Any
-
-import msgspec
 
 from corepy import RCODES, Cell, Counter, Histogram, Request, Response, before_scrape
 
@@ -25,35 +24,24 @@ _RESPONSE_SIZE = Histogram(
     "coredns_dns_response_size_bytes", "Sizes of replies.", [*_PLACE, "proto"], _SIZES
 )
 _SECONDS = _DURATION.buckets
+# One addition counts a query: an integer holds three sums side by side, each in 64 bits.
+_QUERY_BYTES_AT, _REPLY_BYTES_AT, _SUM = 64, 128, (1 << 64) - 1
 
 
-class _Tally(msgspec.Struct, gc=False):
+@dataclass(slots=True)
+class _Tally:
     """The queries that agree in every label and in both size buckets."""
 
-    queries: Cell
-    request_bytes: Cell
-    response_bytes: Cell
+    sums: Cell
+    """Their number, their bytes, and the bytes of their replies."""
     slower: list[int]
     """By duration bucket. The first bucket is the rest, so replays need not be timed."""
     seconds: float = 0
 
 
-class _Shape:
-    """Queries that also agree in their exact sizes, so that one addition counts each."""
-
-    __slots__ = ("queries", "query_size", "reply_size", "tally")
-
-    def __init__(self, tally: _Tally, query_size: int, reply_size: int) -> None:
-        self.tally, self.query_size, self.reply_size, self.queries = (
-            tally,
-            query_size,
-            reply_size,
-            0,
-        )
-
-
 _tallies: dict[tuple[Any, ...], _Tally] = {}
-_shapes: dict[tuple[Any, ...], _Shape] = {}
+_shapes: dict[tuple[Any, ...], tuple[_Tally, int]] = {}
+"""For queries that also agree in their exact sizes: their tally, and what each adds to it."""
 _MAX_SHAPES = 4096
 _QUICKEST = _SECONDS[0]
 
@@ -71,21 +59,18 @@ def count_query(request: Request, response: Response, sent: bytes) -> None:
         len(query.data),
         len(sent),
     )
-    shape = _shapes.get(key) or _new_shape(key)
-    tally = shape.tally
+    tally, amount = _shapes.get(key) or _new_shape(key)
     if trace.recording:
-        request.count(tally.queries)
-        request.count(tally.request_bytes, shape.query_size)
-        request.count(tally.response_bytes, shape.reply_size)
+        request.count(tally.sums, amount)
     else:
-        shape.queries += 1
+        tally.sums.value += amount
     seconds = monotonic() - trace.started
     tally.seconds += seconds
     if seconds > _QUICKEST:
         tally.slower[bisect_left(_SECONDS, seconds)] += 1
 
 
-def _new_shape(key: tuple[Any, ...]) -> _Shape:
+def _new_shape(key: tuple[Any, ...]) -> tuple[_Tally, int]:
     origin, zone, view, kind, dnssec_ok, rcode, answerer, query_size, reply_size = key
     labels = (
         *(origin.server, zone, view, origin.transport, ":" in origin.address),
@@ -93,39 +78,33 @@ def _new_shape(key: tuple[Any, ...]) -> _Shape:
         *(answerer, bisect_left(_SIZES, query_size), bisect_left(_SIZES, reply_size)),
     )
     if labels not in _tallies:
-        _tallies[labels] = _Tally(Cell(), Cell(), Cell(), [0] * (len(_SECONDS) + 1))
+        _tallies[labels] = _Tally(Cell(), [0] * (len(_SECONDS) + 1))
     if len(_shapes) >= _MAX_SHAPES:
-        _empty_shapes()
-    shape = _shapes[key] = _Shape(_tallies[labels], query_size, reply_size)
+        _shapes.clear()
+    amount = 1 | query_size << _QUERY_BYTES_AT | reply_size << _REPLY_BYTES_AT
+    shape = _shapes[key] = _tallies[labels], amount
     return shape
 
 
-def _empty_shapes() -> None:
-    for shape in _shapes.values():
-        shape.tally.queries.inc(shape.queries)
-        shape.tally.request_bytes.inc(shape.queries * shape.query_size)
-        shape.tally.response_bytes.inc(shape.queries * shape.reply_size)
-    _shapes.clear()
-
-
 def _sum_up() -> None:
-    _empty_shapes()
+    _shapes.clear()  # they hold on to listeners
     for metric in (_REQUESTS, _DNSSEC, _RESPONSES, _DURATION, _REQUEST_SIZE, _RESPONSE_SIZE):
         metric.series.clear()
     for key, tally in _tallies.items():
         server, zone, view, proto, is_ipv6, kind, dnssec_ok, rcode, plugin, asked, sent = key
-        place, count = (server, zone or "dropped", view), int(tally.queries.value)
+        place, sums = (server, zone or "dropped", view), int(tally.sums.value)
+        count = sums & _SUM
         _REQUESTS.labels(*place, proto, "2" if is_ipv6 else "1", kind).inc(count)
         _RESPONSES.labels(*place, rcode, plugin).inc(count)
         if dnssec_ok:
             _DNSSEC.labels(*place).inc(count)
         for histogram, bucket, total in (
-            (_REQUEST_SIZE, asked, tally.request_bytes),
-            (_RESPONSE_SIZE, sent, tally.response_bytes),
+            (_REQUEST_SIZE, asked, sums >> _QUERY_BYTES_AT & _SUM),
+            (_RESPONSE_SIZE, sent, sums >> _REPLY_BYTES_AT),
         ):
             sizes = histogram.labels(*place, proto)
             sizes.counts[bucket] += count
-            sizes.sum += total.value
+            sizes.sum += total
         durations = _DURATION.labels(*place)
         durations.sum += tally.seconds
         for bucket, number in enumerate([count - sum(tally.slower), *tally.slower[1:]]):

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable
-from itertools import islice
 from operator import attrgetter
 from time import time
 
@@ -45,6 +44,8 @@ class Exchange(msgspec.Struct, gc=False):
     """See `excess_bytes`."""
     entries: int = 0
     """If it has an excess, how many in the journal share it."""
+    tally: Tally | None = None
+    """Where it was last counted. The next replay is often for the same workload."""
 
 
 class Entry(msgspec.Struct, gc=False):
@@ -67,7 +68,11 @@ class Journal:
         self.senders = Senders(self.summaries)
         self.add = self._adder()
         self.size = DEFAULT_ENTRIES
-        self._entries: deque[Entry] = deque()
+        # A column for each field of an entry, so that a replay makes no object to keep.
+        self._times: deque[float] = deque()
+        self._clients: deque[Sender] = deque()
+        self._exchanges: deque[Exchange] = deque()
+        self._durations: deque[float | None] = deque()
         # No process answers a million queries a second, so ids still grow after a restart.
         self._last_id = int(time() * 1e6)
         self._bytes = 0
@@ -79,9 +84,13 @@ class Journal:
             self.summaries.clear("journal-off", "control had journal 0, and kept nothing")
         self.size = entries
         self._byte_limit = entries * (BYTES_PER_ENTRY - _ENTRY_BYTES) + _SPARE_BYTES
-        while len(self._entries) > entries:
+        self._harmless_bytes = self._byte_limit - entries * _USUAL_BYTES
+        """So much excess fits beside a full journal."""
+        while len(self._exchanges) > entries:
             self._drop_oldest()
-        self._entries = deque(self._entries, entries)
+        self._times, self._clients = deque(self._times, entries), deque(self._clients, entries)
+        self._exchanges = deque(self._exchanges, entries)
+        self._durations = deque(self._durations, entries)
         self._trim()
 
     def _adder(self) -> Callable[..., None]:
@@ -92,57 +101,67 @@ class Journal:
         current = self.senders.current
 
         def add(exchange: Exchange, peer: Peer, _: bytes, duration: float | None = None) -> None:
-            now = time()
+            now, tally = time(), exchange.tally
             try:
                 sender = current[peer[0]]
-                tally = sender.tallies[exchange.outcome]
+            except KeyError:
+                sender = self.senders.at(peer[0])
+            if tally is not None and tally.home is sender.tallies:
                 tally.count += 1
                 tally.last = now
-            except KeyError:
-                sender = self._count(exchange, peer, now)
-            self._last_id = id = self._last_id + 1
-            entry = Entry(id, now, sender, exchange, duration)
-            if self._bytes or exchange.excess:
-                self._add_and_count(entry)
             else:
-                self._entries.append(entry)
+                exchange.tally = self._count(exchange, sender, now)
+            self._last_id += 1
+            exchanges = self._exchanges
+            if len(exchanges) == self.size:
+                if not exchanges:
+                    return
+                if (oldest := exchanges[0]).excess:
+                    self._release(oldest)
+            exchanges.append(exchange)
+            self._times.append(now)
+            self._clients.append(sender)
+            self._durations.append(duration)
+            if exchange.excess:
+                if not exchange.entries:
+                    self._bytes += exchange.excess
+                exchange.entries += 1
+            if self._bytes > self._harmless_bytes:
+                self._trim()
 
         return add
 
-    def _count(self, exchange: Exchange, peer: Peer, now: float) -> Sender:
-        sender = self.senders.at(peer[0])
-        self.summaries.count(sender, exchange.outcome, Tally(exchange.plugin, 1, now, now))
-        return sender
-
-    def _add_and_count(self, entry: Entry) -> None:
-        if not self._entries.maxlen:
-            return
-        if len(self._entries) == self._entries.maxlen:
-            self._drop_oldest()
-        self._entries.append(entry)
-        if (exchange := entry.exchange).excess:
-            exchange.entries += 1
-            if exchange.entries == 1:
-                self._bytes += exchange.excess
-        self._trim()
+    def _count(self, exchange: Exchange, sender: Sender, now: float) -> Tally | None:
+        if tally := sender.tallies.get(exchange.outcome):
+            tally.count += 1
+            tally.last = now
+        else:
+            self.summaries.count(sender, exchange.outcome, Tally(exchange.plugin, 1, now, now))
+        return tally
 
     def _trim(self) -> None:
-        while self._bytes + _USUAL_BYTES * len(self._entries) > self._byte_limit:
+        while self._bytes + _USUAL_BYTES * len(self._exchanges) > self._byte_limit:
             self._drop_oldest()
 
     def _drop_oldest(self) -> None:
-        if (oldest := self._entries.popleft().exchange).excess:
-            oldest.entries -= 1
-            if not oldest.entries:
-                self._bytes -= oldest.excess
+        for column in (self._times, self._clients, self._durations):
+            column.popleft()
+        if (oldest := self._exchanges.popleft()).excess:
+            self._release(oldest)
+
+    def _release(self, exchange: Exchange) -> None:
+        exchange.entries -= 1
+        if not exchange.entries:
+            self._bytes -= exchange.excess
 
     def clear(self) -> None:
         self.summaries.clear("reset", "someone emptied the journal")
-        while self._entries:
+        while self._exchanges:
             self._drop_oldest()
 
     def entries(self, after: int = 0) -> list[Entry]:
         """In the order in which the queries came, not that in which they were answered."""
-        newest = list(islice(reversed(self._entries), max(0, self._last_id - after)))
+        columns = self._times, self._clients, self._exchanges, self._durations
+        newest = list(map(Entry, range(self._last_id, after, -1), *map(reversed, columns)))
         newest.reverse()
         return sorted(newest, key=attrgetter("time"))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import time
 
 import msgspec
@@ -40,6 +40,8 @@ class Tally:
     count: int
     first: float
     last: float
+    home: "Tallies | None" = field(default=None, compare=False, repr=False)
+    """The dict that holds it, until it is taken out."""
 
 
 Tallies = dict[Outcome, Tally]
@@ -76,7 +78,7 @@ class NamespaceSummary:
             doomed.add(kind)
             if (spared := spared - count) <= len(rows) // 2:
                 break
-        latest = max((each.pop(x).last for x, each, kind in rows if kind in doomed), default=0)
+        latest = max((_take(each, x).last for x, each, kind in rows if kind in doomed), default=0)
         # A dict never gives memory back, unless it is cleared. Senders hold on to these.
         for tallies in self.workloads.values():
             kept = list(tallies.items())
@@ -85,6 +87,12 @@ class NamespaceSummary:
         self.workloads = {key: tallies for key, tallies in self.workloads.items() if tallies}
         self.bytes = sum(map(_size, self.workloads.values()))
         return latest
+
+
+def _take(tallies: Tallies, outcome: Outcome) -> Tally:
+    tally = tallies.pop(outcome)
+    tally.home = None
+    return tally
 
 
 def _kind(outcome: Outcome) -> tuple[object, ...]:
@@ -121,6 +129,7 @@ class Summaries:
             tally.count += new.count
             tally.first, tally.last = min(tally.first, new.first), max(tally.last, new.last)
             return
+        new.home = sender.tallies
         summary.bytes += size
         self._bytes += size
         if summary.bytes > NAMESPACE_BYTES:
@@ -143,7 +152,7 @@ class Summaries:
         """Give a pod what its address has asked since then. False if some of that is lost."""
         unknown = self.namespaces.get(None) or NamespaceSummary()
         moved = [
-            (outcome, tallies.pop(outcome))
+            (outcome, _take(tallies, outcome))
             for key, tallies in unknown.workloads.items()
             if key[0] == address
             for outcome in [outcome for outcome, tally in tallies.items() if tally.first >= since]
@@ -159,6 +168,8 @@ class Summaries:
         self._bytes -= summary.bytes
         self.lost.pop(namespace, None)
         for tallies in summary.workloads.values():
+            for tally in tallies.values():
+                tally.home = None
             tallies.clear()
 
     def clear(self, code: str, message: str) -> None:
