@@ -8,13 +8,12 @@ from random import random
 from struct import Struct
 
 import msgspec
-from msgspec.structs import replace
 
 from .codes import AAAA, IN, MAX_TTL, A
 
 RECORD_FIELDS = Struct("!HHIH")
 ADDRESS_SIZE = {A: 4, AAAA: 16}
-_pack_ttl = Struct("!I").pack
+_pack_ttl = Struct("!I").pack_into
 QUESTION_POINTER = b"\xc0\x0c"
 
 Run = tuple[int, int, int]
@@ -81,10 +80,10 @@ class Body(msgspec.Struct, frozen=True, gc=False):
         """The same records, each with this TTL."""
         if self.min_ttl == ttl == self.max_ttl or not self.data:
             return self
-        data, packed = bytearray(self.data), _pack_ttl(ttl)
+        data = bytearray(self.data)
         for at in self.ttl_offsets:
-            data[at : at + 4] = packed
-        return replace(self, data=bytes(data), min_ttl=ttl, max_ttl=ttl)
+            _pack_ttl(data, at, ttl)
+        return self._with(bytes(data), ttl, ttl)
 
     def shuffled(self) -> "Body":
         """The same records, with each run in a random order."""
@@ -94,7 +93,24 @@ class Body(msgspec.Struct, frozen=True, gc=False):
             records = [data[at : at + size] for at in range(start, end, size)]
             records.sort(key=_any_place)  # random.shuffle is three times as slow
             data = data[:start] + b"".join(records) + data[end:]
-        return replace(self, data=data)
+        return self._with(data, self.min_ttl, self.max_ttl)
+
+    def _with(self, data: bytes, min_ttl: int, max_ttl: int) -> "Body":
+        """msgspec's `replace` takes twice as long."""
+        return Body(
+            data,
+            self.answers,
+            self.authorities,
+            self.additionals,
+            self.ttl_offsets,
+            min_ttl,
+            max_ttl,
+            self.answer_types,
+            self.authority_types,
+            self.runs,
+            self.runs_suffice,
+            self.compressed,
+        )
 
 
 EMPTY = Body()

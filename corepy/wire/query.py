@@ -1,7 +1,7 @@
 """Reading a query: only its header, its question and its OPT record."""
 
-import re
 from struct import Struct
+from struct import error as StructError
 
 import msgspec
 
@@ -11,16 +11,12 @@ from .names import MAX_LABEL, MAX_NAME, PLAIN, decode_name, encode_name, read_na
 
 HEADER = Struct("!HHHHHH")
 TYPE_AND_CLASS = Struct("!HH")
-_FIELDS = Struct("!HHHH").unpack
 NOTIFY, UPDATE = 4 << 11, 5 << 11
 # In a name of plain labels of up to 32 bytes, only the lengths are below "!". So one translation
-# spells it, with a dot for each length.
-_SPELLED = (b"." * 33 + bytes(range(33, 256))).lower()
-_LETTER = b"[%s]" % re.escape(bytes(sorted(PLAIN)))
-_LABEL = b"|".join(b"\\x%02x%s{%d}" % (size, _LETTER, size) for size in range(1, 33))
-# Opcode QUERY, one question, and at most one more record.
-_HEAD = b"..[\0-\7].\0\1\0\0\0\0\0[\0\1]"
-_usual_query = re.compile(_HEAD + b"((?:%s)+\0)(....)" % _LABEL, re.DOTALL).match
+# spells it, with a dot for each length. Any other odd byte becomes one that is not ASCII.
+_SHORT_LABEL = 32
+_SPELLED = b"." * 33 + bytes(byte if byte in PLAIN else 0xFF for byte in range(33, 256)).lower()
+_KIND = QR | OPCODE
 
 
 class Query(msgspec.Struct, frozen=True, gc=False):
@@ -50,45 +46,36 @@ class BadQueryError(WireError):
 
 
 def parse_query(data: bytes) -> Query:
-    match = _usual_query(data)
-    if match is None or len(qname := match[1]) > MAX_NAME:
-        return _parse_unusual(data)
-    edns = None
-    if data[11]:
-        try:
-            edns = _find_opt(data, match.end(), 0, 1)
-        except (IndexError, WireError):
-            raise BadQueryError(data, "FORMERR") from None
-    query_id, flags, qtype, qclass = _FIELDS(data[:4] + match[2])
-    name = qname[1:].translate(_SPELLED).decode()
-    return Query(data, query_id, flags, name, qname, qtype, qclass, edns)
-
-
-def _parse_unusual(data: bytes) -> Query:
-    if len(data) < HEADER_SIZE:
-        raise BadQueryError(data, None)
-    query_id, flags, questions, answers, authorities, additionals = HEADER.unpack_from(data)
-    if flags & (QR | OPCODE) not in (0, NOTIFY):
+    try:
+        query_id, flags, questions, answers, authorities, additionals = HEADER.unpack_from(data)
+    except StructError:
+        raise BadQueryError(data, None) from None
+    if flags & _KIND and flags & _KIND != NOTIFY:
         # Answering a response could set two servers bouncing it for ever.
         raise BadQueryError(data, None if flags & QR else "NOTIMP")
     if questions != 1 or answers > 1 or authorities > 1 or additionals > 2:
         raise BadQueryError(data, "FORMERR")
-    at = HEADER_SIZE
+    at, labels, has_long_label, edns = HEADER_SIZE, 0, False, None
     try:
         while length := data[at]:
-            if length > MAX_LABEL:
-                raise WireError("the question has a compressed name")
+            if length > _SHORT_LABEL:
+                if length > MAX_LABEL:
+                    raise WireError("the question has a compressed name")
+                has_long_label = True
             at += length + 1
+            labels += 1
         if at - HEADER_SIZE >= MAX_NAME:
             raise WireError("the name is too long")
-        qtype, qclass = data[at + 1] << 8 | data[at + 2], data[at + 3] << 8 | data[at + 4]
-        edns = None
+        qtype, qclass = TYPE_AND_CLASS.unpack_from(data, at + 1)
         if answers or authorities or additionals:
             edns = _find_opt(data, at + 5, answers + authorities, additionals)
-    except (IndexError, WireError):
+    except (IndexError, StructError, WireError):
         raise BadQueryError(data, "FORMERR") from None
     qname = data[HEADER_SIZE : at + 1]
-    return Query(data, query_id, flags, decode_name(qname.lower()), qname, qtype, qclass, edns)
+    name = qname[1:].translate(_SPELLED).decode("latin-1")
+    if has_long_label or not (labels and name.isascii() and name.count(".") == labels):
+        name = decode_name(qname.lower())
+    return Query(data, query_id, flags, name, qname, qtype, qclass, edns)
 
 
 def is_update(data: bytes) -> bool:

@@ -1,22 +1,20 @@
 """One pass over a reply's records, which checks them and finds what a `Body` must know."""
 
-import re
 from struct import Struct
 
 from .body import ADDRESS_SIZE, EMPTY, QUESTION_POINTER, RECORD_FIELDS, Body, Run, address_body
 from .codes import CNAME, HEADER_SIZE, IN, MAX_TTL, MX, OPT, TYPE_NAMES, WireError
-from .edns import OPT_RECORDS, Edns
+from .edns import OPT_RECORDS, OPT_START, Edns
 from .names import MAX_LABEL, MAX_NAME
+from .query import TYPE_AND_CLASS
 from .writer import NAMES_IN_DATA
 
-# Records that differ only in their address, and then an OPT record with no options.
-_address_records = re.compile(
-    rb"((\xc0\x0c\0\x01\0\x01.{4}\0\x04).{4}(?:\2.{4})*"
-    rb"|(\xc0\x0c\0\x1c\0\x01.{4}\0\x10).{16}(?:\3.{16})*)"
-    rb"(\0\0\x29.{6}\0\0)?",
-    re.DOTALL,
-).fullmatch
-_ADDRESS_HEAD = Struct("!HHHIH").unpack_from
+_ADDRESS_HEAD = Struct("!6sIH").unpack_from
+"""A record up to its address: owner, type and class as one, the TTL, and the length."""
+_ADDRESS_KINDS = {
+    QUESTION_POINTER + TYPE_AND_CLASS.pack(kind, IN): (kind, width)
+    for kind, width in ADDRESS_SIZE.items()
+}
 
 
 class IrregularError(Exception):
@@ -90,13 +88,25 @@ def only_addresses(
     message: bytes, start: int, answers: int, additionals: int
 ) -> tuple[Body, Edns | None] | None:
     """A short cut for the commonest reply: the name's own addresses, and at most an OPT record."""
-    if (match := _address_records(message, start)) is None:
+    if not answers or len(message) < start + 16:
         return None
-    data, opt = match.group(1, 4)
-    _, kind, _, ttl, width = _ADDRESS_HEAD(data)
-    if len(data) != answers * (12 + width) or additionals != bool(opt):
+    front, ttl, length = _ADDRESS_HEAD(message, start)
+    kind, width = _ADDRESS_KINDS.get(front, (0, -1))
+    size = 12 + length
+    end = start + answers * size
+    if length != width or len(message) != end + 11 * additionals:
         return None
-    return address_body(data, kind, answers, ttl), OPT_RECORDS[opt] if opt else None
+    if answers > 1:
+        head = message[start : start + 12]
+        for at in range(start + size, end, size):
+            if not message.startswith(head, at):
+                return None
+    edns = None
+    if additionals:
+        if additionals > 1 or not message.startswith(OPT_START, end) or message[-2:] != b"\0\0":
+            return None
+        edns = OPT_RECORDS[message[end:]]
+    return address_body(message[start:end], kind, answers, ttl), edns
 
 
 def _check_names(message: bytes, kind: int, at: int, end: int, labels: dict[int, int]) -> None:

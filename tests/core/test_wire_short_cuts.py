@@ -1,12 +1,14 @@
-"""Each regular expression in corepy.wire must agree with the general code beside it."""
+"""Each short cut in corepy.wire must agree with the general code beside it."""
 
 import random
 from collections import Counter
+from contextlib import suppress
 from struct import pack
 
 from msgspec.structs import replace
 
-from corepy.wire import query, scanner
+from corepy.wire import scanner
+from corepy.wire.names import decode_name, read_name
 from corepy.wire.query import HEADER, BadQueryError, parse_query
 
 OPT = b"\0\0\x29\x04\xd0\0\0\x80\0\0\0"
@@ -36,20 +38,22 @@ def random_query(chance):
     return damaged(chance, header + name + b"\0" + chance.randbytes(4) + rest)
 
 
-def outcome(parse, data):
-    try:
-        return parse(data)
-    except BadQueryError as error:
-        return error.reply
-
-
-def test_a_usual_query_is_read_as_any_other():
+def test_a_name_is_spelled_alike_with_and_without_the_short_cut():
     chance, ways = random.Random(0), Counter()
     for _ in range(5000):
         data = random_query(chance)
-        assert outcome(parse_query, data) == outcome(query._parse_unusual, data), data
-        ways[query._usual_query(data) is not None] += 1
-    assert min(ways[True], ways[False]) > 1000
+        with suppress(BadQueryError):
+            query = parse_query(data)
+            assert query.qname == read_name(data, 12)[0], data
+            assert query.name == decode_name(query.qname.lower()), data
+            ways["\\" in query.name] += 1
+    assert min(ways[True], ways[False]) > 100
+
+
+def test_a_control_byte_does_not_pass_for_the_dot_before_a_long_label():
+    name = b"\3a\1b" + bytes([ord("-")]) + b"x" * 45 + b"\0"
+    query = parse_query(HEADER.pack(1, 0, 1, 0, 0, 0) + name + b"\0\1\0\1")
+    assert query.name == "a\\001b." + "x" * 45 + "."
 
 
 def random_reply(chance):
