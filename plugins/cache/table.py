@@ -1,8 +1,8 @@
 """Stored replies, bounded in number and in size."""
 
 import asyncio
-from collections import OrderedDict
 from collections.abc import Sequence
+from itertools import islice
 
 import msgspec
 
@@ -11,6 +11,8 @@ from corepy import Body, Cell, Read, Response, unchanged
 BYTES_PER_ENTRY = 1024
 """On average, with what Python adds. A table of large replies holds fewer than its capacity."""
 _ENTRY_OVERHEAD, _RECORD_OVERHEAD = 600, 40
+_BATCHES = 50
+"""Entries that go one by one cost more, and leave scattered holes in memory."""
 
 Key = tuple[str, int, int, bool, int]
 """Name, type, class, DO and CD."""
@@ -37,10 +39,10 @@ class Entry(msgspec.Struct, eq=False, gc=False):
 
 
 class Table:
-    """When it is full, the entry that was stored first goes."""
+    """When it is full, the fiftieth of its entries that were stored first go."""
 
     def __init__(self, capacity: int) -> None:
-        self.entries: OrderedDict[Key, Entry] = OrderedDict()
+        self.entries: dict[Key, Entry] = {}
         self._capacity, self._free = capacity, capacity * BYTES_PER_ENTRY
 
     def find(self, key: Key, oldest_expiry: float) -> Entry | None:
@@ -62,8 +64,9 @@ class Table:
         weight = len(body.data) + len(body.ttl_offsets) * _RECORD_OVERHEAD + _ENTRY_OVERHEAD
         entry.weight, free = weight, self._free - weight
         while free < 0 or len(entries) > self._capacity:
-            free += entries.popitem(False)[1].weight
-            evicted += 1
+            for oldest in list(islice(entries, len(entries) // _BATCHES + 1)):
+                free += entries.pop(oldest).weight
+                evicted += 1
         self._free = free
         return evicted
 
