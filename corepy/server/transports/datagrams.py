@@ -56,14 +56,14 @@ class Datagrams:
 _MMSGHDR = struct.Struct("PIPNPNi4xI4x")
 _CMSGHDR = struct.Struct("Nii")
 _ADDRESS_SIZE, _CONTROL_AT, _ENVELOPE_SIZE = 28, 32, 72
-_SLOT_SIZE = 65536 + 64
+_ANY_SIZE = 65536
 """For any datagram. Pages that are never written cost nothing."""
 
 
 class _Vector:
     """The memory for one recvmmsg or sendmmsg call."""
 
-    def __init__(self, control_size: int) -> None:
+    def __init__(self, control_size: int, slot_size: int) -> None:
         self.envelopes = mmap.mmap(-1, BATCH * _ENVELOPE_SIZE)
         self.iovecs = array("Q", bytes(BATCH * 16))
         envelopes, iovecs = _address_of(self.envelopes), self.iovecs.buffer_info()[0]
@@ -79,11 +79,8 @@ class _Vector:
         self.headers[:] = self.blank_headers
         first = _address_of(self.headers)
         self.pointers = [ctypes.c_void_p(first + n * _MMSGHDR.size) for n in range(BATCH)]
-        self.payloads = mmap.mmap(-1, BATCH * _SLOT_SIZE)
-        self.starts = range(0, BATCH * _SLOT_SIZE, _SLOT_SIZE)
-        for slot, start in enumerate(self.starts):
-            self.iovecs[2 * slot] = _address_of(self.payloads) + start
-            self.iovecs[2 * slot + 1] = MAX_QUERY_SIZE
+        self.payloads = mmap.mmap(-1, BATCH * slot_size)
+        self.payloads_at = _address_of(self.payloads)
 
 
 def _address_of(memory: mmap.mmap) -> int:
@@ -120,13 +117,15 @@ class LinuxDatagrams(Datagrams):
         self._control_header = _CMSGHDR.pack(socket.CMSG_LEN(info_size), *self._option)
         self._hosts = _Hosts(sock.family)
 
-        self._in, self._out = (_Vector(socket.CMSG_SPACE(info_size)) for _ in range(2))
-        self._starts = list(self._in.starts)
-        # For each datagram of a batch: where its envelope and its size go, and its payload.
-        self._slots = [
-            (n * _ENVELOPE_SIZE, 2 * n + 1, memoryview(self._out.payloads)[start:])
-            for n, start in enumerate(self._starts)
-        ]
+        # With 64 more, the slots do not all fall into one set of the processor's cache.
+        self._starts = [slot * (MAX_QUERY_SIZE + 64) for slot in range(BATCH)]
+        self._in = _Vector(socket.CMSG_SPACE(info_size), MAX_QUERY_SIZE + 64)
+        self._out = _Vector(socket.CMSG_SPACE(info_size), _ANY_SIZE)
+        for slot, start in enumerate(self._starts):
+            self._in.iovecs[2 * slot] = self._in.payloads_at + start
+            self._in.iovecs[2 * slot + 1] = MAX_QUERY_SIZE
+        # For each datagram of a batch: where its envelope, its address and its size go.
+        self._slots = [(n * _ENVELOPE_SIZE, 2 * n, 2 * n + 1) for n in range(BATCH)]
         self._sizes = memoryview(self._in.headers).cast("I")[14::16]  # each mmsghdr's msg_len
 
     def read(self) -> list[Datagram]:
@@ -144,10 +143,13 @@ class LinuxDatagrams(Datagrams):
     def write(self, datagrams: list[Datagram]) -> None:
         envelopes, iovecs = self._out.envelopes, self._out.iovecs
         pack, family, header = self._pack_envelope, self._family, self._control_header
-        for (data, peer, info), (envelope, size_at, payload) in zip(datagrams, self._slots):  # noqa: B905
+        payloads, at = self._out.payloads, self._out.payloads_at
+        payloads.seek(0)
+        for (data, peer, info), (envelope, start_at, size_at) in zip(datagrams, self._slots):  # noqa: B905
             pack(envelopes, envelope, family, peer[1], peer[2], header, info)
-            iovecs[size_at] = size = len(data)
-            payload[:size] = data
+            iovecs[start_at] = at
+            iovecs[size_at] = size = payloads.write(data)
+            at += size
         if len(datagrams) <= BATCH:
             self._send(len(datagrams))
         else:
