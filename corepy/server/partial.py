@@ -12,13 +12,23 @@ from ..report.logs import log
 from ..wire.response import Response
 from .replay import PartialReplay
 
-Key = tuple[Origin, str, int, bytes]
-"""Where the query came in, the block's zone that took it, its depth, and its bytes after the id."""
+Place = tuple[Origin, str, int]
+"""Where the query came in, the block's zone that took it, and its depth."""
+Table = dict[bytes, PartialReplay]
+"""By the query's bytes after the id."""
+_MAX_PLACES = 1024
+
+
+class _Tables(dict[Place, Table]):
+    def __missing__(self, place: Place) -> Table:
+        if len(self) >= _MAX_PLACES:
+            self.clear()
+        return self.setdefault(place, {})
 
 
 def replaying(rest: Handler) -> Handler:
     """`rest`, but run only once for the same query, if the whole cannot be replayed."""
-    table: dict[Key, PartialReplay] = {}
+    tables = _Tables()
 
     def enter(request: Request) -> Awaitable[Response]:
         trace = request.trace
@@ -28,15 +38,15 @@ def replaying(rest: Handler) -> Handler:
 
     async def replay_or_record(request: Request) -> Response:
         trace, data = request.trace, request.query.data
-        key = request.origin, trace.zone, trace.depth, data[2:]
-        replay = table.get(key)
+        table = tables[request.origin, trace.zone, trace.depth]
+        replay = table.get(data[2:])
         if (
             replay is None
             or (replay.checked != ANY_CHANGE.number and not replay.recheck())
             or (replay.until and replay.until <= now())
             or trace.signer
         ):
-            return await record(request, key)
+            return await record(request, table)
         for cell, amount in replay.counts:
             cell.value += amount
         for hook in replay.hooks:
@@ -53,16 +63,18 @@ def replaying(rest: Handler) -> Handler:
             response.body = response.body.shuffled()
         return response
 
-    async def record(request: Request, key: Key) -> Response:
-        outer = request.trace
+    async def record(request: Request, table: Table) -> Response:
+        outer, query = request.trace, request.query
         trace = outer.inner = outer.for_rest()
-        request = Request(request.name, request.type, request.query, request.peer, key[0], trace)
+        request = Request(request.name, request.type, query, request.peer, request.origin, trace)
         try:
             response = await rest(request)
         finally:
             outer.absorb_rest(trace)
-        if trace.recording and (response.rcode == "NOERROR" or trace.replays.seen_before(key)):
-            trace.replays.admit_partial(table, key, request, replace(response))
+        key, replays = query.data[2:], trace.replays
+        sighting = request.origin, trace.zone, trace.depth, key
+        if trace.recording and (response.rcode == "NOERROR" or replays.seen_before(sighting)):
+            replays.admit_partial(table, key, request, replace(response))
         return response
 
     return enter
