@@ -137,35 +137,15 @@ class FaultInjector(Plugin):
         """Apply the faults with `outside`. Only the rest of the chain knows if a name is."""
         known, stopped = len(request.reads), False
 
-        def meet(request: Request, wait: bool) -> tuple[Lookup, dict[Fault, Reach] | None]:
-            """No faults at all if they depend on a pod that may yet appear."""
-            lookup = Lookup(request, self.paths)
-            buckets = self.concerning(request, self.faults.outside.near(request))
-            lookup.answered_later = answered_later
-            if wait and self.awaits_pod(lookup, buckets):
-                return lookup, None
-            return lookup, self._reaching(lookup, buckets)
-
         def stop() -> bool:
             nonlocal stopped
             # A copy, so that the cache still keeps the answer for the clients that may have it.
-            faults = meet(request.detach(), True)[1]
+            faults = self._meet(request.detach(), answered_later, True)[1]
             stopped = faults is None or any(not fault.spec.delay for fault in faults)
             return stopped
 
         async def unharmed(request: Request) -> Response:
             return await next(request) if stopped else response
-
-        async def judge(request: Request, wait: bool = True) -> Response:
-            lookup, faults = meet(request, wait)
-            if faults is None:
-                return await self.once_known(request, partial(judge, wait=False))
-            passing = [fault for fault, reach in faults.items() if reach is Reach.IF_ANSWERED]
-            if any(fault.is_certain and not fault.spec.count for fault in passing):
-                # Asking whether this search step exists would let it out. The walk goes on.
-                request.trace.answerer = self.name
-                return request.deny()
-            return await self._strike(faults, lookup, unharmed)
 
         keep_inside(request, self.name, stop)
         response = await next(request)
@@ -175,8 +155,33 @@ class FaultInjector(Plugin):
         reads = request.reads[known:]
         if stopped or (LEFT in reads and self.judged not in reads):
             request.reads.append(self.judged)
-            return await judge(request)
+            return await self._judge(unharmed, answered_later, request)
         return response
+
+    def _meet(
+        self, request: Request, answered_later: bool, wait: bool
+    ) -> tuple[Lookup, dict[Fault, Reach] | None]:
+        """The faults with `outside`, or None if they depend on a pod that may yet appear."""
+        lookup = Lookup(request, self.paths)
+        buckets = self.concerning(request, self.faults.outside.near(request))
+        lookup.answered_later = answered_later
+        if wait and self.awaits_pod(lookup, buckets):
+            return lookup, None
+        return lookup, self._reaching(lookup, buckets)
+
+    async def _judge(
+        self, unharmed: Handler, answered_later: bool, request: Request, wait: bool = True
+    ) -> Response:
+        lookup, faults = self._meet(request, answered_later, wait)
+        if faults is None:
+            again = partial(self._judge, unharmed, answered_later, wait=False)
+            return await self.once_known(request, again)
+        passing = [fault for fault, reach in faults.items() if reach is Reach.IF_ANSWERED]
+        if any(fault.is_certain and not fault.spec.count for fault in passing):
+            # Asking whether this search step exists would let it out. The walk goes on.
+            request.trace.answerer = self.name
+            return request.deny()
+        return await self._strike(faults, lookup, unharmed)
 
     async def _release_after_reload(self) -> None:
         """A reload that removes a delay ends it. This plugin is stopped only after its queries."""
