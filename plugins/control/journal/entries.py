@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from operator import attrgetter
 from time import time
+from typing import Any
 
 import msgspec
 
@@ -161,7 +162,8 @@ class Journal:
 
     def entries(self, after: int = 0) -> list[Entry]:
         """In the order in which the queries came, not that in which they were answered."""
-        columns = self._times, self._clients, self._exchanges, self._durations
-        newest = list(map(Entry, range(self._last_id, after, -1), *map(reversed, columns)))
+        columns: list[deque[Any]] = [self._times, self._clients, self._exchanges, self._durations]
+        ids = range(self._last_id, after, -1)
+        newest = list(map(Entry, ids, *[reversed(column) for column in columns]))
         newest.reverse()
         return sorted(newest, key=attrgetter("time"))

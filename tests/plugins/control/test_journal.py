@@ -11,6 +11,8 @@ import pytest
 
 from corepy import TYPES, make_edns, make_query
 from corepy.testing import Harness
+from corepy_plugins.control.journal.entries import Exchange, Journal
+from corepy_plugins.control.journal.summary import Outcome, Sender
 from tests.support.control import call, listed, post
 from tests.support.server import eventually
 
@@ -155,3 +157,26 @@ async def test_large_replies_fill_it_to_8_mib_and_are_listed_in_pieces(replaying
     assert encoding == "chunked"
     assert len(entries) == 10_000 if replaying else 4000 < len(entries) < 10_000
     assert {len(entry["answers"]) for entry in entries} == {60}
+
+
+@pytest.mark.parametrize("loss", ["clear", "shrink", "move"])
+async def test_a_replay_is_counted_after_its_tally_has_gone(loss):
+    journal, outcome = Journal(), Outcome("a.test.", "A", "NOERROR", None, None, None)
+    exchange = Exchange(outcome, "udp", "dns://:53", "hosts", "NOERROR", False, b"", 0)
+    summaries = journal.summaries
+
+    def counts(*hosts):
+        for host in hosts:
+            journal.add(exchange, (host, 53), b"")
+        workloads = summaries.namespaces[None].workloads
+        return {key[0]: tallies[outcome].count for key, tallies in workloads.items()}
+
+    assert counts(*["10.0.0.2"] * 3, *["10.0.0.1"] * 4) == {"10.0.0.1": 4, "10.0.0.2": 3}
+    if loss == "clear":
+        journal.clear()
+    elif loss == "shrink":
+        summaries._shrink(None)
+    else:
+        for address in ("10.0.0.1", "10.0.0.2"):
+            summaries.move(address, Sender(address, "web", "shop", "Pod/web"), 0)
+    assert counts(*["10.0.0.1"] * 3, "10.0.0.2") == {"10.0.0.1": 3, "10.0.0.2": 1}
