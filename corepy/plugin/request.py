@@ -215,7 +215,7 @@ class Request(msgspec.Struct, frozen=True, eq=False):
         trace = Trace(
             outer.started, outer.deadline, outer.recording, outer.replays, [], outer.depth + 1
         )
-        trace.outer = outer
+        trace.outer, trace.light_task = outer, outer.light_task
         inner = msgspec.structs.replace(self.replace(name=name, type=type), trace=trace)
         try:
             return await self.origin.resolve(inner)
@@ -326,4 +326,6 @@ class Request(msgspec.Struct, frozen=True, eq=False):
 def peer_address(peer: Peer) -> str:
     """The IP address in a socket address, with an IPv4 client of an IPv6 socket as IPv4."""
     host: str = peer[0]
+    if ":" not in host:
+        return host
     return host[7:] if host.startswith("::ffff:") and "." in host else host.partition("%")[0]

@@ -1,5 +1,6 @@
 """What is noted on a query's way through the chain."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -7,6 +8,7 @@ import msgspec
 
 from ..report.metrics import Cell
 from .freshness import Read
+from .light_task import LightTask
 
 Peer = tuple[Any, ...]
 """A socket address: the host and the port come first."""
@@ -61,6 +63,13 @@ class Trace(msgspec.Struct, eq=False):
     """The reply, once it is settled."""
     replay_for: Callable[[str], bool] | None = None
     """If set, tells by the host of its socket address whether a client may get a replay."""
+    light_task: LightTask | None = None
+    """What runs the query, if it began with no asyncio task."""
+
+    async def need_task(self) -> None:
+        """Await it before `asyncio.timeout` or a library, in a plugin that may have no task."""
+        if self.light_task and not self.light_task.task:
+            await asyncio.sleep(0)
 
     def absorb(self, inner: "Trace") -> None:
         """What an inner look-up depended on, the outer query depends on too."""
@@ -89,7 +98,7 @@ class Trace(msgspec.Struct, eq=False):
         rest = Trace(self.started, self.deadline, self.signer is None, self.replays, [], self.depth)
         rest.zone, rest.view, rest.answerer = self.zone, self.view, self.answerer
         rest.metadata, rest.question, rest.signer = self.metadata, self.question, self.signer
-        rest.outer, rest.is_rest = self, True
+        rest.outer, rest.is_rest, rest.light_task = self, True, self.light_task
         return rest
 
     def absorb_rest(self, rest: "Trace") -> None:

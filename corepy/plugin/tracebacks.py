@@ -8,6 +8,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from .light_task import LightTask
 from .registry import BUILT_IN, installed_plugins, origin_of
 
 MAX_FRAMES = 20
@@ -52,7 +53,7 @@ def raised_at(error: BaseException, file: str | None = None) -> str:
     return f"{frames[-1].filename}:{frames[-1].lineno}" if frames else file or ""
 
 
-def waiting_at(task: asyncio.Task[Any]) -> str:
+def waiting_at(task: asyncio.Task[Any] | LightTask) -> str:
     """Where a task is suspended."""
     frames = []
     awaited: Any = task.get_coro()

@@ -65,7 +65,10 @@ class Binding:
         return self._local_addresses[transport, address]
 
     async def _resolve(self, request: Request) -> Response:
-        response = await self.router.route(request)
+        router = self.router
+        if router.needs_task:  # A reload may have come since the query began.
+            await request.trace.need_task()
+        response = await router.route(request)
         if request.trace.observers:
             tell_observers(request, response, fit(request.query, response, True))
         return response

@@ -14,6 +14,10 @@ from .partial import replaying
 
 Wrap = Callable[[Plugin, Serve], Serve]
 """Goes around each plugin's `serve`, in the chain of a trace."""
+_NEED_NO_TASK = frozenset(
+    "cache control faults forward hosts ingress kubernetes loadbalance loop rewrite".split()  # noqa: SIM905
+)
+"""They keep nothing in context variables, and await `Trace.need_task` wherever they need one."""
 
 
 class Chain:
@@ -24,6 +28,9 @@ class Chain:
         if block.plugins and block.host.upstream:
             self.enter = partial(_ask_stand_in, block.host.upstream)
         serving = [plugin for plugin in block.plugins if overrides(plugin, "serve")]
+        self.needs_task = not all(map(is_built_in, block.plugins)) or any(
+            plugin.name not in _NEED_NO_TASK for plugin in serving
+        )
         last_change = max((at for at, p in enumerate(serving) if p.changes_question), default=0)
         again = [plugin for plugin in serving[:last_change] if plugin.sees_changed_question]
         first_backend = next((plugin for plugin in serving if _is_backend(plugin)), None)

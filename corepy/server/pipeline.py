@@ -9,13 +9,14 @@ from time import monotonic
 
 from ..clock import now
 from ..plugin.freshness import ANY_CHANGE
+from ..plugin.light_task import LightTask, Woken
 from ..plugin.request import Request
 from ..plugin.trace import Peer, Trace
 from ..plugin.tracebacks import waiting_at
 from ..report.logs import log
 from ..wire.codes import MAX_MESSAGE, MIN_UDP_SIZE, OPCODE, TC, TYPE_NAMES
 from ..wire.fit import fit
-from ..wire.query import UPDATE, BadQueryError, is_update, parse_query, parse_update
+from ..wire.query import UPDATE, BadQueryError, Query, is_update, parse_query, parse_update
 from ..wire.response import Response
 from .binding import LocalAddress, ReplySink
 from .chain import tell_observers
@@ -28,6 +29,10 @@ DEADLINE = 4.5
 MAX_RUNNING = 8192
 _HALF_FULL = MAX_RUNNING // 2
 _SWEEP_SECONDS = 0.25
+_SETTLE_SECONDS = 0.02
+
+Runner = asyncio.Task[None] | LightTask
+Parsed = list[tuple[Query, Peer, LocalAddress]]
 
 
 class Pipeline:
@@ -36,15 +41,23 @@ class Pipeline:
         self.shedder = Shedder()
         self._recorder = None if os.environ.get("COREPY_REPLAY") == "0" else self.replays
         self._loop = asyncio.get_running_loop()
-        self._running: dict[Request, tuple[asyncio.Task[None], ReplySink, LocalAddress]] = {}
+        self._running: dict[Request, tuple[Runner, ReplySink, LocalAddress]] = {}
+        self._woken = Woken()
         self._sweep: asyncio.TimerHandle | None = None
 
     def receive(
-        self, data: bytes, peer: Peer, local: LocalAddress, client: ReplySink
+        self,
+        data: bytes,
+        peer: Peer,
+        local: LocalAddress,
+        client: ReplySink,
+        later: Parsed | None = None,
     ) -> bytes | None:
-        """The reply (empty for silence), or None if `client` gets it later."""
-        key = data[2:]
-        replay = local.replays.get(key)
+        """The reply (empty for silence), or None if `client` gets it later.
+
+        With `later`, a query that needs the plugins is only put there, for the caller to `start`.
+        """
+        replay = local.replays.get(data[2:])
         if (
             replay is not None
             and (replay.checked == ANY_CHANGE.number or replay.recheck())
@@ -73,33 +86,46 @@ class Pipeline:
                 query = parse_update(data)
             except BadQueryError as damage:
                 return damage.reply or b""
+        if later is None:
+            return self.start(query, peer, local, client)
+        later.append((query, peer, local))
+        return None
+
+    def start(
+        self, query: Query, peer: Peer, local: LocalAddress, client: ReplySink
+    ) -> bytes | None:
+        """Hand a query to the plugins. The result is as that of `receive`."""
         started, shedder = monotonic(), self.shedder
         if started < shedder.until and shedder.sheds(query, local, peer, started):
             return shedder.refuse(query, started)
-        is_weighed = len(data) > USUAL_SIZE or len(self._running) >= _HALF_FULL
+        is_weighed = len(query.data) > USUAL_SIZE or len(self._running) >= _HALF_FULL
         if is_weighed and (len(self._running) >= MAX_RUNNING or not shedder.has_room(peer)):
             return shedder.refuse(query, started)
         replays = self._recorder
         trace = Trace(started, started + DEADLINE, replays is not None, replays)
         request = Request(query.name, TYPE_NAMES[query.qtype], query, peer, local, trace)
-        answering = self._answer(request, key, local, client)
-        if sys.version_info >= (3, 12):
-            # Most queries never wait, and are answered before this returns.
-            task = asyncio.Task(answering, loop=self._loop, eager_start=True)
-            if trace.sent is not None:
-                return trace.sent
+        answering = self._answer(request, local, client)
+        runner: Runner
+        # A light task would pass for the task of its caller, if that has one.
+        if is_weighed or local.binding.router.needs_task or asyncio.current_task(self._loop):
+            if sys.version_info >= (3, 12):
+                runner = asyncio.Task(answering, loop=self._loop, eager_start=True)
+            else:
+                runner = asyncio.Task(answering, loop=self._loop, name="query")
+            if is_weighed and trace.sent is None:
+                runner.add_done_callback(shedder.hold(peer, len(query.data)))
         else:
-            task = asyncio.Task(answering, loop=self._loop, name="query")
-        self._running[request] = task, client, local
-        if is_weighed:
-            task.add_done_callback(shedder.hold(peer, len(data)))
+            runner = trace.light_task = LightTask(self._woken)
+            runner.coroutine = answering
+            runner.step()
+        if trace.sent is not None:
+            return trace.sent  # Most queries never wait.
+        self._running[request] = runner, client, local
         if self._sweep is None:
             self._sweep = self._loop.call_later(_SWEEP_SECONDS, self._fail_overdue)
         return None
 
-    async def _answer(
-        self, request: Request, key: bytes, local: LocalAddress, client: ReplySink
-    ) -> None:
+    async def _answer(self, request: Request, local: LocalAddress, client: ReplySink) -> None:
         router, query, trace = local.binding.router, request.query, request.trace
         try:
             if query.flags & OPCODE == UPDATE:
@@ -130,7 +156,8 @@ class Pipeline:
         trace.sent = sent
         # Settled here, the observers need not prepare for a replay that will not come.
         if trace.recording and (
-            trace.unreplayable or not (response.rcode == "NOERROR" or self.replays.seen_before(key))
+            trace.unreplayable
+            or not (response.rcode == "NOERROR" or self.replays.seen_before(query.data[2:]))
         ):
             trace.recording = False
         if trace.observers:
@@ -175,8 +202,8 @@ class Pipeline:
     async def settle(self, requests: list[Request]) -> None:
         """Wait until each of these has had its reply, which is at its deadline at the latest."""
         for request in requests:
-            while entry := self._running.get(request):
-                await asyncio.wait([entry[0]], timeout=_SWEEP_SECONDS)
+            while request in self._running:
+                await asyncio.sleep(_SETTLE_SECONDS)
 
     def close(self) -> None:
         if self._sweep:
@@ -191,7 +218,7 @@ def _ends_task(error: BaseException) -> bool:
     """Whether the query's own task is being ended, as opposed to a plugin raising something odd."""
     if isinstance(error, asyncio.CancelledError):
         task = asyncio.current_task()
-        return task is None or task.cancelling() > 0
+        return task is not None and task.cancelling() > 0
     return isinstance(error, GeneratorExit)
 
 

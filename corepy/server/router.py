@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Iterator
 
 from ..corefile.zones import Zones
 from ..plugin.base import Block, Configuration, Plugin
+from ..plugin.registry import is_built_in
 from ..plugin.request import Request
 from ..plugin.transport import PLAIN, Address, Timeouts
 from ..steps import Steps, run_at_once
@@ -31,6 +32,12 @@ class Router:
         """The zones that a block or a plugin names."""
         self._any_class = any(block.any_class for block in blocks)
         self.takes_dns_updates = any(block.takes_dns_updates for block in blocks)
+        self.needs_task = (
+            self.takes_dns_updates
+            or not all(map(is_built_in, unrouted))
+            or any(chain.needs_task for each in chains.values() for chain in each)
+        )
+        """If not, a query begins in a `LightTask`."""
         self._plain = not any(block.filter or block.prepare for block in blocks)
         self._only_chain = chains["."][0] if self._plain and self._zones == (".",) else None
         self.timeouts = next((b.timeouts for b in blocks if b.timeouts != Timeouts()), Timeouts())

@@ -2,13 +2,13 @@
 
 import asyncio
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from math import inf
 from socket import gaierror
 from ssl import SSLError
 from struct import Struct
 from time import monotonic
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from corepy import Counter, Query, Response, WireError
 
@@ -42,6 +42,16 @@ class Failure(NamedTuple):
 
 
 Outcome = Response | Failure
+
+
+class Pending(Protocol):
+    """A future, or a query's light task."""
+
+    def __await__(self) -> Generator[Any, None, Outcome]: ...
+
+    def set_result(self, outcome: Outcome, /) -> None: ...
+
+    def done(self) -> bool: ...
 
 
 def _new_ids() -> list[bytes]:
@@ -95,7 +105,7 @@ class Channel:
 
     def __init__(self, channels: Channels) -> None:
         self.channels = channels
-        self.waiting: dict[bytes, tuple[asyncio.Future[Outcome], Query, float, Reader]] = {}
+        self.waiting: dict[bytes, tuple[Pending, Query, float, Reader]] = {}
         self.expires = inf
         self.retired = False
         """It takes no more queries, and closes when none is waiting."""
@@ -117,16 +127,14 @@ class Channel:
         """How an error message starts, as in "read udp LOCAL->REMOTE"."""
         raise NotImplementedError
 
-    def ask(self, query: Query, deadline: float, read: Reader) -> asyncio.Future[Outcome]:
+    def ask(self, query: Query, deadline: float, read: Reader, future: Pending) -> None:
         channels, waiting = self.channels, self.waiting
         while (query_id := (_ids or _new_ids()).pop()) in waiting:
             pass
-        future: asyncio.Future[Outcome] = channels.loop.create_future()
         waiting[query_id] = future, query, deadline, read
         if deadline < channels.due:
             channels.sweep_by(deadline)
         self.send(query_id + query.data[2:])
-        return future
 
     def accept(self, message: bytes) -> bool:
         """Whether the message is a sound reply to a waiting query. If not, the wait goes on."""

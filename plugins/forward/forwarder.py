@@ -109,6 +109,7 @@ class Forwarder:
 
     async def _forward_if_room(self, request: Request) -> Response:
         """Only from half a limit on is it worth noting who holds the places."""
+        await request.trace.need_task()
         client, is_full = request.peer[0], self._waiting >= self.settings.max_concurrent
         if (is_full or _WAITING.value >= MAX_CONCURRENT) and not (
             self._shares if is_full else _ALL_SHARES
@@ -155,7 +156,7 @@ class Forwarder:
         if not usual or deadline > request.trace.deadline - _MARGIN:
             return await self._fail_over(request, stream, order, None)
         # Most queries end here, with one datagram each way.
-        outcome = await upstream.ask(request.query, False, deadline, read_datagram_reply)
+        outcome = await upstream.ask(request.query, False, deadline, read_datagram_reply, request)
         if isinstance(outcome, Failure):
             return await self._fail_over(request, stream, order, outcome)
         upstream.record(outcome.rcode, monotonic() - now)
@@ -204,7 +205,7 @@ class Forwarder:
             if (deadline := start + self.settings.read_timeout) > give_up:
                 deadline = give_up
             if self._tap is None:
-                outcome = await upstream.ask(request.query, stream, deadline)
+                outcome = await upstream.ask(request.query, stream, deadline, None, request)
             else:
                 if self._publishes_metadata:
                     request.set_metadata("forward/upstream", upstream.address)
@@ -266,7 +267,9 @@ async def _ask_and_tap(
     tap: ExchangeTap, upstream: Upstream, request: Request, stream: bool, deadline: float
 ) -> Outcome:
     exchange, started = _Exchange(upstream, stream), time_ns()
-    outcome = await upstream.ask(request.query, stream, deadline, exchange.read, exchange.sent_on)
+    outcome = await upstream.ask(
+        request.query, stream, deadline, exchange.read, request, exchange.sent_on
+    )
     # A new connection has its address only by now, and a UDP socket may be closed by now.
     local = exchange.local or (exchange.channel.local_address if exchange.channel else None)
     endpoint = upstream.endpoint

@@ -18,12 +18,13 @@ from corepy import (
     FileWatch,
     Histogram,
     Query,
+    Request,
     Response,
     make_query,
     read_text,
 )
 
-from .channel import Channel, Channels, Failure, Outcome, Reader, describe
+from .channel import Channel, Channels, Failure, Pending, Reader, describe
 from .replies import read_check_reply, read_datagram_reply, read_stream_reply
 from .settings import Link
 from .targets import Endpoint, Target, parse_resolv_conf, resolve
@@ -78,21 +79,24 @@ class Upstream:
         stream: bool,
         deadline: float,
         read: Reader | None = None,
+        asker: Request | None = None,
         sent_on: Callable[[Channel], None] | None = None,
-    ) -> asyncio.Future[Outcome]:
+    ) -> Pending:
         """Send the query once, with a new id. The outcome is there by the deadline."""
+        light = asker.trace.light_task if asker else None
+        future: Pending = light.future() if light else self._channels.loop.create_future()
         try:
             channel = self._tcp.pick() if stream else self._udp.pick()
         except OSError as error:
             self._start_checking()
-            failed: asyncio.Future[Outcome] = self._channels.loop.create_future()
-            failed.set_result(Failure(f"dial udp {self.address}: connect: {describe(error)}"))
-            return failed
+            future.set_result(Failure(f"dial udp {self.address}: connect: {describe(error)}"))
+            return future
         if self._closed:
             channel.retired = True
         if sent_on:
             sent_on(channel)
-        return channel.ask(query, deadline, read or self.reader(stream))
+        channel.ask(query, deadline, read or self.reader(stream), future)
+        return future
 
     def record(self, rcode: str, seconds: float) -> None:
         if (durations := self._durations.get(rcode)) is None:

@@ -98,6 +98,7 @@ class Ingress(Plugin):
     async def _answer_claim(self, request: Request, verdict: Verdict) -> Response:
         kubernetes = self._kubernetes
         if verdict.depends_on_asker and kubernetes.live and not self._external:
+            await request.trace.need_task()
             await kubernetes.wait_for_pod(request.client, _NEW_POD_SECONDS)
         return await self._answer(request, self._target(request, verdict).destination.hosts)
 

@@ -19,7 +19,7 @@ from .connections import ConnectionGroup
 from .sockets import WILDCARDS, open_sockets, set_receive_buffer, share_port
 from .stream import StreamConnection
 from .tcp import TcpConnection
-from .udp import RECEIVE_BUFFER, UdpListener
+from .udp import RECEIVE_BUFFER, Receive, UdpListener
 
 _BACKLOG = 4096
 _FIXES = {
@@ -109,13 +109,13 @@ class Listener(Transport):
         """Serve as the binding's router now says."""
         self.configure()
         self._resize(self.binding.router.socket_count)
-        receive = self.receive
+        on_top: Receive | None = self.receive
         if self.binding.router.proxy_headers:
-            receive = self._receive_proxied
+            on_top = self._receive_proxied
         elif type(self).receive is Listener.receive:
-            receive = self.connections.pipeline.receive  # saves plain UDP a call
+            on_top = None
         for sock, udp in self._udp.items():
-            udp.receive = receive
+            udp.on_top = on_top
             set_receive_buffer(sock, RECEIVE_BUFFER // len(self._sets))
             udp.start()
         loop = asyncio.get_running_loop()

@@ -2,15 +2,16 @@
 
 import asyncio
 import socket
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from ...plugin.trace import Peer
-from ..binding import MAX_LOCAL_ADDRESSES, Binding, LocalAddress
-from ..pipeline import Pipeline
+from ..binding import MAX_LOCAL_ADDRESSES, Binding, LocalAddress, ReplySink
+from ..pipeline import Parsed, Pipeline
 from .datagrams import BATCH, Datagram, datagrams_for
 from .sockets import set_receive_buffer
 
 RECEIVE_BUFFER = 4 << 20
+Receive = Callable[[bytes, Peer, LocalAddress, ReplySink], bytes | None]
 
 
 class UdpListener:
@@ -18,8 +19,8 @@ class UdpListener:
 
     def __init__(self, sock: socket.socket, binding: Binding, pipeline: Pipeline) -> None:
         self._socket, self._binding, self._pipeline = sock, binding, pipeline
-        self.receive = pipeline.receive
-        """Gets every datagram. A transport on top of UDP puts its own function here."""
+        self.on_top: Receive | None = None
+        """A transport on top of UDP, which gets every datagram in place of the pipeline."""
         self._datagrams = datagrams_for(sock)
         self._local_addresses: dict[bytes, LocalAddress] = {}
         self._outbox: list[Datagram] = []
@@ -33,16 +34,22 @@ class UdpListener:
         self._loop.remove_reader(self._socket.fileno())
 
     def _read(self) -> None:
-        receive, local_addresses, outbox = (
-            self.receive,
-            self._local_addresses,
-            self._outbox,
-        )
+        pipeline, on_top = self._pipeline, self.on_top
+        local_addresses, outbox = self._local_addresses, self._outbox
         datagrams = self._datagrams.read()
-        self._pipeline.shedder.behind = len(datagrams) == BATCH
+        pipeline.shedder.behind = len(datagrams) == BATCH
+        # In two passes: the processor is faster at code that it has just run.
+        parsed: Parsed = []
         for data, peer, packet_info in datagrams:
             local = local_addresses.get(packet_info) or self._add_local_address(packet_info)
-            if reply := receive(data, peer, local, self):
+            if on_top is None:
+                reply = pipeline.receive(data, peer, local, self, parsed)
+            else:
+                reply = on_top(data, peer, local, self)
+            if reply:
+                outbox.append((reply, peer, local.source))
+        for query, peer, local in parsed:
+            if reply := pipeline.start(query, peer, local, self):
                 outbox.append((reply, peer, local.source))
         self.flush()
 

@@ -139,6 +139,7 @@ class Fault:
         lucky = spec.probability is None or self._dice.random() < spec.probability
         verdict: Verdict = "begin" if lucky else "miss"
         if spec.count and self.arbiter:
+            await request.trace.need_task()
             verdict = await self.arbiter(request, Claim.of(lookup, spec, lucky))
         elif spec.count:
             verdict = self.usage.take(Claim.of(lookup, spec, lucky), spec.count)

@@ -31,6 +31,7 @@ from tests.support.dns_objects import (
     write_manifests,
 )
 from tests.support.editing import until_answered
+from tests.support.forwarding import receive_as_a_socket_does
 
 NEWS = "edition.news.test"
 TO_NEWS = alias("shop/news", NEWS)
@@ -309,3 +310,11 @@ async def test_a_look_up_that_no_valid_claim_covers_is_the_same_without_ingress(
                         assert got == before, (how, objects)
     assert compared > 150
     assert changed > 10
+
+
+async def test_a_query_that_may_wait_for_its_pod_gets_a_task(running, monkeypatch):
+    receive_as_a_socket_does(monkeypatch)
+    claims = database("two", 2, 2021), database("one", 1, 2022)
+    async with running(pod("one/app", "10.244.0.1"), *claims) as server:
+        monkeypatch.setattr(type(server.plugin("kubernetes")), "live", True)
+        assert (await server.ask("db.localtest.me", client="10.244.0.1")).values == ["10.96.0.1"]
