@@ -101,7 +101,8 @@ async def test_the_usual_plugins_are_freed_with_no_full_collection(tmp_path, mon
         for name in ("a.test", "x.a.svc.cluster.local"):
             await server.ask(name)
         server.plugin("ready")._unready()
-        gc.collect()
+        while gc.collect():  # an earlier test's journal takes more than one
+            pass
         gc.set_debug(gc.DEBUG_SAVEALL)
         try:
             assert await server.reload()
