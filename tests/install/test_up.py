@@ -22,6 +22,7 @@ from tests.install.site import HELLO, IMAGE, WITH_HELLO, survives
 from tests.support.dns_objects import dns_fault
 from tests.support.server import COREPY, eventually
 
+PODS = "/api/v1/namespaces/kube-system/pods"
 WATCHER = """
 from corepy import Plugin
 from corepy.kube import ObjectWatcher
@@ -409,6 +410,12 @@ def test_an_edit_is_for_the_running_pods_and_any_other_change_for_new_ones(site,
     assert not is_in_place()  # It needs more rights.
 
     plugin.write_text(edited)
+    for ready, count in ("False", 1), ("True", 2):
+        pod = site.api.call("GET", f"{PODS}?labelSelector={SERVER}")["items"][0]["metadata"]["name"]
+        status = {"conditions": [{"type": "Ready", "status": ready}]}
+        site.api.call("PATCH", f"{PODS}/{pod}/status", {"status": status})
+        eventually(lambda count=count: site.corepy["status"].get("readyReplicas") == count, 60)
+        assert is_in_place() == (count == 2)
     assert "so new ones try" in site.up(*flags, image=None)  # No kubelet runs its trial.
     assert site.mounted("plugins/hello.py") == edited
     assert "nothing to change" in site.up(*flags, image=None)

@@ -83,6 +83,15 @@ async def test_wheels_are_the_pods_and_are_cached(tool, index):
         await gather(["native"], Target("3.14", "s390x"))
 
 
+async def test_a_damaged_cache_is_gathered_again(index):
+    index.add("plain", files={"plain.py": b""})
+    bundle = await gather(["plain"], Target("3.14", "x86_64"))
+    [cached] = Path(os.environ["XDG_CACHE_HOME"], "corepy/wheels").iterdir()
+    for damaged in bundle[:-30], bundle.replace(b"plain.py", b"plane.py"):
+        cached.write_bytes(damaged)
+        assert await gather(["plain"], Target("3.14", "x86_64")) == bundle
+
+
 async def test_the_locked_version_wins_unless_a_plugin_needs_another(index):
     for version in ("0.1", index.locked["idna"], "999"):
         index.add("idna", version)
