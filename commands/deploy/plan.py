@@ -181,7 +181,8 @@ def _mount_files(
             return ref, False
         if may_edit and all(path.endswith(".py") for path in changed) and _is_as(corepy, running):
             return ref, True
-    ref = ref._replace(name=f"{NAME}-{digest_of([body, ref.name])}")
+    names = (f"{NAME}-{digest_of([body, number])}" for number in (0, 1))
+    ref = ref._replace(name=next(name for name in names if name != ref.name))
     mount(corepy, ref)
     return ref, False
 

@@ -87,7 +87,8 @@ async def test_a_damaged_cache_is_gathered_again(index):
     index.add("plain", files={"plain.py": b""})
     bundle = await gather(["plain"], Target("3.14", "x86_64"))
     [cached] = Path(os.environ["XDG_CACHE_HOME"], "corepy/wheels").iterdir()
-    for damaged in bundle[:-30], bundle.replace(b"plain.py", b"plane.py"):
+    whole = cached.read_bytes()
+    for damaged in whole[:-30], whole.replace(b"plain.py", b"plane.py"):
         cached.write_bytes(damaged)
         assert await gather(["plain"], Target("3.14", "x86_64")) == bundle
 

@@ -53,20 +53,24 @@ async def gather(requirements: Collection[str], target: Target | None) -> bytes:
     here = default_environment()
     about = sorted(requirements), target or here, LOCK.read_text()
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "corepy", "wheels")
-    cached = home / f"1-{hashlib.sha256(repr(about).encode()).hexdigest()[:32]}.zip"
+    cached = home / f"1-{_digest(repr(about).encode())[:32].decode()}"
     if not any("file:" in text for text in requirements):  # such a wheel may be built again
-        with suppress(OSError, zipfile.BadZipFile):
-            data = cached.read_bytes()
-            if zipfile.ZipFile(io.BytesIO(data)).testzip() is None:
+        with suppress(OSError):
+            digest, _, data = cached.read_bytes().partition(b"\n")
+            if digest == _digest(data):
                 return data
     with terminal.progress(f"Gathering wheels for {target or 'the check on this machine'}"):
         data = archive(await _resolve(list(requirements), target), zipfile.ZIP_STORED)
     with suppress(OSError):  # a home that cannot be written only costs time
         home.mkdir(parents=True, exist_ok=True)
         unfinished = cached.with_suffix(f".{os.getpid()}")
-        unfinished.write_bytes(data)
+        unfinished.write_bytes(_digest(data) + b"\n" + data)
         unfinished.replace(cached)
     return data
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).hexdigest().encode()
 
 
 def wheels_in(bundle: bytes) -> dict[str, zipfile.ZipFile]:
