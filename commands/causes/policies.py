@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 
 from msgspec import field
 
@@ -16,6 +17,7 @@ from corepy.kube.model.base import Part
 from ..sources.facts import Facts
 from .cause import Cause, blame, label_text, listed
 from .clients import DnsClient
+from .pods.selectors import ADDED_LABELS
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
 _USUAL_LABELS = {"k8s-app": "kube-dns"}
@@ -150,9 +152,14 @@ class Policies:
         return max(found, key=lambda blocked: "UDP" in blocked.protocols)
 
     def between(
-        self, client: DnsClient, pod: Pod, number: int | None, protocol: str
+        self,
+        client: DnsClient,
+        pod: Pod,
+        number: int | None,
+        protocol: str,
+        most: int | None = None,
     ) -> Cause | None:
-        """What keeps it from this port of the pod."""
+        """What keeps it from this port of the pod, unless `most` policies select either."""
         if client.spec.host_network or pod.spec.host_network or client.pod is pod or not number:
             return None
         names = (y.name for x in pod.spec.containers for y in x.ports if y.container_port == number)
@@ -162,7 +169,10 @@ class Policies:
             ("egress", self._egress, source, target),
             ("ingress", self._ingress, target, source),
         ):
-            selecting = list(index.selecting(*own))
+            selecting = list(islice(index.selecting(*own), most))
+            if len(selecting) == most:
+                self._facts.unchecked.append(f"{way} rules, where {most} policies select one pod")
+                continue
             rules = (x for _, y in selecting for x in (y.egress if way == "egress" else y.ingress))
             if not selecting or any(
                 _covers(rule, protocol, wanted)
@@ -175,7 +185,8 @@ class Policies:
             who = client.item or f"a pod without labels in {client}"
             message = f"no {way} rule lets {who} reach {self._facts.owner_of(pod) or pod} on the "
             message += f"port {number}, if the cluster's network enforces policies"
-            peer = f"the pods with {label_text(other[1]) or 'no labels'} in namespace {other[0]}"
+            lasting = {key: x for key, x in other[1].items() if key not in ADDED_LABELS}
+            peer = f"the pods with {label_text(lasting) or 'no labels'} in namespace {other[0]}"
             fix = f"add an {way} rule for the port {number} and {peer}"
             return blame("blocked-by-policy", policy, ("spec", way), message, fix)
         return None

@@ -15,9 +15,11 @@ from ..causes.server import Server
 from ..causes.zone import ClusterZone, hidden
 from ..sources.facts import Facts
 from ..sources.similar import is_typo
+from . import selection
 from .references import client_findings
 
-_OF_ABSENCE = (
+OF_ABSENCE = (
+    "blocked-by-policy",
     "dns-egress-blocked",
     "external-name-dangles",
     "no-such-backend",
@@ -34,7 +36,10 @@ async def findings(server: Server) -> list[Cause]:
     facts, inventory = cluster.facts, cluster.inventory
     causes = [x for service in inventory.services.values() for x in _service(cluster, service)]
     causes += [x for pod in inventory.pods.values() for x in _pod(facts, pod)]
-    backends = (routes.backend_of(facts, rule) for rule in routes.rules_of(facts) if rule.service)
+    rules = (*routes.rules_of(facts), *routes.other_backends(facts))
+    backends = (routes.backend_of(facts, rule) for rule in rules if rule.service)
+    causes += selection.of_workloads(facts)
+    causes += selection.of_monitors(facts)
     causes += [x for x in backends if isinstance(x, Cause)]
     for volume in facts.of_kind("PersistentVolume"):
         causes += resolvers.asked_by_node(facts, volume, ("spec",), server.domain)
@@ -47,7 +52,7 @@ async def findings(server: Server) -> list[Cause]:
             facts.unchecked.append(cause.message)
             continue
         doubted = (
-            replace(cause, mild=True) if facts.incomplete and cause.code in _OF_ABSENCE else cause
+            replace(cause, mild=True) if facts.incomplete and cause.code in OF_ABSENCE else cause
         )
         distinct.setdefault((cause.code, cause.object, cause.field, cause.name), doubted)
     return list(distinct.values())
@@ -89,6 +94,7 @@ def _service(cluster: ClusterZone, service: Service) -> Iterator[Cause]:
         if service.headless or cause.code == "wrong-probe-port":
             yield cause
     faults = [ports.target_fault(facts, service, at) for at in range(len(service.spec.ports))]
+    faults.append(selection.of_service(facts, service))
     faults.append(readiness.family_fault(service, pods))
     faults.append(readiness.start_deadlock(facts, service))
     yield from filter(None, faults)

@@ -123,6 +123,7 @@ class EvidenceFinder:
             return found
         # Any name of two or three labels can be read as a pod's under a Service.
         is_pod = (reading.namespace, reading.endpoint) in facts.pods_called
+        is_pod |= bool(facts.release and facts.release.lacks(reading.service))
         if reading.endpoint and not (is_pod or reading.qualified or reading.public):
             return None
         if found := self._misspelled(reading, mention):
@@ -134,8 +135,11 @@ class EvidenceFinder:
         if found := self._in_other_namespace(reading, mention, client):
             return found
         for service in self._guesses(reading, mention, client, used):
-            if not service.selects(client.labels):
+            if mention.of_pod or not service.selects(client.labels):
                 return Evidence(service, sure=False)
+        at_home = reading.namespace == client.namespace
+        if facts.release and at_home and facts.release.lacks(reading.service):
+            return Evidence(None, sure=False)
         if not reading.qualified or not reading.namespace or mention.may_be_code:
             return None
         near = (

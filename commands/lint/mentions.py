@@ -26,6 +26,7 @@ _KEY = re.compile(
 )
 _FLAG = re.compile(r"""(?:^|\s)--?([\w.-]+)\s+["']?$""")
 _LOOKS_UP = re.compile(r"\b(?:nslookup|getent a?hosts|nc(?: -\w+(?: \d+)?)*|pg_isready.* -h) +$")
+_NETCAT = re.compile(r"\bnc(?: -\w+(?: \d+)?)* +$")
 _LIST = re.compile(r"(?>(?:[\w.:-]+, ?)*)")
 _UNKNOWN_BEFORE = re.compile(r"[$%{})*\\]$|\$[({]$|\{\{[^}]*$|<$")
 _UNKNOWN_LABEL = re.compile(
@@ -38,6 +39,9 @@ _NUMBERED = re.compile(r"""([\w.-]*port)["']?\s*[=: ]\s*["']?(\d{2,5})\b""", re.
 # nginx resolves these by itself, at each request and without the search path.
 _RESOLVER = re.compile(r"^\s*resolver\s", re.MULTILINE)
 _BY_RESOLVER = re.compile(r"\bset\s+\$|_pass\s[^;]*\$|^\s*server\s.*\sresolve\b")
+_SETS_VARIABLE = re.compile(r"""\bset\s+\$\w+\s+["']?$""")
+_NO_PORT = re.compile(r""":(?:[/"']|$)""")
+"""What is left of a port whose value a template did not find."""
 _COMMENT = re.compile(r"(?:^|\s)(?:#|//|<!--)|^\s*(?:;|-- |/?\* )")
 _UPSTREAM = re.compile(r"\bupstream\s+([\w.-]+)\s*\{")
 # Names under these keys are compared or put in certificates, and secrets are left alone.
@@ -77,6 +81,8 @@ class Mention:
     of_pod: bool = False
     """A pod's name, which is not known here, stands before it."""
     skips_search_path: bool = False
+    probed: bool = False
+    """A script connects to the port with nc."""
 
     def with_port_among(self, settings: Mapping[str, object]) -> "Mention":
         """DB_HOST goes with DB_PORT. The keys of `settings` are in lower case."""
@@ -138,7 +144,8 @@ def _in_line(line: str, key: str, in_file: bool) -> Iterator[Mention]:
 def _in_context(host: str, port: int | None, before: str, after: str, key: str) -> Mention | None:
     """If the word stands where a host does."""
     qualified = ".svc." in f"{host}." or host.removesuffix(".").endswith(".cluster.local")
-    if not (port or qualified) and after.startswith(":") and not after.startswith(":$"):
+    unknown_port = after.startswith(":$") or (before.endswith("://") and _NO_PORT.match(after))
+    if not (port or qualified or unknown_port) and after.startswith(":"):
         return None  # A key or a scheme.
     if not (port or qualified or _WORTH_READING.search(before[-120:]) or _is_in_list(before, key)):
         return None  # Most words end here, before the costly patterns.
@@ -165,8 +172,14 @@ def _in_context(host: str, port: int | None, before: str, after: str, key: str) 
     found = Mention(host, port, own_key or key, may_be_code=not sure, scheme=word)
     if srv := srv_labels(word, after):
         return replace(found, host=f"{srv}.{host}")
+    if not port and _NETCAT.search(lead) and (number := re.match(r" +(\d{2,5})\b", after)):
+        return replace(found, port=int(number[1]), port_is_written=True, probed=True)
+    if not port and scheme and _NO_PORT.match(after):
+        return replace(found, port=default_port(word))
     if port or not scheme or after.startswith(":"):
         return replace(found, port_is_written=bool(port), port_is_sure=bool(port))
+    if not after.startswith("/") and _SETS_VARIABLE.search(lead):
+        return found  # The port may be added where the variable is used.
     # A program may add a port to http://db, but hardly to a URL that goes on.
     goes_on = after.startswith("/") or (word not in WEB and before.endswith("@"))
     return replace(found, port=default_port(word), port_is_sure=goes_on)

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 
 from corepy.kube.hosts import fits
+from corepy.kube.model import Service
 
 from ..causes import resolvers
 from ..causes.cause import Cause, blame
@@ -27,14 +28,16 @@ _LASTING = (
     "no-such-service",
     "subdomain-mismatch",
 )
+_MOST_POLICIES = 50
 _FOR_OTHERS = re.compile(r"advertis|external|public|root_?url|listen|bind", re.IGNORECASE)
 """The program does not connect to what it finds under such a key."""
 
 
 async def client_findings(server: Server) -> list[Cause]:
-    facts, checker = server.facts, _Checker(server)
+    facts, policies = server.facts, Policies(server.facts)
+    checker = _Checker(server, policies)
     clients, settings = list(all_clients(facts)), Settings(facts)
-    found = list(_blocked(server, clients))
+    found = list(_blocked(server, policies, clients))
     for client in clients:
         found += [x async for x in checker.check(client, list(settings.of(client)))]
         assert client.item
@@ -47,8 +50,7 @@ async def client_findings(server: Server) -> list[Cause]:
     return found
 
 
-def _blocked(server: Server, clients: list[DnsClient]) -> Iterator[Cause]:
-    policies = Policies(server.facts)
+def _blocked(server: Server, policies: Policies, clients: list[DnsClient]) -> Iterator[Cause]:
     groups: dict[tuple[int, tuple[str, ...]], tuple[Blocked, list[DnsClient]]] = {}
     for client in clients:
         blocked = policies.blocking(client)
@@ -60,8 +62,8 @@ def _blocked(server: Server, clients: list[DnsClient]) -> Iterator[Cause]:
 
 
 class _Checker:
-    def __init__(self, server: Server) -> None:
-        self._server, self._facts = server, server.facts
+    def __init__(self, server: Server, policies: Policies) -> None:
+        self._server, self._facts, self._policies = server, server.facts, policies
         self._finder = EvidenceFinder(server.facts)
         self._domain = server.domain.removesuffix(".")
         scalers = server.facts.of_kind("HorizontalPodAutoscaler", "ScaledObject")
@@ -89,7 +91,7 @@ class _Checker:
                 in_use |= {x.service.key: host for x in steps if x.service}
                 if cause := self._after_lookup(reference, steps[-1], as_usual):
                     yield cause
-            elif not any(x in IN_EVERY_CLUSTER for x in keys):
+            elif not (reference.only_port or any(x in IN_EVERY_CLUSTER for x in keys)):
                 failed.append((reference, possible))
         used = list(in_use.values())
         named = set(in_use)
@@ -127,9 +129,11 @@ class _Checker:
             cause = ports.wrong_port(facts, service, mention.host, port, None)
         of_container = ports.behind(facts, service, port) is not None
         # Without any of these, redis:62 may be an image, and redis:999 a user and a group.
-        is_address = mention.scheme or of_container or is_host_key(mention.key)
-        if cause is None or not is_address or _FOR_OTHERS.search(mention.key):
+        is_address = mention.scheme or of_container or is_host_key(mention.key) or mention.probed
+        if not is_address or _FOR_OTHERS.search(mention.key):
             return None
+        if cause is None:
+            return self._shut_out(reference, service, client)
         sure = mention.port_is_sure and (of_container or not mention.in_file) and not cause.mild
         sure = sure and bool(client.item) and facts.together(reference.item, service)
         how = f"{mention.host}:{port}" + (
@@ -137,6 +141,24 @@ class _Checker:
         )
         found = self._placed(reference, "wrong-port", f"{how}: {cause.message}", cause.fix)
         return replace(found, mild=not sure)
+
+    def _shut_out(self, reference: Reference, service: Service, client: DnsClient) -> Cause | None:
+        """A guess: the setting may be unused, and a policy from elsewhere may allow more."""
+        mention, pods = reference.mention, self._facts.inventory.selected_by(service)
+        port = ports.port_of(service, mention.port or 0, None)
+        # What a ConfigMap holds is often for only some of the pods that read it.
+        if not (port and pods and reference.item is client.item) or service.selects(client.labels):
+            return None
+        for pod in (pods[0], pods[-1]):
+            target = ports.target_of(port, pod)
+            cause = self._policies.between(client, pod, target, port.protocol, _MOST_POLICIES)
+            if cause is None:
+                return None
+        assert cause
+        blocked = self._policies.blocking(client)
+        if blocked and "UDP" in blocked.protocols:
+            return None  # That is a finding already.
+        return replace(cause, mild=True, name=mention.host)
 
     def _finding(self, reference: Reference, client: DnsClient, cause: Cause, sure: bool) -> Cause:
         message = f"{reference.mention.host} does not resolve from {client}: {cause.message}"
@@ -192,7 +214,7 @@ class _Checker:
         self, host: str, reading: Reading, evidence: Evidence, client: DnsClient
     ) -> Cause | None:
         """`explain`'s cause, if it is one that lasts."""
-        meant, domain = evidence.meant, self._server.domain
+        meant, domain, release = evidence.meant, self._server.domain, self._facts.release
         front = [x for x in host.split(".") if x.startswith("_")] + [reading.endpoint]
         home = reading.namespace
         if reading.malformed and meant and (self._facts.has_namespace(meant) or not home):
@@ -225,6 +247,9 @@ class _Checker:
                 near = ".".join(filter(None, parts)) + "".join(host.partition(".svc")[1:])
             if (await self._walk(near, client))[-1].answers:
                 return replace(cause, fix=f"did you mean {near}?")
+        elif release and (named := release.of_dependency(reading.service)):
+            fix = f"did you mean {named}? A dependency names its Services by itself"
+            return replace(cause, fix=fix)
         elif cause.code == "no-such-service" and (
             workload := self._facts.workloads_called.get(reading.key)
         ):

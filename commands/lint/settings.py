@@ -75,6 +75,8 @@ class Reference:
     path: FieldPath
     expanded: bool = False
     """The name is not written there in full, but comes from variables."""
+    only_port: bool = False
+    """The name is judged where it is written."""
 
 
 class Settings:
@@ -98,8 +100,15 @@ class Settings:
                 found = list(
                     self._of_container(client, container, (*client.spec_path, name, index))
                 )
-                written = {x.mention.host for x in found if not x.expanded}
-                yield from (x for x in found if not (x.expanded and x.mention.host in written))
+                written = {(x.mention.host, x.mention.port) for x in found if not x.expanded}
+                hosts = {host for host, _ in written}
+                for each in found:
+                    host, port = each.mention.host, each.mention.port
+                    if not (each.expanded and host in hosts):
+                        yield each
+                    elif port and (host, port) not in written:
+                        guess = replace(each.mention, port_is_sure=False)
+                        yield replace(each, mention=guess, only_port=True)
         for volume in spec.volumes:
             for source in volume.projected.sources if volume.projected else [volume]:
                 item, data = self._open(client, source.config_map)

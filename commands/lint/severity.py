@@ -13,6 +13,7 @@ ANNOTATION = "corepy.test/ignore"
 ERROR, WARNING = "error", "warning"
 CODES = {
     "aaaa-fails": "AAAA queries get an error, so musl resolves nothing.",
+    "blocked-by-policy": "A NetworkPolicy keeps a pod from a Service that it names.",
     "dns-egress-blocked": "A NetworkPolicy keeps pods from the DNS pods.",
     "external-name-dangles": "An ExternalName points at nothing.",
     "external-name-is-ip": "An ExternalName holds an address.",
@@ -28,7 +29,8 @@ CODES = {
     "no-such-port": "No pod has the port that a Service names.",
     "no-such-service": "A StatefulSet's serviceName names no Service.",
     "resolved-by-node": "A cluster name stands where the node looks it up.",
-    "selector-matches-nothing": "A Service selects no pod.",
+    "selector-matches-nothing": "A selector matches no pod, or no Service.",
+    "selects-other-pods": "A Service selects pods that it was not made for.",
     "subdomain-mismatch": "A pod's subdomain is not its headless Service.",
     "unknown-reference": "A setting holds a cluster name that does not resolve.",
     "wrong-address-family": "A Service's pods have no address of its family.",

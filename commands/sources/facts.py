@@ -13,6 +13,7 @@ from corepy.kube.manifests.inventory import Inventory
 from corepy.kube.model import FieldPath, Object, Other, Place, Pod, Workload, dotted
 from corepy.kube.model.tree import descend
 
+from .charts import Release
 from .similar import LabelIndex, Labelled, Spellings
 
 T = TypeVar("T")
@@ -53,6 +54,8 @@ class Facts:
     """Manifests by their names, once they are needed or if they are in no file."""
     rendered: dict[str, Path] = field(default_factory=dict)
     """For each rendered text, its kustomization or Chart.yaml."""
+    release: Release | None = None
+    """If the objects are those of one chart, rendered to try other values."""
     _labelled: dict[str, LabelIndex] = field(default_factory=dict)
     _lines: dict[str, list[str]] = field(default_factory=dict)
 

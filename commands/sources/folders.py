@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,19 +10,18 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
 
-import yaml
-
 from corepy import ConfigError, read_text, run_at_once
 from corepy.kube.manifests import render
 from corepy.kube.manifests.decode import Losses
 from corepy.kube.manifests.files import MAX_FILES, SUFFIXES, read_objects, walk_folders
 from corepy.kube.model import Object, Other
 
+from .charts import ChartCopy
+
 _MAY_HOLD_OBJECTS = re.compile(r"""\b(?:apiVersion|kind)["']?\s*:""")
 _IS_MANIFEST = re.compile(r"""^(?:\W{0,3}|\s*(?:\{\s*)?")apiVersion["']?\s*:""", re.MULTILINE)
 _TEMPLATE = re.compile(r"\.ya?ml\.\w+$")
 _RENDERERS = 4
-_NESTED_CHARTS = 3
 
 
 @dataclass
@@ -69,6 +67,8 @@ def identity(item: Object) -> tuple[str, str] | None:
 class Finder:
     def __init__(self, namespace: str, excluded: Sequence[str] = ()) -> None:
         self.omissions = Omissions()
+        self.charts: list[Path] = []
+        """The Chart.yaml of each, whether it rendered or not."""
         self._namespace = namespace
         self._excluded = [os.path.normpath(pattern) for pattern in excluded]
 
@@ -98,12 +98,16 @@ class Finder:
         return Application(items, incomplete=bool(losses.faults))
 
     def rendered(self, marker: Path) -> Application:
+        if marker.name == render.CHART:
+            self.charts.append(marker)
         try:
             text = self._render(marker)
         except ConfigError as error:
             self.omissions.unread.append(error)
             return Application()
-        title = render.title_of(marker)
+        return self.in_rendered(text, render.title_of(marker), marker)
+
+    def in_rendered(self, text: str, title: str, marker: Path) -> Application:
         found = self.in_text(text, title, Losses(lenient=True))
         found.texts[title], found.rendered[title] = text, marker
         return found
@@ -158,46 +162,15 @@ class Finder:
             if not (absent := re.search("missing in charts/ directory: (.*)", error.cause)):
                 raise
             fix = f"run `helm dependency build {marker.parent}`"
-            try:
-                text, left_out = _render_alone(marker, self._namespace)
-            except (ConfigError, OSError, yaml.YAMLError, AttributeError):
-                cause = f"the chart cannot be rendered without {absent[1]}"
-                raise ConfigError(error.file, 0, cause, fix) from None
-            if left_out:
-                note = f"{', '.join(left_out)}, which {marker.parent} depends on; {fix}"
-                self.omissions.notes.append(note)
-            return text
-
-
-def _render_alone(chart: Path, namespace: str) -> tuple[str, list[str]]:
-    """A fresh clone lacks a chart's dependencies, and most templates do without them.
-
-    Gives the text, and the names of those that are not in the repository either.
-    """
-    with tempfile.TemporaryDirectory() as scratch:
-        copy = Path(scratch, "chart")
-        absent = _copy_chart(chart.parent, copy, _NESTED_CHARTS)
-        return render.render(copy / render.CHART, namespace), absent
-
-
-def _copy_chart(folder: Path, copy: Path, depth: int) -> list[str]:
-    shutil.copytree(folder, copy, ignore=shutil.ignore_patterns(".git"))
-    absent = []
-    for path in filter(Path.exists, (copy / render.CHART, copy / "requirements.yaml")):
-        fields, kept = yaml.safe_load(read_text(path)), []
-        for needed in fields.get("dependencies") or ():
-            name, source = Path(needed["name"]).name, needed.get("repository") or ""
-            here = (copy / "charts" / name).exists() or any(copy.glob(f"charts/{name}-*.tgz"))
-            local = folder / source.removeprefix("file://")
-            if not here and source and depth and (local / render.CHART).is_file():
-                absent += _copy_chart(local, copy / "charts" / name, depth - 1)
-            elif not here:
-                absent.append(name)
-                continue
-            kept.append(needed)
-        path.unlink()  # Its copy may be read-only.
-        path.write_text(yaml.safe_dump(fields | {"dependencies": kept}))
-    return absent
+            with tempfile.TemporaryDirectory() as scratch, suppress(OSError):
+                copy = ChartCopy(marker.parent, Path(scratch, "chart"))
+                if (text := copy.render(["--namespace", self._namespace])) is not None:
+                    if names := ", ".join(dict.fromkeys(copy.absent.values())):
+                        note = f"{names}, which {marker.parent} depends on; {fix}"
+                        self.omissions.notes.append(note)
+                    return text
+            cause = f"the chart cannot be rendered without {absent[1]}"
+            raise ConfigError(error.file, 0, cause, fix) from None
 
 
 def _grouped(top: Path, folders: dict[Path, Application]) -> Iterator[Application]:

@@ -9,6 +9,7 @@ from tests.support.diagnosis import (
     ROOT,
     alias,
     client,
+    config_map,
     corefile,
     corepy,
     deployment,
@@ -52,7 +53,58 @@ def cron_job(app):
     return item("CronJob", app, "batch/v1", spec={"jobTemplate": job})
 
 
+def relabelled(each, labels, image="app"):
+    each["spec"]["template"]["metadata"]["labels"] = labels
+    each["spec"]["template"]["spec"]["containers"][0]["image"] = image
+    return each
+
+
+def with_a_second(kind="Deployment", image="worker", port=8080):
+    """Both workloads have the labels that the Service selects."""
+    second = workload(kind, "worker", version="batch/v1" if kind == "Job" else "apps/v1")
+    second["spec"]["selector"] = {}
+    ports = [{"port": 80, "targetPort": port}]
+    first = service("web", ports=ports), deployment("web", pod_spec(HTTP))
+    return [*first, relabelled(second, {"app": "web"}, image)]
+
+
+def monitored(*names):
+    spec = {"selector": {"matchLabels": {"a": "b"}}, "endpoints": [{"port": x} for x in names]}
+    monitor = item("ServiceMonitor", "web", "monitoring.coreos.com/v1", spec=spec)
+    return [service("web", labels={"a": "b"}), deployment("web"), monitor]
+
+
+def called_by(kind, name, **to):
+    to = {"name": name, "namespace": "default", **to}
+    fields = {"webhooks": [{"clientConfig": {"service": to}}]}
+    version = "admissionregistration.k8s.io/v1"
+    if kind == "GRPCRoute":
+        version, fields = (
+            "gateway.networking.k8s.io/v1",
+            {"spec": {"rules": [{"backendRefs": [to]}]}},
+        )
+    elif kind == "Ingress":
+        backend = {"serviceName": name, "servicePort": to["port"]}
+        version, fields = "extensions/v1beta1", {"spec": {"backend": backend}}
+    return [service("web"), deployment("web"), item(kind, "caller", version, **fields)]
+
+
+def running_script(script):
+    app = client(env={"HOST": "web"}, container={"command": ["sh", "-c", script]})
+    return [service("web"), deployment("web"), app]
+
+
 CORRECT = {
+    "a second workload of the same program": with_a_second(image="app"),
+    "a second workload without the named port": with_a_second(port="http"),
+    "a monitor with a port for an optional part": monitored("http", "sidecar"),
+    "a webhook": called_by("ValidatingWebhookConfiguration", "web", port=80),
+    "a patch": [service("web"), deployment("web"), relabelled(deployment("a"), {"b": "c"}, None)],
+    "a script with the right port": running_script("nc -z $HOST 80"),
+    "nginx adds the port later": [
+        *(service("web", ports=[{"port": 81}]), deployment("web")),
+        config_map("nginx", conf="set $to http://web;\nproxy_pass $to:81;"),
+    ],
     "scaled to zero": [headless("db"), stateful_set("db", replicas=0)],
     "daemon set": [headless("agent"), workload("DaemonSet", "agent")],
     "job": [
@@ -126,7 +178,27 @@ CORRECT = {
     "one pod is down": [headless("a"), pod("x", "a", "10.1.0.1"), pod("y", "a", "10.1.0.2", False)],
 }
 FAULTY = {
+    "selects-other-pods": [
+        with_a_second(),
+        with_a_second("Job", "app"),
+        [service("a"), deployment("a"), service("b", "a"), deployment("b", pod_spec(HTTP))],
+    ],
+    "wrong-port": [
+        called_by("MutatingWebhookConfiguration", "web"),
+        running_script("until nc -z -w 2 $HOST 81; do sleep 1; done"),
+        running_script("curl http://${HOST}:81/"),
+        [
+            service("web", ports=[{"port": 81}]),
+            deployment("web"),
+            client(env={"A": "http://web:/"}),
+        ],
+    ],
+    "no-such-backend": [called_by(x, "wbe", port=80) for x in ("GRPCRoute", "Ingress")],
+    "unknown-reference": [
+        [headless("shop-db"), client("shop-db", {"PEER": "http://$(HOSTNAME).db:80"})]
+    ],
     "selector-matches-nothing": [
+        [relabelled(deployment("web"), {"app": "db"})],
         [service("web", "wbe"), deployment("web")],
         [service("web", selector={"app": "web", "tier": "front"}), deployment("web")],
         [service("shop/web"), deployment("data/web")],
@@ -143,7 +215,7 @@ FAULTY = {
         [headless("a"), deployment("a", pod_spec(hostname="h", subdomain="b"))],
     ],
     "no-such-service": [[service("db-svc", "db"), stateful_set("db")]],
-    "no-such-port": [[service("web", ports=NAMED_PORT), deployment("web")]],
+    "no-such-port": [[service("web", ports=NAMED_PORT), deployment("web")], monitored("www")],
     "no-ready-endpoints": [
         [headless("db"), waiting("until dig SRV _a._tcp.db.$NS; do :; done")],
         [headless("db"), waiting("until dig SRV ${PEERS}; do :; done", PEERS="db.default.svc")],

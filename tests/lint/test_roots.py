@@ -134,7 +134,7 @@ def test_a_mistake_in_an_object_that_is_repeated_later(tmp_path, one_file):
 
 def test_a_service_need_fit_only_one_variant(tmp_path):
     other = deployment("db")
-    other["spec"]["template"]["metadata"]["labels"] = {"app": "next"}
+    other["spec"]["template"]["metadata"]["labels"]["app"] = "next"
     for name, each in (("a.yaml", DB[1]), ("b.yaml", other), ("service.yaml", DB[0])):
         folder(tmp_path, each, name=name)
     assert lint("-f", tmp_path)[:2] == (0, [])

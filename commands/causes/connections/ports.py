@@ -103,7 +103,7 @@ def is_mentioned(facts: Facts, pod: Pod, number: int) -> bool:
     """In the pod's spec, or in a ConfigMap that it names."""
     item, path = facts.written_in(pod, "spec")
     text = json.dumps(facts.read(item, path, dict) or {})
-    names = {f"{name}.{pod.namespace}" for name in re.findall(r'"name": "([^"]+)"', text)}
+    names = {f"{name}.{pod.namespace}" for name in re.findall(r'["=]([\w.-]+)(?=")', text)}
     for config_map in filter(None, map(facts.config_maps.get, names)):
         text += json.dumps(facts.read(config_map, ("data",), dict) or {})
     return re.search(rf"(?<![\d.]){number}(?!\d)", text) is not None

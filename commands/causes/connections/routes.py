@@ -49,6 +49,8 @@ class _IngressRule(Part):
 class _Ingress(Part):
     rules: list[_IngressRule] = []
     default_backend: _Backend | None = None
+    backend: _Backend | None = None
+    """The default before networking.k8s.io/v1."""
 
 
 class _PathMatch(Part):
@@ -77,6 +79,14 @@ class _RouteRule(Part):
 class _Route(Part):
     hostnames: list[str] = []
     rules: list[_RouteRule] = []
+
+
+class _ClientConfig(Part):
+    service: _BackendRef | None = None
+
+
+class _Webhook(Part):
+    client_config: _ClientConfig = field(default_factory=_ClientConfig)
 
 
 @dataclass(frozen=True)
@@ -108,6 +118,18 @@ def rules_of(facts: Facts) -> Iterator[Rule]:
             yield from _of_route(item, facts.read(item, ("spec",), _Route) or _Route())
 
 
+def other_backends(facts: Facts) -> Iterator[Rule]:
+    """Those that no URL leads to: of other routes, and what the API server calls."""
+    for item in facts.of_kind("GRPCRoute", "TCPRoute", "TLSRoute", "UDPRoute"):
+        if item.api_version.startswith("gateway.networking.k8s.io/"):
+            yield from _of_route(item, facts.read(item, ("spec",), _Route) or _Route())
+    for item in facts.of_kind("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"):
+        for at, hook in enumerate(facts.read(item, ("webhooks",), list[_Webhook]) or ()):
+            if to := hook.client_config.service:
+                where = ("webhooks", at, "clientConfig", "service")
+                yield Rule(item, [], "", "", where, key(to.namespace, to.name), to.port or 443)
+
+
 def _of_ingress(item: Other, spec: _Ingress) -> Iterator[Rule]:
     def rule(hosts: list[str], path: _Path, where: FieldPath) -> Rule:
         new, old = path.backend.service, path.backend
@@ -120,9 +142,10 @@ def _of_ingress(item: Other, spec: _Ingress) -> Iterator[Rule]:
     for at, each in enumerate(spec.rules):
         for index, path in enumerate(each.http.paths):
             yield rule([each.host], path, ("spec", "rules", at, "http", "paths", index, "backend"))
-    if spec.default_backend:
-        fallback = _Path(path="", path_type="Prefix", backend=spec.default_backend)
-        yield rule([x.host for x in spec.rules], fallback, ("spec", "defaultBackend"))
+    for name, backend in (("defaultBackend", spec.default_backend), ("backend", spec.backend)):
+        if backend:
+            fallback = _Path(path="", path_type="Prefix", backend=backend)
+            yield rule([x.host for x in spec.rules], fallback, ("spec", name))
 
 
 def _of_route(item: Other, spec: _Route) -> Iterator[Rule]:
@@ -195,10 +218,10 @@ def _missing(facts: Facts, rule: Rule, name: str, namespace: str) -> Cause:
     meant = next(
         (x for x in found if any(rule.port in (y.port, y.name) for y in x.spec.ports)), None
     )
-    if not (meant or facts.live):
+    if not (meant or facts.live or (facts.release and facts.release.lacks(name))):
         message = f"the backend {name} of {rule.item} is not in the manifests"
         return blame("not-checked", rule.item, rule.field, message, "add its manifest")
     message = f"its backend is {name}, but there is no such Service in namespace {namespace}"
     fix = f"did you mean {meant.name}?" if meant else "create the Service, or correct the name"
     sure = facts.live or (meant and is_typo(name, meant.name) and facts.together(rule.item, meant))
-    return blame("no-such-backend", rule.item, rule.field, message, fix, mild=not sure)
+    return blame("no-such-backend", rule.item, rule.field, message, fix, mild=not sure).about(name)

@@ -9,7 +9,7 @@ from ..cause import Cause, blame, label_text
 
 _SELECTOR = ("spec", "selector")
 # Controllers add these to the labels of a template.
-_ADDED_LABELS = frozenset(
+ADDED_LABELS = frozenset(
     {
         "apps.kubernetes.io/pod-index",
         "batch.kubernetes.io/job-completion-index",
@@ -79,7 +79,7 @@ def pods_to_come(facts: Facts, service: Service) -> Cause | None:
     if not facts.knows("Pod", service.namespace):
         message = f"{service.name} has no endpoints, and its pods could not be read"
         return blame("no-ready-endpoints", service, _SELECTOR, message, "check the selector")
-    wanted = {key: value for key, value in selector.items() if key not in _ADDED_LABELS}
+    wanted = {key: value for key, value in selector.items() if key not in ADDED_LABELS}
     for item, _ in facts.labelled(service.namespace).having(wanted):
         if isinstance(item, Workload) and not item.has_replicas:
             return _left_to(facts, service, item)
@@ -91,7 +91,8 @@ def pods_to_come(facts: Facts, service: Service) -> Cause | None:
         if isinstance(item, Other) or (wanted != selector and _by_revision(selector)):
             return _left_to(facts, service, item)
     maker = None if facts.live else _likely_maker(facts, service)
-    if not (maker or facts.live or _meant(facts, service) or _match_elsewhere(facts, service)):
+    all_read = facts.live or (facts.release and facts.release.whole and not facts.release.absent)
+    if not (maker or all_read or _meant(facts, service) or _match_elsewhere(facts, service)):
         message = f"the pods that {service} selects are not in the manifests"
         return blame("not-checked", service, _SELECTOR, message, "add their manifests")
     return _left_to(facts, service, maker) if maker else None
