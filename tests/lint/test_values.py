@@ -124,7 +124,8 @@ def test_the_values_that_the_chart_is_tested_with(tmp_path):
     ],
 )
 def test_the_names_of_a_dependency_that_is_not_there(tmp_path, host, redis, meant):
-    chart(tmp_path, text(web(f"redis://{host}:6379")), dependencies=REDIS, redis=redis)
+    values = {"redis": redis, "fullnameOverride": ""}
+    chart(tmp_path, text(web(f"redis://{host}:6379")), dependencies=REDIS, **values)
     fixes = [x["fix"].partition("?")[0] for x in lint(tmp_path)["findings"]]
     assert fixes == [f"did you mean {meant}"] * bool(meant)
 
