@@ -1,7 +1,6 @@
 """`GET /summary`: the tallies of a namespace, with every known reason to doubt them."""
 
 import asyncio
-import dataclasses
 from collections.abc import Callable, Iterator
 from time import monotonic, time
 
@@ -133,5 +132,6 @@ async def _workload(
 
 def _row(outcome: Outcome, tally: Tally, search: tuple[str, ...]) -> Row:
     written = written_names(outcome.name, search)
-    fields = msgspec.structs.asdict(outcome) | dataclasses.asdict(tally)
+    fields = msgspec.structs.asdict(outcome)
+    fields.update(plugin=tally.plugin, count=tally.count, first=tally.first, last=tally.last)
     return Row(written=written, public=list(filter(has_public_ending, written)), **fields)
