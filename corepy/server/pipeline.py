@@ -28,6 +28,8 @@ DEADLINE = 4.5
 """Seconds for a query: less than the 5 after which resolvers ask again."""
 MAX_RUNNING = 8192
 _HALF_FULL = MAX_RUNNING // 2
+_MAX_LIGHT = 256
+"""With more waiting, most will need a task, and then it is cheaper to begin with one."""
 _SWEEP_SECONDS = 0.25
 _SETTLE_SECONDS = 0.02
 
@@ -106,8 +108,9 @@ class Pipeline:
         request = Request(query.name, TYPE_NAMES[query.qtype], query, peer, local, trace)
         answering = self._answer(request, local, client)
         runner: Runner
+        is_busy = is_weighed or len(self._running) >= _MAX_LIGHT
         # A light task would pass for the task of its caller, if that has one.
-        if is_weighed or local.binding.router.needs_task or asyncio.current_task(self._loop):
+        if is_busy or local.binding.router.needs_task or asyncio.current_task(self._loop):
             if sys.version_info >= (3, 12):
                 runner = asyncio.Task(answering, loop=self._loop, eager_start=True)
             else:
