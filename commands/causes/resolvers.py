@@ -22,6 +22,8 @@ _OF_NODE = {
 }
 """Fields with a name that the kubelet or the container runtime looks up."""
 _HOLDERS = {"nfs", "iscsi", "httpGet", "tcpSocket", "containers", "initContainers"}
+_KNOWN_TO_NODES = ("image-registry.openshift-image-registry.svc", "docker-registry.default.svc")
+"""OpenShift sets its nodes up to resolve the name of its registry: in version 4, and in 3."""
 
 
 async def aaaa_fault(server: Server, step: Step, client: DnsClient) -> Cause | None:
@@ -65,6 +67,8 @@ def asked_by_node(facts: Facts, item: Object, path: FieldPath, domain: str) -> I
         if not (form and (found := form.fullmatch(text))):
             continue
         host = found[1].removesuffix(".")
+        if host.removesuffix(f".{domain[:-1]}") in _KNOWN_TO_NODES:
+            continue
         # An image's first word is a user's name, unless it has a dot or a port.
         is_host = where[-1] != "image" or "." in host or text.startswith(f"{host}:")
         known = {host, f"{host}.{item.namespace}"} & facts.inventory.services.keys()

@@ -47,6 +47,7 @@ async def findings(server: Server) -> list[Cause]:
     installers = facts.of_kind("Application", "ApplicationSet", "HelmRelease", "Template")
     facts.unchecked += [f"the objects that {x} makes" for x in installers]
     distinct: dict[tuple[object, ...], Cause] = {}
+    causes = [_unchecked(x) if x.mild and _may_be_elsewhere(facts, x) else x for x in causes]
     for cause in sorted(causes, key=lambda x: x.mild):
         if cause.code == "not-checked":
             facts.unchecked.append(cause.message)
@@ -56,6 +57,21 @@ async def findings(server: Server) -> list[Cause]:
         )
         distinct.setdefault((cause.code, cause.object, cause.field, cause.name), doubted)
     return list(distinct.values())
+
+
+def _may_be_elsewhere(facts: Facts, cause: Cause) -> bool:
+    """Whether a manifest that was not read, or a dependency that is not there, may undo it."""
+    if cause.code not in OF_ABSENCE:
+        return False
+    if facts.incomplete or not facts.release:
+        return facts.incomplete
+    if cause.code in ("no-such-backend", "unknown-reference"):
+        return any(map(facts.release.may_make, (cause.name or "").split(".")))
+    return bool(facts.release.absent)
+
+
+def _unchecked(guess: Cause) -> Cause:
+    return not_read(f"{guess.object}: {guess.message}", guess.object)
 
 
 async def _corefile(server: Server) -> list[Cause]:
@@ -93,12 +109,20 @@ def _service(cluster: ClusterZone, service: Service) -> Iterator[Cause]:
         cause = readiness.no_endpoints(facts, service)
         if service.headless or cause.code == "wrong-probe-port":
             yield cause
-    faults = [ports.target_fault(facts, service, at) for at in range(len(service.spec.ports))]
+    faults = [_target(facts, service, at) for at in range(len(service.spec.ports))]
     faults.append(selection.of_service(facts, service))
     faults.append(readiness.family_fault(service, pods))
     faults.append(readiness.start_deadlock(facts, service))
     yield from filter(None, faults)
     yield from _shared_hostnames(facts, service)
+
+
+def _target(facts: Facts, service: Service, index: int) -> Cause | None:
+    """`explain` keeps the bare guess, for it is asked about a connection that fails."""
+    cause = ports.target_fault(facts, service, index)
+    if cause and cause.code == "wrong-target-port":
+        return cause if ports.has_evidence(facts, service, index) else _unchecked(cause)
+    return cause
 
 
 def _shared_hostnames(facts: Facts, service: Service) -> Iterator[Cause]:
@@ -156,7 +180,8 @@ def _without_subdomain(facts: Facts, pod: Pod, subdomain: str) -> Iterator[Cause
         is_own = facts.together(owner or pod, meant) and len(selecting) == len(spare)
         yield replace(hostnames.subdomain_mismatch(facts, pod, meant), mild=not is_own)
     elif owner and owner.stateful and key(pod.namespace, subdomain) not in facts.inventory.services:
-        if any(
+        # A single pod has no peers that would ask for it by its own name.
+        if owner.pod_count > 1 and any(
             subdomain in x.name or x.name in subdomain or is_typo(subdomain, x.name) for x in spare
         ):
             yield replace(hostnames.no_governing_service(owner), mild=True)

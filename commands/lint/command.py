@@ -16,7 +16,6 @@ from ..causes.server import Server, open_server, quietly
 from ..errors import CANNOT_START, FAILED, OK
 from ..sources import corefile
 from ..sources.chain import Chain
-from ..sources.charts import Release
 from ..sources.folders import Application, Finder
 from ..sources.inputs import Inputs, input_options
 from ..sources.manifests import facts_of, find_applications
@@ -24,7 +23,6 @@ from . import formats
 from .checks import findings
 from .formats import Outcome
 from .severity import ANNOTATION, ERROR, WARNING, ignored_on, parse_codes, severity
-from .values import judge_values
 from .variants import judge_variants
 
 
@@ -113,9 +111,6 @@ async def _of_manifests(inputs: Inputs, exclude: list[str]) -> Outcome:
             if len(applications) == 1:
                 raise
             outcome.unread.append(error)
-    # What several -f name belongs together, and other values for one chart would part it.
-    for chart in sorted(finder.charts) if len(inputs.files) == 1 else ():
-        await judge_values(chart, inputs.namespace, partial(_judge_release, inputs), outcome)
     if not (outcome.judged or outcome.unread) and all(is_folder(Path(x)) for x in inputs.files):
         outcome.judged = True  # A repository may hold only such things as HelmReleases.
         outcome.unchecked["any name, for there is no Service or workload"] = None
@@ -137,17 +132,6 @@ async def _judge_objects(
         return await _judge(
             server, outcome if namespace == (inputs.namespace or "default") else Outcome()
         )
-
-
-async def _judge_release(
-    inputs: Inputs, application: Application, namespace: str, release: Release
-) -> list[Cause]:
-    """Without the silenced findings, which are not worth a search for their values."""
-    facts, outcome = facts_of(application, application.items, namespace, True), Outcome()
-    facts.release = release
-    server = Server(inputs.own_chain() or Chain(corefile.assumed()), facts)
-    async with server.running():
-        return [x for x in await _judge(server, outcome) if id(x) not in outcome.silenced]
 
 
 async def _judge(server: Server, outcome: Outcome) -> list[Cause]:

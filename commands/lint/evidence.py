@@ -123,7 +123,6 @@ class EvidenceFinder:
             return found
         # Any name of two or three labels can be read as a pod's under a Service.
         is_pod = (reading.namespace, reading.endpoint) in facts.pods_called
-        is_pod |= bool(facts.release and facts.release.lacks(reading.service))
         if reading.endpoint and not (is_pod or reading.qualified or reading.public):
             return None
         if found := self._misspelled(reading, mention):
@@ -138,7 +137,7 @@ class EvidenceFinder:
             if mention.of_pod or not service.selects(client.labels):
                 return Evidence(service, sure=False)
         at_home = reading.namespace == client.namespace
-        if facts.release and at_home and facts.release.lacks(reading.service):
+        if facts.release and at_home and facts.release.of_dependency(reading.service):
             return Evidence(None, sure=False)
         if not reading.qualified or not reading.namespace or mention.may_be_code:
             return None

@@ -134,12 +134,8 @@ def _source(outcome: Outcome, place: Place | None) -> tuple[Path, int] | None:
         return None
     path, line = Path(place.file), place.line
     if marker := outcome.rendered.get(place.file):
-        template = marker.parent / template_at(outcome.texts[place.file], line)
+        above = reversed(outcome.texts[place.file].split("\n", line)[:line])
+        named = next(filter(None, map(_TEMPLATE.fullmatch, above)), None)
+        template = marker.parent / named[1] if named else marker
         path, line = template if template.is_file() else marker, 1
     return (path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path), line
-
-
-def template_at(text: str, line: int) -> str:
-    """In what helm printed, the file of the chart that a line comes from."""
-    above = reversed(text.split("\n", line)[:line])
-    return next((x[1] for x in map(_TEMPLATE.fullmatch, above) if x), "")

@@ -78,6 +78,7 @@ class _Checker:
         as_usual = DnsClient(self._facts, client.namespace) if client.other_resolver else client
         in_use: dict[str, str] = {}
         failed: list[tuple[Reference, list[Reading]]] = []
+        written = {(x.mention.host, x.mention.port) for x in references}
         for reference in references:
             host = reference.mention.host
             possible = list(
@@ -89,7 +90,7 @@ class _Checker:
             known = any(x in self._facts.inventory.services for x in keys)
             if known and _exists(steps := await self._walk(host, as_usual)):
                 in_use |= {x.service.key: host for x in steps if x.service}
-                if cause := self._after_lookup(reference, steps[-1], as_usual):
+                if cause := self._after_lookup(reference, steps[-1], as_usual, written):
                     yield cause
             elif not (reference.only_port or any(x in IN_EVERY_CLUSTER for x in keys)):
                 failed.append((reference, possible))
@@ -109,8 +110,17 @@ class _Checker:
             host = f"{pod.spec.hostname}.{host}"
         return bool(client.in_hosts_file(host, self._server.domain))
 
-    def _after_lookup(self, reference: Reference, step: Step, client: DnsClient) -> Cause | None:
-        """What is wrong with a name that the server answers, or with its port."""
+    def _after_lookup(
+        self,
+        reference: Reference,
+        step: Step,
+        client: DnsClient,
+        written: set[tuple[str, int | None]],
+    ) -> Cause | None:
+        """What is wrong with a name that the server answers, or with its port.
+
+        `written` are all the hosts and ports that the client has.
+        """
         mention, service, query = reference.mention, step.service, step.query
         if not (service and query and step.answers):
             return None
@@ -139,6 +149,11 @@ class _Checker:
         how = f"{mention.host}:{port}" + (
             "" if mention.port_is_written else " (the port is implied)"
         )
+        has_another = any((mention.host, x.port) in written for x in service.spec.ports)
+        if has_another and not (sure or of_container or cause.mild):
+            # As with a URL for TLS beside the plain one, the program may use only one of them.
+            facts.unchecked.append(f"whether {client} uses {how}: {cause.message}")
+            return None
         found = self._placed(reference, "wrong-port", f"{how}: {cause.message}", cause.fix)
         return replace(found, mild=not sure)
 

@@ -82,13 +82,16 @@ def _of_every_release(
     facts: Facts, service: Service, selected: list[tuple[Workload, Pod]]
 ) -> tuple[str, str] | None:
     """Its name provides for several releases in a namespace, and its selector does not."""
-    name = RELEASE if facts.release and facts.release.name == RELEASE else ""
-    if not name or name not in service.name or name in label_text(service.spec.selector):
+    if (
+        not facts.release
+        or RELEASE not in service.name
+        or RELEASE in label_text(service.spec.selector)
+    ):
         return None
     # A cluster has one operator of a kind, and a namespace one Service with a fixed name.
-    if facts.of_kind("ClusterRole") or not all(name in x for x in facts.homes):
+    if facts.of_kind("ClusterRole") or not all(RELEASE in x for x in facts.homes):
         return None
-    label = next((key for key, x in selected[0][0].labels.items() if x == name), None)
+    label = next((key for key, x in selected[0][0].labels.items() if x == RELEASE), None)
     message = "its selector lacks the release's name, so it takes the pods of other releases too"
     fix = f"add {label or 'app.kubernetes.io/instance'}: {{{{ .Release.Name }}}} to the selector"
     return message, fix if label else f"{fix}, and to the pods' labels"
@@ -135,20 +138,11 @@ def of_monitors(facts: Facts) -> Iterator[Cause]:
             continue
         near = min((by_label.get((item.namespace, *x), []) for x in wanted.items()), key=len)
         services = [x for x in near if wanted.items() <= x.metadata.labels.items()]
-        if cause := _monitor_fault(facts, item, spec, services):
+        if services and (cause := _monitor_fault(item, spec, services)):
             yield cause
 
 
-def _monitor_fault(
-    facts: Facts, item: Object, spec: _Monitor, services: list[Service]
-) -> Cause | None:
-    release, labels = facts.release, label_text(spec.selector.match_labels)
-    if not services:
-        all_read = release and release.whole and not release.absent and release.name in labels
-        if not all_read or facts.operated.get(item.namespace):
-            return None
-        message, fix = f"no Service has the labels {labels}", "give its Service these labels"
-        return blame("selector-matches-nothing", item, _SELECTOR, message, fix, mild=True)
+def _monitor_fault(item: Object, spec: _Monitor, services: list[Service]) -> Cause | None:
     names = {port.name for x in services for port in x.spec.ports}
     # One port of several may be for a part that is switched off.
     if not spec.endpoints or any(x.port in names or not x.port for x in spec.endpoints):

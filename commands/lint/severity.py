@@ -29,7 +29,7 @@ CODES = {
     "no-such-port": "No pod has the port that a Service names.",
     "no-such-service": "A StatefulSet's serviceName names no Service.",
     "resolved-by-node": "A cluster name stands where the node looks it up.",
-    "selector-matches-nothing": "A selector matches no pod, or no Service.",
+    "selector-matches-nothing": "A selector matches no pod.",
     "selects-other-pods": "A Service selects pods that it was not made for.",
     "subdomain-mismatch": "A pod's subdomain is not its headless Service.",
     "unknown-reference": "A setting holds a cluster name that does not resolve.",

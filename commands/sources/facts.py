@@ -55,7 +55,7 @@ class Facts:
     rendered: dict[str, Path] = field(default_factory=dict)
     """For each rendered text, its kustomization or Chart.yaml."""
     release: Release | None = None
-    """If the objects are those of one chart, rendered to try other values."""
+    """If the objects are those of one chart."""
     _labelled: dict[str, LabelIndex] = field(default_factory=dict)
     _lines: dict[str, list[str]] = field(default_factory=dict)
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -16,7 +15,7 @@ from corepy.kube.manifests.decode import Losses
 from corepy.kube.manifests.files import MAX_FILES, SUFFIXES, read_objects, walk_folders
 from corepy.kube.model import Object, Other
 
-from .charts import ChartCopy
+from .charts import Release, render_alone
 
 _MAY_HOLD_OBJECTS = re.compile(r"""\b(?:apiVersion|kind)["']?\s*:""")
 _IS_MANIFEST = re.compile(r"""^(?:\W{0,3}|\s*(?:\{\s*)?")apiVersion["']?\s*:""", re.MULTILINE)
@@ -37,6 +36,8 @@ class Application:
     """Some of what belongs to it was not read."""
     unlisted: bool = False
     """It is files that lie among those of a kustomization, which does not list them."""
+    release: Release | None = None
+    """If it is one chart, and nothing else."""
 
     def __add__(self, other: "Application") -> "Application":
         return Application(
@@ -44,6 +45,7 @@ class Application:
             self.texts | other.texts,
             self.rendered | other.rendered,
             self.incomplete or other.incomplete,
+            release=None if self.items and other.items else self.release or other.release,
         )
 
 
@@ -67,8 +69,6 @@ def identity(item: Object) -> tuple[str, str] | None:
 class Finder:
     def __init__(self, namespace: str, excluded: Sequence[str] = ()) -> None:
         self.omissions = Omissions()
-        self.charts: list[Path] = []
-        """The Chart.yaml of each, whether it rendered or not."""
         self._namespace = namespace
         self._excluded = [os.path.normpath(pattern) for pattern in excluded]
 
@@ -98,18 +98,14 @@ class Finder:
         return Application(items, incomplete=bool(losses.faults))
 
     def rendered(self, marker: Path) -> Application:
-        if marker.name == render.CHART:
-            self.charts.append(marker)
         try:
-            text = self._render(marker)
+            text, release = self._render(marker)
         except ConfigError as error:
             self.omissions.unread.append(error)
             return Application()
-        return self.in_rendered(text, render.title_of(marker), marker)
-
-    def in_rendered(self, text: str, title: str, marker: Path) -> Application:
+        title = render.title_of(marker)
         found = self.in_text(text, title, Losses(lenient=True))
-        found.texts[title], found.rendered[title] = text, marker
+        found.texts[title], found.rendered[title], found.release = text, marker, release
         return found
 
     def _walk(self, top: Path) -> tuple[list[Path], list[Path]]:
@@ -155,22 +151,22 @@ class Finder:
         self.omissions.other_files.append(str(path))
         return None
 
-    def _render(self, marker: Path) -> str:
+    def _render(self, marker: Path) -> tuple[str, Release | None]:
         try:
-            return render.render(marker, self._namespace)
+            text = render.render(marker, self._namespace)
+            return text, Release() if marker.name == render.CHART else None
         except ConfigError as error:
             if not (absent := re.search("missing in charts/ directory: (.*)", error.cause)):
                 raise
             fix = f"run `helm dependency build {marker.parent}`"
-            with tempfile.TemporaryDirectory() as scratch, suppress(OSError):
-                copy = ChartCopy(marker.parent, Path(scratch, "chart"))
-                if (text := copy.render(["--namespace", self._namespace])) is not None:
-                    if names := ", ".join(dict.fromkeys(copy.absent.values())):
-                        note = f"{names}, which {marker.parent} depends on; {fix}"
-                        self.omissions.notes.append(note)
-                    return text
-            cause = f"the chart cannot be rendered without {absent[1]}"
-            raise ConfigError(error.file, 0, cause, fix) from None
+            try:
+                text, release = render_alone(marker.parent, self._namespace)
+            except (ConfigError, OSError):
+                cause = f"the chart cannot be rendered without {absent[1]}"
+                raise ConfigError(error.file, 0, cause, fix) from None
+            if names := ", ".join(release.absent):
+                self.omissions.notes.append(f"{names}, which {marker.parent} depends on; {fix}")
+            return text, release
 
 
 def _grouped(top: Path, folders: dict[Path, Application]) -> Iterator[Application]:

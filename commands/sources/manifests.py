@@ -68,6 +68,7 @@ def facts_of(application: Application, items: list[Object], namespace: str, give
     inventory = run_at_once(derive(items, namespace))
     facts = Facts(inventory, namespace, given, texts=application.texts)
     facts.rendered, facts.incomplete = application.rendered, application.incomplete
+    facts.release = application.release
     return facts
 
 

@@ -238,7 +238,7 @@ FIXES = {
     "no-such-port": ("give targetPort its number", target, "www", 8080),
     "no-such-service": (
         "add a Service db with clusterIP: None",
-        lambda x: Case("db-0.db", [service("db-svc", "db"), DB[1], *x]),
+        lambda x: Case("db-0.db", [service("db-svc", "db"), stateful_set("db", replicas=3), *x]),
         *([], [headless("db")]),
     ),
     "no-such-type": ("ask for A or SRV", asking(*WEB), "web TXT", "web SRV"),

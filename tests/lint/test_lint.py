@@ -94,7 +94,27 @@ def running_script(script):
     return [service("web"), deployment("web"), app]
 
 
+def leading_to(*ports, **container):
+    spec = pod_spec(HTTP)
+    spec["containers"][0] |= container
+    return [service("web", ports=[*ports]), deployment("web", spec)]
+
+
+def pulling(image):
+    return [client(container={"image": image})]
+
+
 CORRECT = {
+    "a port that the program may open by default": leading_to({"port": 80}),
+    "more ports than the pods declare": leading_to(
+        {"name": "a", "port": 80, "targetPort": 81}, {"name": "b", "port": 90, "targetPort": 91}
+    ),
+    "OpenShift's registry": pulling("image-registry.openshift-image-registry.svc:5000/a/b"),
+    "that of OpenShift 3": pulling("docker-registry.default.svc.cluster.local:5000/a/b"),
+    "a single pod without a Service of its own": [service("db-svc", "db"), stateful_set("db")],
+    "a URL for TLS beside the plain one": running_script(
+        "init --url http://web:80/ \\\n --url-tls https://web:8443/"
+    ),
     "a second workload of the same program": with_a_second(image="app"),
     "a second workload without the named port": with_a_second(port="http"),
     "a monitor with a port for an optional part": monitored("http", "sidecar"),
@@ -214,12 +234,16 @@ FAULTY = {
         [headless("db"), stateful_set("db", serviceName="old", replicas=3)],
         [headless("a"), deployment("a", pod_spec(hostname="h", subdomain="b"))],
     ],
-    "no-such-service": [[service("db-svc", "db"), stateful_set("db")]],
+    "no-such-service": [[service("db-svc", "db"), stateful_set("db", replicas=3)]],
     "no-such-port": [[service("web", ports=NAMED_PORT), deployment("web")], monitored("www")],
     "no-ready-endpoints": [
         [headless("db"), waiting("until dig SRV _a._tcp.db.$NS; do :; done")],
         [headless("db"), waiting("until dig SRV ${PEERS}; do :; done", PEERS="db.default.svc")],
         [headless("db"), starting_with(image="peer-finder:0.2", args=["-service=db"])],
+    ],
+    "wrong-target-port": [
+        leading_to({"port": 80, "targetPort": 8081}),
+        leading_to({"port": 80}, args=["--listen=:8080"]),
     ],
     "wrong-address-family": [[service("a", ipFamilies=["IPv6"]), pod("x", "a", "10.1.0.1")]],
     "external-name-is-ip": [[alias("db", "192.0.2.1")]],
@@ -242,6 +266,16 @@ def test_silence_on_correct_manifests(tmp_path, case):
     ran = corepy("lint", "-f", save(tmp_path, *CORRECT[case]))
     assert (ran.status, ran.out) == (0, "")
     assert all(line.startswith("not checked: ") for line in ran.err.splitlines())
+
+
+def test_a_port_that_the_service_lacks_in_a_script_that_has_no_other(tmp_path):
+    script = "init \\\n --url-tls https://web:8443/"
+    assert codes("-f", save(tmp_path, *running_script(script))) == ["wrong-port"]
+
+
+def test_a_bare_guess_at_a_target_port_is_said_to_be_not_checked(tmp_path):
+    ran = corepy("lint", "-f", save(tmp_path, *leading_to({"port": 80})))
+    assert not ran.out and "its pods declare only 8080" in ran.err
 
 
 def test_silence_on_the_examples():

@@ -23,7 +23,7 @@ from tests.support.diagnosis import (
 
 
 def unserved(name):
-    return stateful_set(name), service(f"{name}-svc", name)
+    return stateful_set(name, replicas=3), service(f"{name}-svc", name)
 
 
 @pytest.fixture

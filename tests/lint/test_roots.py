@@ -149,6 +149,13 @@ def test_a_linked_folder_is_read_once(tmp_path):
     assert lint("-f", tmp_path / "root")[:2] == lint("-f", tmp_path)[:2] == (1, ["error dbb"])
 
 
+def test_no_guess_that_an_unread_file_may_explain(tmp_path):
+    folder(tmp_path, *DB, client("web", {"DB_HOST": "shop-db"}))
+    assert lint("-f", tmp_path)[1] == ["warning shop-db"]
+    (tmp_path / "more.yaml").write_text("apiVersion: v1\nkind: Service\nmetadata: {{ .x }}\n")
+    assert lint("-f", tmp_path)[:2] == (1, [])
+
+
 def test_what_could_not_be_read_is_no_pass_and_no_proof(tmp_path):
     folder(tmp_path, *DB, client("web", {"DB_HOST": "dbb"}))
     (tmp_path / "more.yaml").write_text("apiVersion: v1\nkind: Service\nmetadata: {{ .x }}\n")

@@ -99,11 +99,27 @@ def _undeclared(facts: Facts, service: Service, index: int, pods: list[Pod]) -> 
     return blame("wrong-target-port", service, path, message, fix, mild=True)
 
 
+def has_evidence(facts: Facts, service: Service, index: int) -> bool:
+    """Whether more speaks against a target port than that no container declares it."""
+    pods, port = facts.inventory.selected_by(service), service.spec.ports[index]
+    known, targets = declared(pods), {target_of(x, pods[0]) for x in service.spec.ports}
+    spare = known - targets
+    if len(targets - known) > len(spare):
+        return False  # They cannot all be slips, so the pods leave ports undeclared.
+    # A port that is passed on as it is may well be the program's default.
+    is_mapped = port.target_port not in (None, 0, port.port)
+    return is_mapped or any(_times_mentioned(facts, pods[0], x) > 1 for x in spare)
+
+
 def is_mentioned(facts: Facts, pod: Pod, number: int) -> bool:
+    return _times_mentioned(facts, pod, number) > 0
+
+
+def _times_mentioned(facts: Facts, pod: Pod, number: int) -> int:
     """In the pod's spec, or in a ConfigMap that it names."""
     item, path = facts.written_in(pod, "spec")
     text = json.dumps(facts.read(item, path, dict) or {})
     names = {f"{name}.{pod.namespace}" for name in re.findall(r'["=]([\w.-]+)(?=")', text)}
     for config_map in filter(None, map(facts.config_maps.get, names)):
         text += json.dumps(facts.read(config_map, ("data",), dict) or {})
-    return re.search(rf"(?<![\d.]){number}(?!\d)", text) is not None
+    return len(re.findall(rf"(?<![\d.]){number}(?!\d)", text))

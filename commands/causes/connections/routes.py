@@ -218,7 +218,7 @@ def _missing(facts: Facts, rule: Rule, name: str, namespace: str) -> Cause:
     meant = next(
         (x for x in found if any(rule.port in (y.port, y.name) for y in x.spec.ports)), None
     )
-    if not (meant or facts.live or (facts.release and facts.release.lacks(name))):
+    if not (meant or facts.live):
         message = f"the backend {name} of {rule.item} is not in the manifests"
         return blame("not-checked", rule.item, rule.field, message, "add its manifest")
     message = f"its backend is {name}, but there is no such Service in namespace {namespace}"

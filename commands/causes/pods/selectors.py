@@ -91,8 +91,7 @@ def pods_to_come(facts: Facts, service: Service) -> Cause | None:
         if isinstance(item, Other) or (wanted != selector and _by_revision(selector)):
             return _left_to(facts, service, item)
     maker = None if facts.live else _likely_maker(facts, service)
-    all_read = facts.live or (facts.release and facts.release.whole and not facts.release.absent)
-    if not (maker or all_read or _meant(facts, service) or _match_elsewhere(facts, service)):
+    if not (maker or facts.live or _meant(facts, service) or _match_elsewhere(facts, service)):
         message = f"the pods that {service} selects are not in the manifests"
         return blame("not-checked", service, _SELECTOR, message, "add their manifests")
     return _left_to(facts, service, maker) if maker else None
