@@ -30,8 +30,7 @@ def read_override(line: str, default_ttl: int = DEFAULT_TTL) -> OverrideSpec:
     """Raises ValueError."""
     if line.lstrip().startswith("."):  # The parser would only say that a label is empty.
         check_can_be_asked(line.split()[0])
-    # Past the cache, which would keep long lines after their rules have gone.
-    record = parse_record.__wrapped__(line, ".", default_ttl)
+    record = parse_record(line, ".", default_ttl)
     if record.klass != IN:
         raise ValueError("only records of class IN are served")
     name, short_name = read_owner(line.split()[0])

@@ -9,6 +9,7 @@ from .names import decode_name, encode_name
 from .record import Record, pack_strings
 
 DEFAULT_TTL = 3600
+_CACHED_LENGTH = 512
 _WORD = re.compile(r"\s*((?:\\.|[^\s\\])+)")
 _SIMPLE_NAME = re.compile(r"[\w.*-]+", re.ASCII)
 _TTL = re.compile(r"(?:\d{1,10}[smhdw]?){1,5}", re.ASCII | re.IGNORECASE)
@@ -18,11 +19,11 @@ _WRITTEN_AS = {"MD": "NS", "MF": "NS", "MB": "NS", "MG": "NS", "MR": "NS", "MINF
 _NOT_RECORDS = frozenset({"OPT", "ANY", "AXFR", "IXFR", "MAILA", "MAILB", "TSIG", "TKEY"})
 
 
-@lru_cache(maxsize=1024)
 def parse_record(line: str, origin: str = ".", default_ttl: int = DEFAULT_TTL) -> Record:
     """Read `NAME [TTL] [CLASS] TYPE DATA`. Names without a final dot are under `origin`."""
     try:
-        return _parse(line, origin, default_ttl)
+        parse = _parse_cached if len(line) <= _CACHED_LENGTH else _parse
+        return parse(line, origin, default_ttl)
     except ValueError as error:
         example = "www.example.org. 60 IN A 192.0.2.1"
         raise ValueError(f"bad record {line!r:.300}: {error}; write it as {example!r}") from None
@@ -46,6 +47,9 @@ def _parse(line: str, origin: str, default_ttl: int) -> Record:
     rdata = _rdata(kind, rest.strip(), origin)
     ttl = default_ttl if ttl is None else ttl
     return Record(decode_name(_absolute(owner, origin)), kind, ttl, rdata, klass or IN)
+
+
+_parse_cached = lru_cache(maxsize=1024)(_parse)
 
 
 def _take(text: str, what: str) -> tuple[str, str]:

@@ -6,7 +6,6 @@ import random
 
 import pytest
 
-from corepy.control.record import read_override
 from corepy.kube import ApiError
 from corepy.kube.watch.table import table_key
 from corepy.kube.watch.watch import Watch
@@ -89,10 +88,10 @@ async def test_a_name_of_many_labels_costs_no_more_than_another(running):
         assert len(server.plugin("control")._state.records.index._beginnings) == 8
 
 
-def test_no_cache_keeps_the_line_of_a_rule():
-    before = parse_record.cache_info()
-    read_override("long.test TXT " + "x" * 200)
-    assert parse_record.cache_info() == before
+def test_no_cache_keeps_a_long_line():
+    short, long = ("a.test. TXT" + " x" * count for count in (1, 300))
+    assert parse_record(short) is parse_record(short)
+    assert parse_record(long) is not parse_record(long)
 
 
 @pytest.mark.parametrize("text", ['{"generation":1,"spec":{"a":1e999}}', '{"generation":1}', "["])
