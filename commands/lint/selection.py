@@ -14,6 +14,8 @@ from ..sources.charts import RELEASE
 from ..sources.facts import Facts
 
 _SELECTOR = ("spec", "selector")
+_OF_A_VERSION = ("app.kubernetes.io/version", "chart", "helm.sh/chart")
+"""A selector with one of these would lose its pods during each upgrade."""
 _MOST_WORKLOADS = 20
 """A Service for more is meant to span them."""
 
@@ -74,7 +76,8 @@ def _without_the_port(
 
 
 def _narrowed(labels: Labels, stray: Workload) -> str:
-    telling = [f"{key}: {x}" for key, x in labels.items() if stray.labels.get(key) != x]
+    lasting = {key: x for key, x in labels.items() if key not in _OF_A_VERSION}
+    telling = [f"{key}: {x}" for key, x in lasting.items() if stray.labels.get(key) != x]
     return f"add {telling[0]} to the selector" if telling else f"give {stray} other labels"
 
 

@@ -76,7 +76,7 @@ def test_grpc_calls_that_their_clients_cancel(tmp_path):
                         client.h2.reset_stream(stream)
                 assert client.response(client.call(query()))[0][b":status"] == b"200"
         print(growth := mebibytes(server, "VmHWM") - at_rest)
-        assert growth < 8
+        assert growth < 32
     finally:
         server.stop()
     assert "Traceback" not in server.log

@@ -134,8 +134,8 @@ async def test_a_pod_unpacks_this_corepy_and_refuses_damage(index, tmp_path):
 
 
 def gathered():
-    cache = Path(os.environ["XDG_CACHE_HOME"])
-    return {name for path in cache.rglob("*.zip") for name in wheels_in(path.read_bytes())}
+    cached = Path(os.environ["XDG_CACHE_HOME"], "corepy/wheels").iterdir()
+    return {name for path in cached for name in wheels_in(path.read_bytes().partition(b"\n")[2])}
 
 
 def test_each_architecture_gets_the_extras_that_the_corefile_needs(site, index):

@@ -302,6 +302,13 @@ def test_the_reported_cases(case, expected):
     assert codes("-f", CASES / f"{case}.yaml") == expected
 
 
+def test_no_fix_selects_by_a_label_that_changes_with_each_upgrade(tmp_path):
+    items = with_a_second()
+    labels = {"helm.sh/chart": "web-1.0", "app": "web", "part": "front"}
+    items[1]["spec"]["template"]["metadata"]["labels"] = labels
+    assert "add part: front to the selector" in corepy("lint", "-f", save(tmp_path, *items)).out
+
+
 def test_one_dead_port_of_several_is_a_warning(tmp_path):
     ports = [*NAMED_PORT, {"name": "metrics", "port": 90, "targetPort": "metrics"}]
     path = save(tmp_path, service("web", ports=ports), deployment("web", pod_spec(HTTP)))
