@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from corepy.control.fault import SPANS
 from corepy.kube import ApiError
 from corepy.kube.discovery import SYSTEM
-from corepy_plugins.control.crds import MAX_OBJECT_RECORDS
+from corepy_plugins.control.crds import MAX_OBJECT_RECORDS, MERGE_PATCH
 from corepy_plugins.control.objects.specs import read_fault, read_records
 
 from ..cluster import Cluster, Object, Ref
@@ -82,7 +82,7 @@ async def wait_until_active(cluster: Cluster, refs: Iterable[Ref]) -> None:
 
 async def forget_status(cluster: Cluster, refs: Iterable[Ref]) -> None:
     """With no server left, an object would go on saying that it is active."""
-    patch: Object = {"body": {"status": None}, "content_type": "application/merge-patch+json"}
+    patch: Object = {"body": {"status": None}, "content_type": MERGE_PATCH}
     for ref in refs:
         try:
             await cluster.request("PATCH", f"{ref.path}/status", **patch)

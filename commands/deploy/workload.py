@@ -6,7 +6,7 @@ from copy import deepcopy
 from itertools import product
 
 from corepy import Configuration
-from corepy.kube.discovery import SERVER, DnsDeployment
+from corepy.kube.discovery import SERVER, DnsDeployment, contents_of
 from corepy_plugins.shared.selftest import VARIABLE
 
 from ..cluster import API_VERSIONS, Object, Ref
@@ -66,9 +66,7 @@ def config_map(files: dict[str, bytes]) -> Object:
 
 def files_of(body: Object) -> dict[str, bytes]:
     """The reverse of `config_map`."""
-    files = {key: base64.b64decode(data) for key, data in body.get("binaryData", {}).items()}
-    files |= {key: text.encode() for key, text in body.get("data", {}).items()}
-    return {f"{FOLDER}/{key.replace('.', '/', 1)}": data for key, data in files.items()}
+    return {f"{FOLDER}/{key.replace('.', '/', 1)}": data for key, data in contents_of(body).items()}
 
 
 def mounted(target: DnsDeployment) -> Ref:

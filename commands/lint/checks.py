@@ -18,7 +18,7 @@ from ..sources.similar import is_typo
 from . import selection
 from .references import client_findings
 
-OF_ABSENCE = (
+_OF_ABSENCE = (
     "blocked-by-policy",
     "dns-egress-blocked",
     "external-name-dangles",
@@ -53,7 +53,7 @@ async def findings(server: Server) -> list[Cause]:
             facts.unchecked.append(cause.message)
             continue
         doubted = (
-            replace(cause, mild=True) if facts.incomplete and cause.code in OF_ABSENCE else cause
+            replace(cause, mild=True) if facts.incomplete and cause.code in _OF_ABSENCE else cause
         )
         distinct.setdefault((cause.code, cause.object, cause.field, cause.name), doubted)
     return list(distinct.values())
@@ -61,7 +61,7 @@ async def findings(server: Server) -> list[Cause]:
 
 def _may_be_elsewhere(facts: Facts, cause: Cause) -> bool:
     """Whether a manifest that was not read, or a dependency that is not there, may undo it."""
-    if cause.code not in OF_ABSENCE:
+    if cause.code not in _OF_ABSENCE:
         return False
     if facts.incomplete or not facts.release:
         return facts.incomplete

@@ -25,8 +25,9 @@ _KEY = re.compile(
     r"""(?>[\s\["']*(?:[\w.:-]+["']?,\s*["']?)*)$"""
 )
 _FLAG = re.compile(r"""(?:^|\s)--?([\w.-]+)\s+["']?$""")
-_LOOKS_UP = re.compile(r"\b(?:nslookup|getent a?hosts|nc(?: -\w+(?: \d+)?)*|pg_isready.* -h) +$")
-_NETCAT = re.compile(r"\bnc(?: -\w+(?: \d+)?)* +$")
+_NC = r"nc(?: -\w+(?: \d+)?)*"
+_LOOKS_UP = re.compile(rf"\b(?:nslookup|getent a?hosts|{_NC}|pg_isready.* -h) +$")
+_NETCAT = re.compile(rf"\b{_NC} +$")
 _LIST = re.compile(r"(?>(?:[\w.:-]+, ?)*)")
 _UNKNOWN_BEFORE = re.compile(r"[$%{})*\\]$|\$[({]$|\{\{[^}]*$|<$")
 _UNKNOWN_LABEL = re.compile(

@@ -19,6 +19,7 @@ from corepy.control.cluster import ClusterConnection
 from corepy.control.endpoint import ControlError
 from corepy.kube import ApiError, Source
 from corepy.kube.discovery import DnsDeployment
+from corepy_plugins.control.crds import MERGE_PATCH
 
 from ...cluster import Cluster, Object, Ref
 from ..delivery.parts import HOME
@@ -119,8 +120,7 @@ class _Pods:
     async def _touch(self, pod: Ref) -> None:
         """A kubelet renews a pod's ConfigMaps once a minute, and whenever the pod is changed."""
         patch = {"metadata": {"annotations": {"corepy/touched": str(time.time())}}}
-        media_type = "application/merge-patch+json"
-        await self._cluster.request("PATCH", pod.path, body=patch, content_type=media_type)
+        await self._cluster.request("PATCH", pod.path, body=patch, content_type=MERGE_PATCH)
 
 
 def _plugin_files(body: Object) -> dict[str, bytes]:

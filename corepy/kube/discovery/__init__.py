@@ -12,7 +12,7 @@ from .find import (
     find_service,
     is_coredns_image,
 )
-from .mounts import Mounts, read_mounts
+from .mounts import Mounts, contents_of, read_mounts
 from .podfiles import PodFiles
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "DnsDeployment",
     "Mounts",
     "PodFiles",
+    "contents_of",
     "find_dns",
     "find_other_servers",
     "find_pods",

@@ -69,7 +69,11 @@ def _rooted(path: str) -> str:
 
 
 async def _contents(client: KubeClient, server: DnsDeployment, name: str) -> dict[str, bytes]:
-    stored: Object = await client.get(Ref("ConfigMap", server.namespace, name)) or {}
+    return contents_of(await client.get(Ref("ConfigMap", server.namespace, name)) or {})
+
+
+def contents_of(stored: Object) -> dict[str, bytes]:
+    """A ConfigMap's files, by their keys."""
     binary = {key: base64.b64decode(data) for key, data in stored.get("binaryData", {}).items()}
     return binary | {key: text.encode() for key, text in stored.get("data", {}).items()}
 
