@@ -97,7 +97,7 @@ async def _reload(server: Server, collector: Collector, tasks: BackgroundTasks) 
 
     async def free() -> None:
         await server.wait_until_retired()
-        await run_between_queries(collector.freeing(unused, are_frozen=succeeded))
+        await run_between_queries(collector.freeing(unused))
 
     tasks.spawn(free())
 

@@ -95,6 +95,7 @@ async def test_the_usual_plugins_are_freed_with_no_full_collection(tmp_path, mon
     monkeypatch.chdir(tmp_path)
     (tmp_path / "cluster.yaml").write_text("apiVersion: v1\nkind: Namespace\nmetadata: {name: a}\n")
     monkeypatch.setattr(memory, "gc", asked := Mock())  # or pytest's own heap would be frozen
+    asked.is_tracked.return_value = False
     monkeypatch.setattr(memory, "_GROWTH", growth)
     async with Harness(USUAL) as server:
         collector = memory.Collector(server.configuration.host)
@@ -107,25 +108,96 @@ async def test_the_usual_plugins_are_freed_with_no_full_collection(tmp_path, mon
         try:
             assert await server.reload()
             await asyncio.sleep(0)
-            run_at_once(collector.freeing(collector.after_reload(True), True))
+            run_at_once(collector.freeing(collector.after_reload(True)))
             gc.collect()
             left = {type(x) for x in gc.garbage if type(x).__module__.startswith("corepy")}
         finally:
             gc.set_debug(0)
             gc.garbage.clear()
     assert left == set()
-    assert asked.collect.called == (growth < 1)
+    assert asked.unfreeze.called == (growth < 1)
 
 
-def test_a_plugin_files_data_is_freed_after_each_reload(serve, tmp_path):
-    (tmp_path / "own.py").write_text(
-        "import os\nfrom corepy import Plugin\n"
-        "class Data:\n    def __del__(self, write=os.write):\n        write(2, b'freed\\n')\n"
-        "DATA = Data()\nclass Own(Plugin):\n    name = 'own'\n    def ready(self): return DATA\n"
-    )
-    good = ". {\nbind 127.0.0.1\npython own.py\nown\nwhoami\n}\n"
-    server = serve(good)
-    for count, corefile in [(1, good), (1, good.replace("whoami", "whoami x")), (3, good)]:
-        assert server.reload(corefile) == (corefile == good)
-        eventually(lambda count=count: server.log.count("freed") == count)
-    assert server.rcode("a.test") == "NOERROR"
+DATA = """
+import os
+
+class Data:
+    def __del__(self, write=os.write):
+        write(2, b"freed\\n")
+
+DATA = Data()
+"""
+OWN = (
+    DATA
+    + """
+import gc, sys, types
+from contextlib import nullcontext
+from corepy import Plugin
+
+def watch(phase, info):
+    if phase == "start" and len(gc.get_objects()) > 50_000:
+        os.write(2, b"walked all\\n")
+
+class Row:
+    def method(self): pass
+
+ROWS = [Row() for _ in range(1000)]
+
+def cluster():
+    return nullcontext(types.SimpleNamespace(services=[[n] for n in range(60_000)]))
+
+class Own(Plugin):
+    name = "own"
+
+    async def start(self):
+        self.services = (await self.block.share("cluster", cluster)).services
+        self.cycle = self, Data()
+
+    async def serve(self, request, next):
+        # With globals of its own, or it would keep this file's.
+        gc.callbacks[:] = [types.FunctionType(watch.__code__, {"gc": gc, "os": os})]
+        return request.reply()
+"""
+)
+WITH_FILES = ". {\nbind 127.0.0.1\npython *.py\nown\n}\n"
+
+
+@pytest.fixture
+def with_files(serve, tmp_path):
+    def start(more=""):
+        (tmp_path / "helper.py").write_text(DATA)
+        (tmp_path / "own.py").write_text(OWN + more)
+        server = serve(WITH_FILES)
+        assert server.rcode("a.test") == "NOERROR"
+        return server
+
+    return start
+
+
+def reload_and_free(server, freed, succeeds=True):
+    assert server.reload() == succeeds
+    eventually(lambda: server.log.count("freed\n") == freed)
+    assert server.rcode("a.test") == "NOERROR"  # so that collection is over
+
+
+def test_plugin_files_are_freed_with_no_walk_of_the_heap(with_files, tmp_path):
+    """Each of the two files has its Data, and so has a plugin that has started."""
+    server = with_files()
+    # The files of a reload that failed stay until they are run again.
+    for more, freed in [("", 3), ("1 / 0", 4), ("Own.name = 'x'", 5), ("", 10), ("", 13)]:
+        (tmp_path / "own.py").write_text(OWN + more)
+        reload_and_free(server, freed, succeeds=not more)
+    assert "walked all" not in server.log
+
+
+def test_a_plugin_file_with_very_many_objects_is_freed_all_the_same(with_files):
+    server = with_files("ROWS = [Row() for _ in range(110_000)]")
+    for freed in (3, 6):
+        reload_and_free(server, freed)
+
+
+def test_a_plugin_that_cannot_be_freed_costs_ever_fewer_full_collections(with_files):
+    server = with_files("sys.kept = [*getattr(sys, 'kept', ()), Own]")
+    for number in range(1, 13):
+        reload_and_free(server, 2 * number)
+    assert server.log.count("walked all") == 3  # at 1, 3 and 7 files
