@@ -107,3 +107,12 @@ async def test_waiting_queries_are_bounded_in_bytes_and_shared(monkeypatch, padd
         assert (await server.ask("a", **how)).rcode == "NXDOMAIN"
         await asyncio.sleep(0)
         assert (shedder(server)._held, shedder(server)._held_bytes) == ({}, 0)
+
+
+async def test_only_so_many_clients_are_remembered(server):
+    most = 0
+    for number in range(4100):
+        await server.ask("flood.test", client=f"10.0.{number >> 8}.{number & 255}")
+        most = max(most, len(shedder(server)._clients))
+    assert most == 4096
+    assert await is_shed(server)

@@ -1,6 +1,6 @@
 """The history of the cluster's pods, as far as it decides whose queries may be missing."""
 
-from collections import deque
+from collections import Counter
 from collections.abc import Iterator
 from time import time
 from typing import TYPE_CHECKING, TypeVar
@@ -20,6 +20,8 @@ LATE_SECONDS = 5
 _START_SECONDS = 600
 """A pod that has had no address for so long was deleted by force, or is stuck."""
 _MAX_PODS = 4096
+_MAX_ENDED = 256
+_LABEL_BYTES, _MAX_LABELS_BYTES = 150, 8192
 _NODE_CACHES = ("node-local-dns", "nodelocaldns")
 
 
@@ -43,9 +45,23 @@ def remember(items: dict[K, V], key: K, value: V) -> V | None:
     return items.pop(next(iter(items))) if len(items) > _MAX_PODS else None
 
 
+def _hints_at_dns(label: tuple[str, str]) -> bool:
+    return any("dns" in text or "corepy" in text for text in label)
+
+
+def _kept_labels(pod: "ClientPod") -> dict[str, str]:
+    """As many as fit, first those that the DNS Service is likely to select."""
+    kept, room = {}, _MAX_LABELS_BYTES
+    for key, value in sorted(pod.labels.items(), key=_hints_at_dns, reverse=True):
+        if (room := room - _LABEL_BYTES - len(key) - len(value)) < 0:
+            break
+        kept[key] = value
+    return kept
+
+
 class PodHistory:
     def __init__(self) -> None:
-        self.ended: deque[EndedPod] = deque(maxlen=256)
+        self.ended: list[EndedPod] = []
         self._servers: dict[Place, float] = {}
         self._starting: dict[Place, tuple[float, float]] = {}
         """Pods that have a node and no known address: from when to when they may have asked."""
@@ -69,12 +85,14 @@ class PodHistory:
 
     def _note_server(self, pod: "ClientPod", place: Place, now: float) -> None:
         if not (pod.terminating or pod.finished):
-            labels = " ".join([*pod.labels, *pod.labels.values()])
-            if pod.ips and ("dns" in labels or "corepy" in labels):
+            if pod.ips and any(map(_hints_at_dns, pod.labels.items())):
                 remember(self._servers, place, now)
         elif place in self._servers:
             del self._servers[place]
-            self.ended.append(EndedPod(*place, dict(pod.labels), now))
+            self.ended.append(EndedPod(*place, _kept_labels(pod), now))
+            if len(self.ended) > _MAX_ENDED:  # no namespace may push out the replicas' ends
+                [(most, _)] = Counter(x.namespace for x in self.ended).most_common(1)
+                self.ended.remove(next(x for x in self.ended if x.namespace == most))
 
     def _note_unseen(self, pod: "ClientPod", now: float) -> None:
         namespace: str | None = pod.namespace

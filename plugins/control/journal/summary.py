@@ -11,6 +11,8 @@ from corepy.control.summary import Cause, Gap
 
 NAMESPACE_BYTES = 2 << 20
 TOTAL_BYTES = 16 << 20
+_MAX_LOST = 1024
+"""Beyond so many overflows, only those of namespaces that still exist are kept."""
 _TALLY_BYTES = 400
 """A tally with its outcome, numbers and place in a dict, but without the text."""
 _WORKLOAD_BYTES = 1000
@@ -135,8 +137,7 @@ class Summaries:
         if summary.bytes > NAMESPACE_BYTES:
             self._shrink(sender.namespace)
         elif self._bytes > TOTAL_BYTES:
-            for name in [name for name in self.namespaces if name and not self.exists(name)]:
-                self._forget(name)
+            self._forget_gone()
             if self._bytes > TOTAL_BYTES:
                 self._shrink(max(self.namespaces, key=lambda name: self.namespaces[name].bytes))
 
@@ -147,6 +148,12 @@ class Summaries:
         self._bytes += summary.bytes
         if not summary.workloads:
             del self.namespaces[namespace]
+        if len(self.lost) > _MAX_LOST:
+            self._forget_gone()
+
+    def _forget_gone(self) -> None:
+        for name in [x for x in {*self.namespaces, *self.lost} if x and not self.exists(x)]:
+            self._forget(name)
 
     def move(self, address: str, to: Sender, since: float) -> bool:
         """Give a pod what its address has asked since then. False if some of that is lost."""

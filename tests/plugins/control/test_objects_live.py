@@ -173,6 +173,32 @@ async def test_a_replica_that_cannot_write_counts_by_itself(
     assert caplog.text.count("this replica counts by itself: the API server is away") == 1
 
 
+@pytest.mark.replay("either")
+async def test_only_so_many_queries_wait_for_a_shared_count(api, namespace, replica, monkeypatch):
+    async def slow(*args, **options):
+        await may_write.wait()
+        return await request(*args, **options)
+
+    monkeypatch.setattr("corepy_plugins.control.objects.usage._MAX_WAITING", 4)
+    monkeypatch.setattr("corepy_plugins.control.objects.usage.WRITE_SECONDS", 60)
+    api.create(objects.pod(f"{namespace}/web", address := next(UNUSED)))
+    server, may_write = await replica(), asyncio.Event()
+    api.create(fault := dns_fault(f"{namespace}/x", name="*.db.test", rcode=2, count=100))
+    await condition(api, fault, "Applied")
+    await until(lambda: server.plugin("kubernetes").pod_at(address))
+    client = type(server.plugin("kubernetes").client)
+    request = client.request
+    monkeypatch.setattr(client, "request", slow)
+    asked = [asyncio.create_task(server.ask(f"n{n}.db.test", client=address)) for n in range(20)]
+    try:
+        # At most 4 are in the write, and 4 wait for the next.
+        await until(lambda: sum(task.done() for task in asked) >= 12)
+        assert sum(not task.done() for task in asked) >= 4
+    finally:
+        may_write.set()
+    assert {reply.rcode for reply in await asyncio.gather(*asked)} == {"SERVFAIL"}
+
+
 async def test_a_fresh_replica_blocks_the_name_that_an_invalid_edit_lost(api, namespace, replica):
     api.create(objects.pod(f"{namespace}/web", "10.244.7.1"))
     first = await replica()

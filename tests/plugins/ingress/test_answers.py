@@ -215,3 +215,18 @@ async def test_kinds_that_the_cluster_lacks_share_one_request(corefile, cluster)
 )
 def test_refusals(lines, message):
     assert message in refusal_of(f". {{\n ingress {{\n{lines}\n}}\n}}")
+
+
+async def test_a_refusal_is_logged_once_and_only_so_many_are_remembered(
+    running, caplog, monkeypatch
+):
+    monkeypatch.setattr("corepy_plugins.ingress.plugin._MAX_LOGGED", 3)
+    lost = [ingress(f"shop/n{n}", f"n{n}.test", class_name=f"lost{n}") for n in range(7)]
+    async with running(*lost) as server:
+        remembered = []
+        for number in range(7):
+            for type in ("A", "AAAA"):
+                await server.ask(f"n{number}.test", type)
+            assert sum(f"lost{number}" in line for line in caplog.messages) == 1
+            remembered.append(len(server.plugin("ingress")._logged))
+    assert max(remembered) == 3
