@@ -66,6 +66,7 @@ def test_grpc_calls_that_their_clients_cancel(tmp_path):
     server = Encrypted(tmp_path, "faults {\n name big.test delay 1s\n }", schemes=["grpc"])
     try:
         assert answers(server.exchange("grpc", query())) == 1
+        Path(f"/proc/{server.process.pid}/clear_refs").write_text("5")  # forget the start's peak
         at_rest = mebibytes(server, "VmRSS")
         for _ in range(8):
             with server.http2("grpc") as client:
@@ -76,7 +77,7 @@ def test_grpc_calls_that_their_clients_cancel(tmp_path):
                         client.h2.reset_stream(stream)
                 assert client.response(client.call(query()))[0][b":status"] == b"200"
         print(growth := mebibytes(server, "VmHWM") - at_rest)
-        assert growth < 32
+        assert growth < 8  # a server that keeps the cancelled calls' tasks takes 13
     finally:
         server.stop()
     assert "Traceback" not in server.log
