@@ -92,13 +92,16 @@ class Plan:
         ]
 
 
-async def make_plan(cluster: Cluster, request: Request) -> Plan:
+async def make_plan(
+    cluster: Cluster, request: Request, made: dict[Ref, Object] | None = None
+) -> Plan:
+    """`made` is from `find_made`, if the caller has just asked."""
     record, undo = await load_record(cluster), await plan_undo(cluster, stopped=True)
     coredns = (undo and undo.coredns) or (await find_dns(cluster.client)).require_coredns()
     check_command_line(coredns)
     if (ours := coredns.ref._replace(name=NAME)) == coredns.ref:
         raise CommandError(f"CoreDNS runs in {coredns.ref}, and corepy needs that name; rename it")
-    made = await find_made(cluster)
+    made = await find_made(cluster) if made is None else made
     rules = {ref: item for ref, item in (await find_rules(cluster)).items() if is_ours(item)}
     earlier = Settings()
     if ours in made:

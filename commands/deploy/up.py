@@ -184,10 +184,10 @@ def _name_losses(plan: Plan) -> None:
 async def _carry_out(
     cluster: Cluster, source: Source, request: Request, shown: Plan | None, timeout: float
 ) -> Plan:
-    made = (await find_made(cluster)).items()
-    going = [ref for ref, item in made if "deletionTimestamp" in item["metadata"]]
-    await wait_for_deletion(cluster, going, timeout)
-    plan = await make_plan(cluster, request)  # The question and the lock may have taken time.
+    made = await find_made(cluster)  # The question and the lock may have taken time.
+    if going := [ref for ref, item in made.items() if "deletionTimestamp" in item["metadata"]]:
+        await wait_for_deletion(cluster, going, timeout)
+    plan = await make_plan(cluster, request, None if going else made)
     if shown is None:
         await _present(cluster, plan)
     elif not set(plan.taken_out) <= set(shown.taken_out):

@@ -84,6 +84,24 @@ def test_a_reset_leaves_nothing_of_a_run_and_a_failed_one_changes_nothing(site):
     assert "\x1b" not in text
 
 
+def test_it_waits_for_a_definition_that_is_being_deleted_and_makes_it_again(site):
+    site.up()
+    fault = dns_fault("default/x", name="db", drop=True)
+    fault["metadata"]["finalizers"] = ["corepy.test/held"]
+    site.api.create(fault)
+    path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/dnsfaults.corepy.test"
+    site.api.call("DELETE", path)
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("COREPY_ROLLOUT_TIMEOUT", "1s")
+            code, text = site.run("up", "--yes", "--image", IMAGE)
+        assert (code, "is still being deleted" in text) == (1, True)
+    finally:
+        site.api.patch(fault, {"metadata": {"finalizers": None}})
+    site.up()
+    assert "deletionTimestamp" not in site.api.call("GET", path)["metadata"]
+
+
 def test_it_asks_first_and_a_dry_run_changes_nothing(site, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.StringIO("n\n"))
     code, text = site.run("up", "--image", IMAGE)

@@ -12,8 +12,8 @@ from corepy.kube import ApiError, Cluster, Watch
 
 from ..crds import API_VERSION
 from ..state import State
-from .limits import outlined
-from .loaded import Json, identity
+from .limits import Json, outlined
+from .loaded import identity
 from .status import StatusWriter
 from .tracker import KINDS, Objects
 

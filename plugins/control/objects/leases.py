@@ -1,11 +1,10 @@
 """An object with a lease is deleted once its owner, such as a test, has stopped renewing it."""
 
 from time import monotonic
-from typing import Any
 
 from corepy.control.labels import LEASE_SECONDS, RENEWAL
 
-Json = dict[str, Any]
+from .limits import Json
 
 
 class Leases:

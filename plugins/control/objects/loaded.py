@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from time import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -13,11 +13,10 @@ from corepy import Steps, now
 from ..rules.fault import Fault
 from ..rules.records import Override
 from . import blocking
-from .limits import LastValid, Room, read_last_valid, size_of
+from .limits import Json, LastValid, Room, read_last_valid, size_of
 from .specs import read_fault, reading_records
 from .usage import SharedUsage
 
-Json = dict[str, Any]
 Rules = list[Override | Fault]
 
 

@@ -19,8 +19,8 @@ import msgspec
 from corepy.kube import ApiError, ObjectWatcher, PodFinder, Watch
 
 from ..crds import API_VERSION, GROUP, MERGE_PATCH, path_of
-from .limits import outline_of_last_valid
-from .loaded import Json, Loaded
+from .limits import Json, outline_of_last_valid
+from .loaded import Loaded
 from .replicas import RENEW_SECONDS, Replicas, other_servers, timestamp
 from .tracker import Objects
 

@@ -24,8 +24,8 @@ from ..rules.records import Override
 from ..rules.tables import Table
 from . import blocking
 from .leases import Leases
-from .limits import SMALL_BYTES, Outline, Room, Shares, is_small, outlined
-from .loaded import Json, Loaded, Reading, Rules, content, identity
+from .limits import SMALL_BYTES, Json, Outline, Room, Shares, is_small, outlined
+from .loaded import Loaded, Reading, Rules, content, identity
 from .specs import EVERY_NAMESPACE
 from .unreachable import UnreachablePods
 from .usage import SharedUsage

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -16,6 +16,7 @@ from corepy.kube import ApiError
 from ..crds import MERGE_PATCH, path_of
 from ..rules.fault import Fault
 from ..rules.usage import Claim, Usage, Verdict
+from .limits import Json
 
 if TYPE_CHECKING:
     from corepy.kube.client import KubeClient
@@ -25,8 +26,6 @@ WRITE_SECONDS = 3
 _ALONE_SECONDS = 10
 """How long a replica counts by itself after a write has failed."""
 _MAX_WAITING = 256
-
-Json = dict[str, Any]
 
 
 class SharedUsage:
