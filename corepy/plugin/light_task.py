@@ -1,8 +1,10 @@
 """Running a query's coroutine with no asyncio task, for as long as it needs none."""
 
 import asyncio
-from collections.abc import Coroutine, Generator
+from collections.abc import Coroutine, Generator, Iterator
 from typing import Any
+
+import msgspec
 
 from ..report.logs import log
 
@@ -20,26 +22,24 @@ class Woken(list["LightTask"]):
                 light.step()
 
 
-class LightTask:
-    """It can wait for one thing, the result of its own `future`.
+class LightTask(msgspec.Struct, eq=False):
+    """It can wait for one thing, a result that is given to `set_result`: so it awaits itself.
 
     As soon as the coroutine waits for anything else, an asyncio task takes over. Until then there
     is no current task and no context of its own, so only code that knows this may run in it.
     """
 
-    __slots__ = ("_result", "_woken", "cancelled", "coroutine", "task")
     coroutine: Steps
-
-    def __init__(self, woken: Woken) -> None:
-        self._woken = woken
-        self.task: asyncio.Task[None] | None = None
-        self.cancelled = False
+    _steps: Iterator[Any]
+    """Of the coroutine. `next` ends them without an exception, which would be slow."""
+    _woken: Woken
+    task: asyncio.Task[None] | None = None
+    cancelled: bool = False
+    _result: object = None
 
     def step(self) -> None:
         try:
-            awaited = self.coroutine.send(None)
-        except StopIteration:
-            return
+            awaited: Any = next(self._steps, self)
         except BaseException:
             log.exception("a query ended with no reply")
             return
@@ -57,10 +57,6 @@ class LightTask:
 
     def get_coro(self) -> Steps:
         return self.coroutine
-
-    def future(self) -> "LightTask | asyncio.Future[Any]":
-        """Set its result once, and await it before asking for another."""
-        return self.task.get_loop().create_future() if self.task else self
 
     def __await__(self) -> Generator["LightTask", None, Any]:
         yield self

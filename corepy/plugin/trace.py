@@ -13,6 +13,8 @@ from .light_task import LightTask
 Peer = tuple[Any, ...]
 """A socket address: the host and the port come first."""
 ReplayHook = Callable[[Peer, bytes], None]
+Journal = Callable[[list[tuple[Any, Peer]]], None]
+"""Takes replayed queries by the batch: the exchange of each, and who asked."""
 
 
 class Signer(Protocol):
@@ -65,6 +67,8 @@ class Trace(msgspec.Struct, eq=False):
     """If set, tells by the host of its socket address whether a client may get a replay."""
     light_task: LightTask | None = None
     """What runs the query, if it began with no asyncio task."""
+    journaled: tuple[Journal, object] | None = None
+    """The server's one journal, and the exchange that it is to get for each replay."""
 
     async def need_task(self) -> None:
         """Await it before `asyncio.timeout` or a library, in a plugin that may have no task."""

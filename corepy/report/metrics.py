@@ -8,16 +8,19 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import ClassVar, Generic, TypeVar
 
-import msgspec
-
 MAX_SERIES = 10_000
 """For each metric. Further label values are counted together as "other"."""
 TIME_BUCKETS = tuple(0.00025 * 2**step for step in range(16))
 """CoreDNS's buckets for durations in seconds."""
 
 
-class Cell(msgspec.Struct, eq=False, gc=False):
-    value: float = 0
+class Cell:
+    """It is no Struct, because Python sets a slot several times as fast as a Struct's field."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: float = 0) -> None:
+        self.value = value
 
     def inc(self, amount: float = 1) -> None:
         self.value += amount
@@ -26,11 +29,13 @@ class Cell(msgspec.Struct, eq=False, gc=False):
         self.value = value
 
 
-class Distribution(msgspec.Struct, eq=False):
-    bounds: Sequence[float]
-    counts: list[int]
-    """One for each bound, and one for all above. Not cumulative."""
-    sum: float = 0
+class Distribution:
+    __slots__ = ("bounds", "counts", "sum")
+
+    def __init__(self, bounds: Sequence[float], counts: list[int], sum: float = 0) -> None:
+        self.bounds, self.sum = bounds, sum
+        self.counts = counts
+        """One for each bound, and one for all above. Not cumulative."""
 
     def observe(self, value: float) -> None:
         self.counts[bisect_left(self.bounds, value)] += 1

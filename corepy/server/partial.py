@@ -1,14 +1,11 @@
 """Replay of the rest of a chain, behind a plugin that has to see every query."""
 
-from collections.abc import Awaitable
-
-from msgspec.structs import replace
+from collections.abc import Awaitable, Callable
 
 from ..clock import now
 from ..plugin.base import Handler
 from ..plugin.freshness import ANY_CHANGE
 from ..plugin.request import Origin, Request
-from ..report.logs import log
 from ..wire.response import Response
 from .replay import PartialReplay
 
@@ -17,6 +14,7 @@ Place = tuple[Origin, str, int]
 Table = dict[bytes, PartialReplay]
 """By the query's bytes after the id."""
 _MAX_PLACES = 1024
+_copy: Callable[[Response], Response] = Response.__copy__  # type: ignore[attr-defined]
 
 
 class _Tables(dict[Place, Table]):
@@ -49,16 +47,13 @@ def replaying(rest: Handler) -> Handler:
             return await record(request, table)
         for cell, amount in replay.counts:
             cell.value += amount
-        for hook in replay.hooks:
-            try:
-                hook(request.peer, data)
-            except Exception:
-                log.exception("a plugin's on_replay hook failed")
+        if replay.hooks:
+            replay.call_hooks(request.peer, data)
         trace.answerer = replay.answerer
-        trace.reads += replay.reads
+        trace.reads.extend(replay.reads)
         if trace.recording:  # the plugin in front may yet allow replay of the whole
             trace.repeat(replay.counts, replay.hooks, replay.until, replay.shuffled)
-        response = replace(replay.response)
+        response = _copy(replay.response)
         if replay.shuffled:
             response.body = response.body.shuffled()
         return response
@@ -74,7 +69,7 @@ def replaying(rest: Handler) -> Handler:
         key, replays = query.data[2:], trace.replays
         sighting = request.origin, trace.zone, trace.depth, key
         if trace.recording and (response.rcode == "NOERROR" or replays.seen_before(sighting)):
-            replays.admit_partial(table, key, request, replace(response))
+            replays.admit_partial(table, key, request, _copy(response))
         return response
 
     return enter

@@ -3,8 +3,8 @@
 import asyncio
 import os
 import sys
+from collections.abc import Mapping
 from functools import partial
-from random import random
 from time import monotonic
 
 from ..clock import now
@@ -13,7 +13,6 @@ from ..plugin.light_task import LightTask, Woken
 from ..plugin.request import Request
 from ..plugin.trace import Peer, Trace
 from ..plugin.tracebacks import waiting_at
-from ..report.logs import log
 from ..wire.codes import MAX_MESSAGE, MIN_UDP_SIZE, OPCODE, TC, TYPE_NAMES
 from ..wire.fit import fit
 from ..wire.query import UPDATE, BadQueryError, Query, is_update, parse_query, parse_update
@@ -23,6 +22,7 @@ from .chain import tell_observers
 from .guard import report, report_exception
 from .replay import ReplayTable
 from .shedding import USUAL_SIZE, Shedder
+from .transports.datagrams import Datagram
 
 DEADLINE = 4.5
 """Seconds for a query: less than the 5 after which resolvers ask again."""
@@ -34,7 +34,6 @@ _SWEEP_SECONDS = 0.25
 _SETTLE_SECONDS = 0.02
 
 Runner = asyncio.Task[None] | LightTask
-Parsed = list[tuple[Query, Peer, LocalAddress]]
 
 
 class Pipeline:
@@ -48,17 +47,9 @@ class Pipeline:
         self._sweep: asyncio.TimerHandle | None = None
 
     def receive(
-        self,
-        data: bytes,
-        peer: Peer,
-        local: LocalAddress,
-        client: ReplySink,
-        later: Parsed | None = None,
+        self, data: bytes, peer: Peer, local: LocalAddress, client: ReplySink
     ) -> bytes | None:
-        """The reply (empty for silence), or None if `client` gets it later.
-
-        With `later`, a query that needs the plugins is only put there, for the caller to `start`.
-        """
+        """The reply (empty for silence), or None if `client` gets it later."""
         replay = local.replays.get(data[2:])
         if (
             replay is not None
@@ -68,49 +59,97 @@ class Pipeline:
         ):
             for cell, amount in replay.counts:
                 cell.value += amount
-            for hook in replay.hooks:
-                try:
-                    hook(peer, data)
-                except Exception:
-                    log.exception("a plugin's on_replay hook failed")
-            reply = replay.reply
-            for start, size, count in replay.runs:
-                cut, end = start + int(random() * count) * size, start + count * size
-                reply = reply[:start] + reply[cut:end] + reply[start:cut] + reply[end:]
-            return data[:2] + reply
-
+            if replay.exchange is not None:
+                self.replays.journal([(replay.exchange, peer)])
+            if replay.hooks:
+                replay.call_hooks(peer, data)
+            return data[:2] + (replay.varied() if replay.runs else replay.reply)
         try:
             query = parse_query(data)
         except BadQueryError as error:
-            if not (local.binding.router.takes_dns_updates and is_update(data)):
-                return error.reply or b""
-            try:
-                query = parse_update(data)
-            except BadQueryError as damage:
-                return damage.reply or b""
-        if later is None:
-            return self.start(query, peer, local, client)
-        later.append((query, peer, local))
-        return None
+            return self._receive_other(data, peer, local, client, error)
+        return self._start(query, peer, local, client, self._may_be_light())
 
-    def start(
-        self, query: Query, peer: Peer, local: LocalAddress, client: ReplySink
+    def receive_batch(
+        self,
+        datagrams: list[Datagram],
+        local_addresses: Mapping[bytes, LocalAddress],
+        client: ReplySink,
+        outbox: list[Datagram],
+    ) -> None:
+        """As `receive` for each, with no call for a replay. Replies at hand go into `outbox`.
+
+        All are parsed before one starts: the processor is faster at code that it has just run.
+        """
+        exchanges, parsed = [], []
+        for data, peer, packet_info in datagrams:
+            local = local_addresses[packet_info]
+            replay = local.replays.get(data[2:])
+            if (
+                replay is not None
+                and (replay.checked == ANY_CHANGE.number or replay.recheck())
+                and (not replay.until or replay.until > now())
+                and (replay.is_for is None or replay.is_for(peer[0]))
+            ):
+                for cell, amount in replay.counts:
+                    cell.value += amount
+                if replay.exchange is not None:
+                    exchanges.append((replay.exchange, peer))
+                if replay.hooks:
+                    replay.call_hooks(peer, data)
+                rest = replay.varied() if replay.runs else replay.reply
+                outbox.append((data[:2] + rest, peer, local.source))
+                continue
+            try:
+                parsed.append((parse_query(data), peer, local))
+            except BadQueryError as error:
+                if reply := self._receive_other(data, peer, local, client, error):
+                    outbox.append((reply, peer, local.source))
+        if exchanges:
+            self.replays.journal(exchanges)
+        if parsed:
+            may_be_light = self._may_be_light()
+            for query, peer, local in parsed:
+                if reply := self._start(query, peer, local, client, may_be_light):
+                    outbox.append((reply, peer, local.source))
+
+    def _receive_other(
+        self, data: bytes, peer: Peer, local: LocalAddress, client: ReplySink, error: BadQueryError
     ) -> bytes | None:
-        """Hand a query to the plugins. The result is as that of `receive`."""
+        """What is no sound query may be an UPDATE."""
+        if not (local.binding.router.takes_dns_updates and is_update(data)):
+            return error.reply or b""
+        try:
+            update = parse_update(data)
+        except BadQueryError as damage:
+            return damage.reply or b""
+        return self._start(update, peer, local, client, False)
+
+    def _may_be_light(self) -> bool:
+        """A light task would pass for the task of its caller, if that has one."""
+        return asyncio.current_task(self._loop) is None
+
+    def _start(
+        self, query: Query, peer: Peer, local: LocalAddress, client: ReplySink, may_be_light: bool
+    ) -> bytes | None:
         started, shedder = monotonic(), self.shedder
         if started < shedder.until and shedder.sheds(query, local, peer, started):
             return shedder.refuse(query, started)
-        is_weighed = len(query.data) > USUAL_SIZE or len(self._running) >= _HALF_FULL
-        if is_weighed and (len(self._running) >= MAX_RUNNING or not shedder.has_room(peer)):
+        waiting = len(self._running)
+        is_weighed = len(query.data) > USUAL_SIZE or waiting >= _HALF_FULL
+        if is_weighed and (waiting >= MAX_RUNNING or not shedder.has_room(peer)):
             return shedder.refuse(query, started)
         replays = self._recorder
         trace = Trace(started, started + DEADLINE, replays is not None, replays)
         request = Request(query.name, TYPE_NAMES[query.qtype], query, peer, local, trace)
         answering = self._answer(request, local, client)
         runner: Runner
-        is_busy = is_weighed or len(self._running) >= _MAX_LIGHT
-        # A light task would pass for the task of its caller, if that has one.
-        if is_busy or local.binding.router.needs_task or asyncio.current_task(self._loop):
+        if (
+            local.binding.router.needs_task
+            or is_weighed
+            or waiting >= _MAX_LIGHT
+            or not may_be_light
+        ):
             if sys.version_info >= (3, 12):
                 runner = asyncio.Task(answering, loop=self._loop, eager_start=True)
             else:
@@ -118,8 +157,7 @@ class Pipeline:
             if is_weighed and trace.sent is None:
                 runner.add_done_callback(shedder.hold(peer, len(query.data)))
         else:
-            runner = trace.light_task = LightTask(self._woken)
-            runner.coroutine = answering
+            runner = trace.light_task = LightTask(answering, answering.__await__(), self._woken)
             runner.step()
         if trace.sent is not None:
             return trace.sent  # Most queries never wait.

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from itertools import islice
+from random import random
 from typing import Any, TypeVar
 
 import msgspec
 
 from ..plugin.freshness import ANY_CHANGE, Read, unchanged
 from ..plugin.request import Request
-from ..plugin.trace import ReplayHook
+from ..plugin.trace import Journal, Peer, ReplayHook
+from ..report.logs import log
 from ..report.metrics import Cell
 from ..wire.body import Run
 from ..wire.codes import COOKIE, HEADER_SIZE
@@ -42,6 +44,13 @@ class Recording(msgspec.Struct, gc=False):
             self.checked = ANY_CHANGE.number
         return self.checked == ANY_CHANGE.number
 
+    def call_hooks(self, peer: Peer, query: bytes) -> None:
+        for hook in self.hooks:
+            try:
+                hook(peer, query)
+            except Exception:
+                log.exception("a plugin's on_replay hook failed")
+
 
 class Replay(Recording, gc=False):
     """Of a whole query."""
@@ -51,6 +60,16 @@ class Replay(Recording, gc=False):
     runs: tuple[Run, ...]
     is_for: Callable[[str], bool] | None
     """See `Trace.replay_for`."""
+    exchange: object
+    """See `Trace.journaled`."""
+
+    def varied(self) -> bytes:
+        """The reply, with each run begun at a random record."""
+        reply = self.reply
+        for start, size, count in self.runs:
+            cut, end = start + int(random() * count) * size, start + count * size
+            reply = reply[:start] + reply[cut:end] + reply[start:cut] + reply[end:]
+        return reply
 
 
 class PartialReplay(Recording, gc=False):
@@ -73,6 +92,14 @@ class ReplayTable:
         self._bytes = 0
         self._shared: dict[Any, Any] = {}
         self._sightings: set[int] = set()
+        self._journal: Journal | None = None
+
+    def journal(self, replays: list[tuple[Any, Peer]]) -> None:
+        try:
+            if self._journal:
+                self._journal(replays)
+        except Exception:
+            log.exception("the journal failed to take replayed queries")
 
     def seen_before(self, key: object) -> bool:
         """A name that does not exist is often a one-off, so it has to come twice."""
@@ -94,8 +121,12 @@ class ReplayTable:
             if not sent.startswith(body.data, front):
                 return  # truncated or repacked: the runs are no longer where the body says
             runs = tuple((front - 2 + start, size, count) for start, size, count in body.runs)
-        recording = self._recording(request, len(sent) + _HOOK_OVERHEAD * bool(trace.replay_for))
-        replay = Replay(*recording, sent[2:], self._share(runs), trace.replay_for)
+        exchange = None
+        if trace.journaled:
+            self._journal, exchange = trace.journaled
+        size = len(sent) + _HOOK_OVERHEAD * (bool(trace.replay_for) + bool(trace.journaled))
+        recording = self._recording(request, size)
+        replay = Replay(*recording, sent[2:], self._share(runs), trace.replay_for, exchange)
         self._put(table, query.data[2:], replay)
 
     def admit_partial(
@@ -151,7 +182,7 @@ class ReplayTable:
             table.clear()
         self._tables.clear()
         self._shared.clear()
-        self._bytes = 0
+        self._bytes, self._journal = 0, None
 
 
 def has_cookie(request: Request) -> bool:

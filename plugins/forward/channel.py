@@ -17,7 +17,7 @@ from .targets import Endpoint
 
 SWEEP_GAP = 0.025
 """The least time between two sweeps, and so how late a time-out can be."""
-_ID_BATCH = Struct("2s" * 2048)
+_ID_BATCH = Struct("2s" * 256)
 _IGNORED = Counter(
     "corepy_forward_replies_ignored_total",
     "Messages from upstreams that were late, damaged, or had the wrong id or question.",

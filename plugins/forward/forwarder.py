@@ -39,7 +39,8 @@ _ALL_SHARES = Shares()
 
 Result = tuple[Response, str]
 """A response, and the address of the upstream that was asked last."""
-_Joiners = list[asyncio.Future[Result | None]]
+_Joiners = dict[object, list[asyncio.Future[Result | None]]]
+"""For each query that is under way, the identical ones that wait for its result."""
 
 
 class Forwarder:
@@ -48,17 +49,20 @@ class Forwarder:
         settings: Settings,
         shared: UpstreamList,
         publishes_metadata: bool,
+        is_watched: bool,
         tap: ExchangeTap | None,
     ) -> None:
         self.settings, self._shared = settings, shared
         self._publishes_metadata, self._tap = publishes_metadata, tap
+        self._is_watched = is_watched
         self._policy, self._queries = POLICIES[settings.policy], count()
         self._takes_all = "." in settings.zones and not settings.excepted
         self._extra_time = max(0, settings.read_timeout - _LONGEST_USUAL_WAIT)
         self._plain = not (tap or settings.failover or settings.prefer_udp)
         self._waiting, self._shares = 0, Shares()
         self._half = settings.max_concurrent // 2
-        self._joiners: dict[object, _Joiners] = {}
+        self._datagram_joiners: _Joiners = {}
+        self._stream_joiners: _Joiners = {}
 
     def takes(self, name: str) -> bool:
         return self._takes_all or self.settings.takes(name)
@@ -74,30 +78,46 @@ class Forwarder:
 
     async def forward(self, request: Request, has_place: bool = False) -> Response:
         if not has_place:
-            if stopped := leave(request):
+            if self._is_watched and (stopped := leave(request)):
                 return stopped
             if self._waiting >= self._half or _WAITING.value >= MAX_CONCURRENT // 2:
                 return await self._forward_if_room(request)
-        settings, query, joiners = self.settings, request.query, self._joiners
+        settings, query = self.settings, request.query
         if self._extra_time:
             request.extend_deadline(self._extra_time)
         stream = request.origin.transport == "tcp" and not settings.prefer_udp
-        after_name = query.data[HEADER_SIZE + len(query.qname) :]
-        key: object = query.data[2:HEADER_SIZE], query.name, after_name, stream
+        joiners = self._stream_joiners if stream else self._datagram_joiners
+        key: object = query.data[2:] if query.qname.islower() else _in_lower_case(query)
         if request.type == "HINFO":
             key = object()  # `loop`, here or in another server, must see its probe go round
         self._waiting += 1
         _WAITING.value += 1
         try:
-            result = await self._join(key) if key in joiners else None
+            result = await _join(joiners, key) if key in joiners else None
             if result is None:
                 joiners[key] = []
                 try:
-                    result = await self._ask_in_turn(request, stream)
+                    order, now = self._shared.upstreams, monotonic()
+                    if len(order) > 1 or now >= self._shared.recheck_at:
+                        order = self._order(now)
+                    upstream, deadline, outcome = order[0], now + settings.read_timeout, None
+                    if (
+                        self._plain
+                        and not (stream or upstream.always_streams or upstream.down)
+                        and deadline <= request.trace.deadline - _MARGIN
+                    ):
+                        # Most queries end here, with one datagram each way.
+                        outcome = await upstream.ask(
+                            query, False, deadline, read_datagram_reply, request
+                        )
+                    if isinstance(outcome, Response):
+                        upstream.record(outcome.rcode, monotonic() - now)
+                        result = outcome, upstream.address
+                    else:
+                        result = await self._fail_over(request, stream, order, outcome)
                 finally:
-                    for joiner in joiners.pop(key):
-                        if not joiner.done():
-                            joiner.set_result(result and (copy(result[0]), result[1]))
+                    if joined := joiners.pop(key):
+                        _share(result, joined)
         finally:
             self._waiting -= 1
             _WAITING.value -= 1
@@ -134,33 +154,12 @@ class Forwarder:
         limit = limit if self._waiting >= limit else MAX_CONCURRENT
         return request.overloaded(f"concurrent queries exceeded maximum {limit}")
 
-    async def _join(self, key: object) -> Result | None:
-        """The result of the identical query that is under way; None if it is cancelled."""
-        while key in self._joiners:
-            future: asyncio.Future[Result | None] = asyncio.get_running_loop().create_future()
-            self._joiners[key].append(future)
-            if result := await future:
-                _JOINED.inc()
-                return result
-        return None
-
-    async def _ask_in_turn(self, request: Request, stream: bool) -> Result:
-        settings, shared, now = self.settings, self._shared, monotonic()
+    def _order(self, now: float) -> list[Upstream]:
+        shared = self._shared
         if now >= shared.recheck_at:
             shared.recheck()
         order = shared.upstreams
-        if len(order) > 1:
-            order = self._policy(order, next(self._queries))
-        upstream, deadline = order[0], now + settings.read_timeout
-        usual = self._plain and not (stream or upstream.always_streams or upstream.down)
-        if not usual or deadline > request.trace.deadline - _MARGIN:
-            return await self._fail_over(request, stream, order, None)
-        # Most queries end here, with one datagram each way.
-        outcome = await upstream.ask(request.query, False, deadline, read_datagram_reply, request)
-        if isinstance(outcome, Failure):
-            return await self._fail_over(request, stream, order, outcome)
-        upstream.record(outcome.rcode, monotonic() - now)
-        return outcome, upstream.address
+        return self._policy(order, next(self._queries)) if len(order) > 1 else order
 
     async def _fail_over(
         self, request: Request, stream: bool, order: list[Upstream], first: Failure | None
@@ -227,11 +226,34 @@ class StandIn(Forwarder):
     def __init__(
         self, settings: Settings, shared: UpstreamList, answer: Callable[[Request], Response]
     ) -> None:
-        super().__init__(settings, shared, False, None)
+        super().__init__(settings, shared, False, True, None)
         self._answer = answer
 
-    async def _ask_in_turn(self, request: Request, stream: bool) -> Result:
-        return self._answer(request), ""
+    async def forward(self, request: Request, has_place: bool = False) -> Response:
+        return leave(request) or self._answer(request)
+
+
+def _in_lower_case(query: Query) -> bytes:
+    """Its bytes after the id."""
+    data, qname = query.data, query.qname
+    return data[2:HEADER_SIZE] + qname.lower() + data[HEADER_SIZE + len(qname) :]
+
+
+async def _join(joiners: _Joiners, key: object) -> Result | None:
+    """The result of the identical query that is under way; None if it is cancelled."""
+    while key in joiners:
+        future: asyncio.Future[Result | None] = asyncio.get_running_loop().create_future()
+        joiners[key].append(future)
+        if result := await future:
+            _JOINED.inc()
+            return result
+    return None
+
+
+def _share(result: Result | None, joined: list[asyncio.Future[Result | None]]) -> None:
+    for joiner in joined:
+        if not joiner.done():
+            joiner.set_result(result and (copy(result[0]), result[1]))
 
 
 def _is_unfinished_transfer(request: Request, response: Response) -> bool:

@@ -26,7 +26,7 @@ class UdpChannel(Channel):
     def __init__(self, pool: "UdpPool") -> None:
         channels, endpoint, link = pool.channels, pool.endpoint, pool.link
         family, kind, _, _, address = endpoint.datagram_address
-        self._socket = sock = socket.socket(family, kind)
+        self._socket = sock = socket.SocketType(family, kind)  # without a slow wrapper
         try:
             sock.setblocking(False)
             if link.source_address:
@@ -65,7 +65,7 @@ class UdpChannel(Channel):
         unsent, self._unsent, send = self._unsent, [], self._socket.send
         self._pool.row_left = 0
         for message in unsent:
-            if message[:2] not in self.waiting:
+            if self.retired and message[:2] not in self.waiting:
                 continue  # it has failed since it was queued, and the socket may be closed
             try:
                 send(message)

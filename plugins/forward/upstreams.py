@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from math import inf
 from pathlib import Path
 from time import monotonic
@@ -24,7 +23,7 @@ from corepy import (
     read_text,
 )
 
-from .channel import Channel, Channels, Failure, Pending, Reader, describe
+from .channel import Channel, Channels, Failure, Pending, Pool, Reader, describe
 from .replies import read_check_reply, read_datagram_reply, read_stream_reply
 from .settings import Link
 from .targets import Endpoint, Target, parse_resolv_conf, resolve
@@ -56,18 +55,21 @@ class Upstream:
         self._durations: dict[str, Distribution] = {}
         self._checking: asyncio.Task[None] | None = None
         self._closed = False
+        self._udp: Pool | None = None
+        self._tcp: Pool | None = None
 
-    @cached_property
-    def _udp(self) -> UdpPool:
-        return UdpPool(self._channels, self.endpoint, self._link)
-
-    @cached_property
-    def _tcp(self) -> TcpPool:
+    def _add_pool(self, stream: bool) -> Pool:
+        parts = self._channels, self.endpoint, self._link
+        if not stream:
+            self._udp = UdpPool(*parts)
+            return self._udp
         if self.endpoint.https:
             from .https import HttpsPool
 
-            return HttpsPool(self._channels, self.endpoint, self._link)
-        return TcpPool(self._channels, self.endpoint, self._link)
+            self._tcp = HttpsPool(*parts)
+        else:
+            self._tcp = TcpPool(*parts)
+        return self._tcp
 
     @staticmethod
     def reader(stream: bool) -> Reader:
@@ -84,9 +86,9 @@ class Upstream:
     ) -> Pending:
         """Send the query once, with a new id. The outcome is there by the deadline."""
         light = asker.trace.light_task if asker else None
-        future: Pending = light.future() if light else self._channels.loop.create_future()
+        future: Pending = light if light and not light.task else self._channels.loop.create_future()
         try:
-            channel = self._tcp.pick() if stream else self._udp.pick()
+            channel = ((self._tcp if stream else self._udp) or self._add_pool(stream)).pick()
         except OSError as error:
             self._start_checking()
             future.set_result(Failure(f"dial udp {self.address}: connect: {describe(error)}"))

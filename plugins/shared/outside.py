@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from corepy import Request, Response, Version, unchanged
+from corepy import Configuration, Request, Response, Version, unchanged
 
 LEFT = Version(), 0
 """Among a request's reads if its answer is from outside. Caches hand it on with the answer."""
@@ -28,10 +28,16 @@ def stayed_inside(request: Request) -> None:
     request.reads[:] = [read for read in request.reads if read != LEFT]
 
 
+def is_watched(configuration: Configuration) -> bool:
+    """Whether any plugin asks where queries go. If none does, `leave` need not be called."""
+    names = (plugin.name for block in configuration.blocks for plugin in block.plugins)
+    return configuration.once(is_watched, lambda: not {"control", "faults"}.isdisjoint(names))
+
+
 def leave(request: Request) -> Response | None:
     """Call before asking another server. If it gives a response, return that and ask nobody."""
     trace = request.trace
-    trace.reads += LEFT, (_Departure(0, request.name), 0)
+    trace.reads.extend((LEFT, (_Departure(0, request.name), 0)))
     if trace.metadata:
         known = len(trace.reads)
         if request.metadata(_CONTROL) or request.metadata(_FAULTS):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from ...plugin.trace import Peer
 from ..binding import MAX_LOCAL_ADDRESSES, Binding, LocalAddress, ReplySink
-from ..pipeline import Parsed, Pipeline
+from ..pipeline import Pipeline
 from .datagrams import BATCH, Datagram, datagrams_for
 from .sockets import set_receive_buffer
 
@@ -14,15 +14,38 @@ RECEIVE_BUFFER = 4 << 20
 Receive = Callable[[bytes, Peer, LocalAddress, ReplySink], bytes | None]
 
 
+class _LocalAddresses(dict[bytes, LocalAddress]):
+    """By the packet info that came with a datagram."""
+
+    def __init__(self, family: int, binding: Binding) -> None:
+        self._family, self._binding = family, binding
+
+    def __missing__(self, packet_info: bytes) -> LocalAddress:
+        # A reply names its source address, and leaves the interface to the routing table.
+        if self._family == socket.AF_INET:
+            # ipi_spec_dst, which is also right for a broadcast. macOS fills in only ipi_addr.
+            packed = packet_info[4:8] if any(packet_info[4:8]) else packet_info[8:12]
+            source = bytes(4) + packed + bytes(4)
+        else:
+            packed = packet_info[:16]
+            source = packed + bytes(4)
+        if len(self) >= MAX_LOCAL_ADDRESSES:
+            self.clear()
+        local = self._binding.local_address("udp", socket.inet_ntop(self._family, packed))
+        local.source = source
+        self[packet_info] = local
+        return local
+
+
 class UdpListener:
     """uvloop's datagram transport cannot tell which address was asked, so this reads itself."""
 
     def __init__(self, sock: socket.socket, binding: Binding, pipeline: Pipeline) -> None:
-        self._socket, self._binding, self._pipeline = sock, binding, pipeline
+        self._socket, self._pipeline = sock, pipeline
         self.on_top: Receive | None = None
         """A transport on top of UDP, which gets every datagram in place of the pipeline."""
         self._datagrams = datagrams_for(sock)
-        self._local_addresses: dict[bytes, LocalAddress] = {}
+        self._local_addresses = _LocalAddresses(sock.family, binding)
         self._outbox: list[Datagram] = []
         self._loop = asyncio.get_running_loop()
         set_receive_buffer(sock, RECEIVE_BUFFER)
@@ -34,40 +57,16 @@ class UdpListener:
         self._loop.remove_reader(self._socket.fileno())
 
     def _read(self) -> None:
-        pipeline, on_top = self._pipeline, self.on_top
-        local_addresses, outbox = self._local_addresses, self._outbox
-        datagrams = self._datagrams.read()
+        datagrams, pipeline = self._datagrams.read(), self._pipeline
         pipeline.shedder.behind = len(datagrams) == BATCH
-        # In two passes: the processor is faster at code that it has just run.
-        parsed: Parsed = []
-        for data, peer, packet_info in datagrams:
-            local = local_addresses.get(packet_info) or self._add_local_address(packet_info)
-            if on_top is None:
-                reply = pipeline.receive(data, peer, local, self, parsed)
-            else:
-                reply = on_top(data, peer, local, self)
-            if reply:
-                outbox.append((reply, peer, local.source))
-        for query, peer, local in parsed:
-            if reply := pipeline.start(query, peer, local, self):
-                outbox.append((reply, peer, local.source))
-        self.flush()
-
-    def _add_local_address(self, packet_info: bytes) -> LocalAddress:
-        # A reply names its source address, and leaves the interface to the routing table.
-        if self._socket.family == socket.AF_INET:
-            # ipi_spec_dst, which is also right for a broadcast. macOS fills in only ipi_addr.
-            packed = packet_info[4:8] if any(packet_info[4:8]) else packet_info[8:12]
-            source = bytes(4) + packed + bytes(4)
+        if self.on_top is None:
+            pipeline.receive_batch(datagrams, self._local_addresses, self, self._outbox)
         else:
-            packed = packet_info[:16]
-            source = packed + bytes(4)
-        if len(self._local_addresses) >= MAX_LOCAL_ADDRESSES:
-            self._local_addresses.clear()
-        local = self._binding.local_address("udp", socket.inet_ntop(self._socket.family, packed))
-        local.source = source
-        self._local_addresses[packet_info] = local
-        return local
+            for data, peer, packet_info in datagrams:
+                local = self._local_addresses[packet_info]
+                if reply := self.on_top(data, peer, local, self):
+                    self._outbox.append((reply, peer, local.source))
+        self.flush()
 
     def deliver(self, packet: bytes, peer: Peer, local: LocalAddress) -> None:
         if packet:

@@ -1,7 +1,5 @@
 """The latest queries. Replies are kept as they were sent, and decoded only when someone asks."""
 
-from collections import deque
-from collections.abc import Callable
 from operator import attrgetter
 from time import time
 from typing import Any
@@ -67,15 +65,16 @@ class Journal:
     def __init__(self) -> None:
         self.summaries = Summaries()
         self.senders = Senders(self.summaries)
-        self.add = self._adder()
         self.size = DEFAULT_ENTRIES
-        # A column for each field of an entry, so that a replay makes no object to keep.
-        self._times: deque[float] = deque()
-        self._clients: deque[Sender] = deque()
-        self._exchanges: deque[Exchange] = deque()
-        self._durations: deque[float | None] = deque()
+        # A ring for each part of an entry, so that a replay makes no object to keep. An entry's
+        # place is its number modulo their length, and places that are not in use hold None.
+        self._exchanges: list[Any] = []
+        self._clients: list[Any] = []
+        self._times: list[Any] = []
+        """When it was answered, and how long that took."""
         # No process answers a million queries a second, so ids still grow after a restart.
-        self._last_id = int(time() * 1e6)
+        self._first_id = int(time() * 1e6) + 1
+        self._added = self._kept = 0
         self._bytes = 0
         """The excess of the exchanges."""
         self.resize(DEFAULT_ENTRIES)
@@ -85,52 +84,43 @@ class Journal:
             self.summaries.clear("journal-off", "control had journal 0, and kept nothing")
         self.size = entries
         self._byte_limit = entries * (BYTES_PER_ENTRY - _ENTRY_BYTES) + _SPARE_BYTES
-        self._harmless_bytes = self._byte_limit - entries * _USUAL_BYTES
-        """So much excess fits beside a full journal."""
-        while len(self._exchanges) > entries:
-            self._drop_oldest()
-        self._times, self._clients = deque(self._times, entries), deque(self._clients, entries)
-        self._exchanges = deque(self._exchanges, entries)
-        self._durations = deque(self._durations, entries)
         self._trim()
+        if (length := max(entries, 1)) != len(self._exchanges):
+            gone, kept = self._added - self._kept, self._kept
+            for ring in (self._exchanges, self._clients, self._times):
+                at = gone % len(ring) if ring else 0
+                ring[:] = (ring[at:] + ring[:at])[:kept] + [None] * (length - kept)
+            self._first_id, self._added = self._first_id + gone, kept
 
-    def _adder(self) -> Callable[..., None]:
-        """`add`, as a plain function: bound to an exchange as a method, it is the replay hook.
-
-        Python calls that much faster than a partial. It must stay short.
-        """
-        current = self.senders.current
-
-        def add(exchange: Exchange, peer: Peer, _: bytes, duration: float | None = None) -> None:
-            now, tally = time(), exchange.tally
+    def add(self, queries: list[tuple[Exchange, Peer]], duration: float | None = None) -> None:
+        """Queries that were answered just now. Replays come by the batch, with no duration."""
+        exchanges, clients, times = self._exchanges, self._clients, self._times
+        now, current, length = time(), self.senders.current, len(exchanges)
+        when = now, duration
+        for exchange, peer in queries:
             try:
                 sender = current[peer[0]]
             except KeyError:
                 sender = self.senders.at(peer[0])
+            tally = exchange.tally
             if tally is not None and tally.home is sender.tallies:
                 tally.count += 1
                 tally.last = now
             else:
                 exchange.tally = self._count(exchange, sender, now)
-            self._last_id += 1
-            exchanges = self._exchanges
-            if len(exchanges) == self.size:
-                if not exchanges:
-                    return
-                if (oldest := exchanges[0]).excess:
-                    self._release(oldest)
-            exchanges.append(exchange)
-            self._times.append(now)
-            self._clients.append(sender)
-            self._durations.append(duration)
             if exchange.excess:
                 if not exchange.entries:
                     self._bytes += exchange.excess
                 exchange.entries += 1
-            if self._bytes > self._harmless_bytes:
-                self._trim()
-
-        return add
+            at = self._added % length
+            self._added += 1
+            if (oldest := exchanges[at]) is None:
+                self._kept += 1
+            elif oldest.excess:
+                self._release(oldest)
+            exchanges[at], clients[at], times[at] = exchange, sender, when
+        if self._bytes + _USUAL_BYTES * self._kept > self._byte_limit or not self.size:
+            self._trim()
 
     def _count(self, exchange: Exchange, sender: Sender, now: float) -> Tally | None:
         if tally := sender.tallies.get(exchange.outcome):
@@ -141,14 +131,15 @@ class Journal:
         return tally
 
     def _trim(self) -> None:
-        while self._bytes + _USUAL_BYTES * len(self._exchanges) > self._byte_limit:
+        while self._kept > self.size or self._bytes + _USUAL_BYTES * self._kept > self._byte_limit:
             self._drop_oldest()
 
     def _drop_oldest(self) -> None:
-        for column in (self._times, self._clients, self._durations):
-            column.popleft()
-        if (oldest := self._exchanges.popleft()).excess:
+        at = (self._added - self._kept) % len(self._exchanges)
+        if (oldest := self._exchanges[at]).excess:
             self._release(oldest)
+        self._exchanges[at] = self._clients[at] = self._times[at] = None
+        self._kept -= 1
 
     def _release(self, exchange: Exchange) -> None:
         exchange.entries -= 1
@@ -157,13 +148,15 @@ class Journal:
 
     def clear(self) -> None:
         self.summaries.clear("reset", "someone emptied the journal")
-        while self._exchanges:
+        while self._kept:
             self._drop_oldest()
 
     def entries(self, after: int = 0) -> list[Entry]:
         """In the order in which the queries came, not that in which they were answered."""
-        columns: list[deque[Any]] = [self._times, self._clients, self._exchanges, self._durations]
-        ids = range(self._last_id, after, -1)
-        newest = list(map(Entry, ids, *[reversed(column) for column in columns]))
-        newest.reverse()
-        return sorted(newest, key=attrgetter("time"))
+        found = []
+        first = max(after + 1 - self._first_id, self._added - self._kept)
+        for number in range(first, self._added):
+            at = number % len(self._exchanges)
+            (answered, duration), id = self._times[at], self._first_id + number
+            found.append(Entry(id, answered, self._clients[at], self._exchanges[at], duration))
+        return sorted(found, key=attrgetter("time"))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from time import monotonic
-from types import MethodType
 from typing import TYPE_CHECKING
 
 from corepy import TC, Block, RateLimit, Request, Response, Zones, hide_secrets
@@ -69,9 +68,8 @@ class Recorder:
             sent,
             excess_bytes(outcome, sent),
         )
-        journal.add(exchange, request.peer, b"", request.elapsed)
-        if request.may_be_replayed:
-            request.on_replay(MethodType(journal.add, exchange))
+        journal.add([(exchange, request.peer)], request.elapsed)
+        request.trace.journaled = journal.add, exchange
 
     def _denial(self, name: str, type: str) -> str | None:
         for cluster in self._clusters:

@@ -1,6 +1,8 @@
 import asyncio
 import http.client
 import json
+import random
+import socket
 import time
 import tracemalloc
 from contextlib import closing
@@ -59,6 +61,19 @@ def test_every_repeat_is_there_with_its_own_client(server, replaying):
     assert any(entry["replayed"] for entry in entries) == replaying
     assert {entry["answers"][0].split()[-1] for entry in entries} == {"192.0.2.1"}
     assert {entry["plugin"] for entry in entries} <= {"hosts", "cache"}
+
+
+def test_every_query_of_a_burst_is_there(server):
+    packets = [make_query(f"{n % 3}.burst.test", TYPES["A"], id=n).data for n in range(150)]
+    post(server, "/records", record="*.burst.test. 60 IN A 192.0.2.9")
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as client:
+        client.settimeout(10)
+        client.connect(("127.0.0.1", server.port))
+        for burst in (packets[:2], packets[2:]):  # replays, and others between them
+            for packet in burst:
+                client.send(packet)
+            assert {client.recv(512)[:2] for _ in burst} == {packet[:2] for packet in burst}
+    assert sorted(names(server)) == [f"{n}.burst.test." for n in range(3) for _ in range(50)]
 
 
 def test_dropped_and_refused_queries_are_there_but_not_inner_look_ups(server):
@@ -166,8 +181,7 @@ async def test_a_replay_is_counted_after_its_tally_has_gone(loss):
     summaries = journal.summaries
 
     def counts(*hosts):
-        for host in hosts:
-            journal.add(exchange, (host, 53), b"")
+        journal.add([(exchange, (host, 53)) for host in hosts])
         workloads = summaries.namespaces[None].workloads
         return {key[0]: tallies[outcome].count for key, tallies in workloads.items()}
 
@@ -180,3 +194,28 @@ async def test_a_replay_is_counted_after_its_tally_has_gone(loss):
         for address in ("10.0.0.1", "10.0.0.2"):
             summaries.move(address, Sender(address, "web", "shop", "Pod/web"), 0)
     assert counts(*["10.0.0.1"] * 3, "10.0.0.2") == {"10.0.0.1": 3, "10.0.0.2": 1}
+
+
+async def test_it_keeps_the_latest_through_batches_and_changes_of_size():
+    journal, chance, kept, sent = Journal(), random.Random(0), [], 0
+    outcome = Outcome("a.test.", "A", "NOERROR", None, None, None)
+    first_id = None
+    for _ in range(300):
+        if chance.random() < 0.1:
+            journal.clear()
+            kept = []
+        if not sent or chance.random() < 0.3:
+            journal.resize(chance.choice([0, 1, 7, 20]))
+            kept = kept[len(kept) - min(journal.size, len(kept)) :]
+        numbers = range(sent, sent := sent + chance.choice([1, 3, 30]))
+        parts = outcome, "udp", "dns://:53", "hosts", "NOERROR", False
+        journal.add(
+            [(Exchange(*parts, b"%d" % n, n % 2), (f"10.0.0.{n % 9}", 53)) for n in numbers]
+        )
+        kept = [*kept, *numbers][-journal.size :] if journal.size else []
+        if entries := journal.entries():
+            first_id = first_id or entries[0].id - kept[0]
+            assert journal.entries(after=entries[0].id) == entries[1:]
+        found = [(x.id - first_id, x.exchange.sent, x.client.address) for x in entries]
+        assert found == [(n, b"%d" % n, f"10.0.0.{n % 9}") for n in kept]
+        assert journal._bytes == sum(n % 2 for n in kept)
