@@ -26,24 +26,23 @@ def is_settled(response: Response, lowest: int, highest: int) -> bool:
 def judge(settings: Settings, qtype: int, response: Response, body: Body) -> tuple[str | None, int]:
     """The table that a reply belongs on, if any, and the TTL that its records get."""
     rcode = response.rcode
-    has_soa = _SOA in body.authority_types
     ttl = body.min_ttl if body.data else _BRIEF
     limits = settings.success
     kind: str | None
     if rcode == "NOERROR":
         types = body.answer_types
-        if not types:
-            kind = "denial" if has_soa else "success"
-            if not has_soa and _NS in body.authority_types:  # a referral
-                ttl = min(ttl, _BRIEF)
-        elif _CNAME in types and qtype not in (*types, _ANY):
-            kind = "denial" if has_soa else None
+        if qtype in types or (types and (_CNAME not in types or qtype == _ANY)):
+            kind = "success"
+        elif _SOA in body.authority_types:
+            kind, limits = "denial", settings.denial
+        elif types:  # an alias alone
+            kind = None
         else:
             kind = "success"
-        if kind == "denial":
-            limits = settings.denial
+            if _NS in body.authority_types:  # a referral
+                ttl = min(ttl, _BRIEF)
     elif rcode == "NXDOMAIN" and not body.answers:
-        kind, limits = "denial" if has_soa else None, settings.denial
+        kind, limits = "denial" if _SOA in body.authority_types else None, settings.denial
     elif rcode in ("SERVFAIL", "NOTIMP"):
         # A failure of this server's own, such as a time-out, is tried again at once.
         is_own = response.gave_up or response.error is not None

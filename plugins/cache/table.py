@@ -6,16 +6,24 @@ from itertools import islice
 
 import msgspec
 
-from corepy import Body, Cell, Read, Response, unchanged
+from corepy import CD, Body, Cell, Read, Request, Response, unchanged
 
+_IN = 1
 BYTES_PER_ENTRY = 1024
 """On average, with what Python adds. A table of large replies holds fewer than its capacity."""
 _ENTRY_OVERHEAD, _RECORD_OVERHEAD = 600, 40
-_BATCHES = 50
+_BATCHES = 16
 """Entries that go one by one cost more, and leave scattered holes in memory."""
 
-Key = tuple[str, int, int, bool, int]
-"""Name, type, class, DO and CD."""
+Key = str
+
+
+def key_of(request: Request, dnssec_ok: bool) -> Key:
+    """Name, type, class, DO and CD. One string takes less memory and time than a tuple."""
+    query = request.query
+    if query.qclass == _IN and not (dnssec_ok or query.flags & CD):
+        return query.name + request.type
+    return f"{query.name}{request.type} {query.qclass} {dnssec_ok} {query.flags & CD}"
 
 
 class Entry(msgspec.Struct, eq=False, gc=False):
@@ -39,7 +47,7 @@ class Entry(msgspec.Struct, eq=False, gc=False):
 
 
 class Table:
-    """When it is full, the fiftieth of its entries that were stored first go."""
+    """When it is full, the sixteenth of its entries that were stored first go."""
 
     def __init__(self, capacity: int) -> None:
         self.entries: dict[Key, Entry] = {}
@@ -57,9 +65,9 @@ class Table:
     def put(self, key: Key, entry: Entry) -> int:
         """Return how many entries had to go."""
         entries, evicted = self.entries, 0
-        if key in entries:
+        if entries.setdefault(key, entry) is not entry:
             self.remove(key)
-        entries[key] = entry
+            entries[key] = entry
         body = entry.body
         weight = len(body.data) + len(body.ttl_offsets) * _RECORD_OVERHEAD + _ENTRY_OVERHEAD
         entry.weight, free = weight, self._free - weight

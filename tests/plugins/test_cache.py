@@ -180,9 +180,9 @@ async def test_prefer_positive():
 @pytest.mark.replay("either")
 async def test_capacity():
     async with cached("cache {\n success 1024\n}") as (server, backend):
-        for number in [*range(1024), 0, 1024, 1024, 21, 20]:
+        for number in [*range(1024), 0, 1024, 1024, 65, 64]:
             await server.ask(f"{number}.test")
-        assert [request.name for request in backend.asked[1024:]] == ["1024.test.", "20.test."]
+        assert [request.name for request in backend.asked[1024:]] == ["1024.test.", "64.test."]
 
 
 def large(request):
