@@ -36,14 +36,19 @@ class Versions:
 
     def __init__(self, size: int = 16384) -> None:
         self._size = size
-        self._versions = [Version() for _ in range(size)]
+        self._versions: list[Version | None] = [None] * size
+        """Each is made when it is first asked for. Until then nothing can depend on it."""
 
     def __getitem__(self, key: Hashable) -> Version:
-        return self._versions[hash(key) % self._size]
+        at = hash(key) % self._size
+        if (version := self._versions[at]) is None:
+            version = self._versions[at] = Version()
+        return version
 
     def bump(self, key: Hashable) -> None:
-        self._versions[hash(key) % self._size].bump()
+        if version := self._versions[hash(key) % self._size]:
+            version.bump()
 
     def bump_all(self) -> None:
-        for version in self._versions:
+        for version in filter(None, self._versions):
             version.bump()

@@ -1,6 +1,7 @@
 """The server as a process: signals, the pid file, the banner and the exit code."""
 
 import asyncio
+import gc
 import os
 import platform
 import resource
@@ -33,6 +34,9 @@ def run(load: Load, quiet: bool, pidfile: str | None) -> int:
     """Answer until told to stop. Return the exit code."""
     import uvloop
 
+    # Nearly all that a start makes is kept, so until `Collector` takes over, one look will do.
+    gc.freeze()
+    gc.set_threshold(20_000, 1000)
     _raise_descriptor_limit()
     runner = asyncio.Runner(loop_factory=uvloop.new_event_loop)
     with _pid_file(pidfile):
