@@ -1,6 +1,7 @@
 """A query, as plugins see it."""
 
 from collections.abc import Awaitable, Callable, Iterable
+from struct import Struct
 from time import monotonic
 from typing import ClassVar
 
@@ -17,6 +18,7 @@ from .freshness import Read, Version
 from .trace import Peer, ReplayHook, Signer, Trace
 
 MAX_LOOKUP_DEPTH = 8
+_pack_id_and_flags = Struct("!HH").pack
 _ECHOED = RD | CD
 _ALWAYS_STALE = Version(1), 0
 
@@ -194,7 +196,7 @@ class Request(msgspec.Struct, frozen=True, eq=False):
     def with_flags(self, flags: int) -> "Request":
         """A copy with other header flags, and otherwise the very same message."""
         q = self.query
-        data = q.data[:2] + flags.to_bytes(2) + q.data[4:]
+        data = _pack_id_and_flags(q.id, flags) + q.data[4:]
         query = Query(data, q.id, flags, q.name, q.qname, q.qtype, q.qclass, q.edns)
         return Request(self.name, self.type, query, self.peer, self.origin, self.trace)
 

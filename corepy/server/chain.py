@@ -1,6 +1,6 @@
 """A block's plugins, linked into one handler."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 
 from ..corefile.zones import Zones
@@ -14,6 +14,8 @@ from .partial import replaying
 
 Wrap = Callable[[Plugin, Serve], Serve]
 """Goes around each plugin's `serve`, in the chain of a trace."""
+Observer = tuple[Plugin, Zones | None, Callable[[Request, Response, bytes], None]]
+"""With its zones and its `observe`, which are slow to look up on plugins of several classes."""
 _NEED_NO_TASK = frozenset(
     "cache control faults forward hosts ingress kubernetes loadbalance loop rewrite".split()  # noqa: SIM905
 )
@@ -23,7 +25,8 @@ _NEED_NO_TASK = frozenset(
 class Chain:
     def __init__(self, block: Block, wrap: Wrap | None = None) -> None:
         self.block = block
-        self.observers = tuple(p for p in block.plugins if overrides(p, "observe"))
+        observing = [plugin for plugin in block.plugins if overrides(plugin, "observe")]
+        self.observers = observers_of(observing)
         self.enter: Handler = _no_answer if block.plugins else _refuse
         if block.plugins and block.host.upstream:
             self.enter = partial(_ask_stand_in, block.host.upstream)
@@ -45,12 +48,12 @@ class Chain:
                 rest = replaying(rest)
             self.enter = _link(plugin, self.enter, rest, wrap)
             # A recording works on a copy of the request, and such a plugin may look for its own.
-            observed_behind |= plugin in self.observers and not is_built_in(plugin)
+            observed_behind |= plugin in observing and not is_built_in(plugin)
             if plugin is first_backend and not (is_between or observed_behind):
                 self.enter = replaying(self.enter)
             if again and plugin is again[0]:
                 self.enter = _noting_question(self.enter)
-        self.update_observers = tuple(p for p in self.observers if p.sees_dns_updates is True)
+        self.update_observers = observers_of(p for p in observing if p.sees_dns_updates is True)
         self.enter_update = _link_all([p for p in serving if p.sees_dns_updates is True], _refuse)
 
 
@@ -116,21 +119,27 @@ def _link(plugin: Plugin, following: Handler, next: Handler, wrap: Wrap | None) 
     inside = enter if plugin.replayable else enter_unreplayable
     if plugin.zones is None or "." in plugin.zones:
         return inside
-    suffixes = Zones(plugin.zones).suffixes
+    zones = Zones(plugin.zones)
+    suffixes, apexes = zones.suffixes, frozenset(zones)
 
     def enter_if_in_zones(request: Request) -> Awaitable[Response]:
-        return inside(request) if ("." + request.name).endswith(suffixes) else following(request)
+        name = request.name
+        return inside(request) if name.endswith(suffixes) or name in apexes else following(request)
 
     return enter_if_in_zones
 
 
+def observers_of(plugins: Iterable[Plugin]) -> tuple[Observer, ...]:
+    return tuple((p, None if p.zones is None else Zones(p.zones), p.observe) for p in plugins)
+
+
 def tell_observers(request: Request, response: Response, sent: bytes) -> None:
     trace = request.trace
-    for plugin in trace.observers:
-        if plugin.zones is None or plugin.zones.covers(request.name):
+    for plugin, zones, observe in trace.observers:
+        if zones is None or zones.covers(request.name):
             if trace.recording and not plugin.replayable:
                 trace.unreplayable += (plugin,)
             try:
-                plugin.observe(request, response, sent)
+                observe(request, response, sent)
             except BaseException as error:
                 report_exception(plugin.name, request, error)

@@ -10,7 +10,7 @@ from ..plugin.transport import PLAIN, Address, Timeouts
 from ..steps import Steps, run_at_once
 from ..wire.codes import IN, TYPES
 from ..wire.response import Response
-from .chain import Chain, Wrap
+from .chain import Chain, Wrap, observers_of
 
 _DS = TYPES["DS"]
 
@@ -22,7 +22,7 @@ class Router:
         self, chains: dict[str, list[Chain]], blocks: list[Block], unrouted: tuple[Plugin, ...]
     ) -> None:
         self.chains = chains
-        self._unrouted = unrouted
+        self._unrouted = observers_of(unrouted)
         self._zones = Zones(chains)
         self.blocks = blocks
         """In the Corefile's order."""
@@ -38,7 +38,7 @@ class Router:
             or any(chain.needs_task for each in chains.values() for chain in each)
         )
         """If not, a query begins in a `LightTask`."""
-        self._plain = not any(block.filter or block.prepare for block in blocks)
+        self._plain = not any(block.filter or block.prepare or block.view for block in blocks)
         self._only_chain = chains["."][0] if self._plain and self._zones == (".",) else None
         self.timeouts = next((b.timeouts for b in blocks if b.timeouts != Timeouts()), Timeouts())
         self.socket_count = blocks[0].socket_count
@@ -51,7 +51,7 @@ class Router:
         if query.edns is not None and query.edns.version:
             return self._turn_away(request, "BADVERS")
         if chain := self._only_chain:
-            trace.zone, trace.view, trace.observers = ".", chain.block.view, chain.observers
+            trace.zone, trace.observers = ".", chain.observers
             return chain.enter(request)
         if self._plain and query.qtype != _DS:
             zone = self._zones.match(query.name)

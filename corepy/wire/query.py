@@ -14,9 +14,10 @@ TYPE_AND_CLASS = Struct("!HH")
 NOTIFY, UPDATE = 4 << 11, 5 << 11
 # In a name of plain labels of up to 32 bytes, only the lengths are below "!". So one translation
 # spells it, with a dot for each length. Any other odd byte becomes one that is not ASCII.
-_SHORT_LABEL = 32
+_SHORT_STEPS = tuple(length + 1 if 0 < length <= 32 else 0 for length in range(256))
+"""From the length of such a label to the next length."""
 _SPELLED = b"." * 33 + bytes(byte if byte in PLAIN else 0xFF for byte in range(33, 256)).lower()
-_KIND = QR | OPCODE
+_KIND, _NAME_LIMIT = QR | OPCODE, HEADER_SIZE + MAX_NAME
 
 
 class Query(msgspec.Struct, frozen=True, gc=False):
@@ -55,16 +56,15 @@ def parse_query(data: bytes) -> Query:
         raise BadQueryError(data, None if flags & QR else "NOTIMP")
     if questions != 1 or answers > 1 or authorities > 1 or additionals > 2:
         raise BadQueryError(data, "FORMERR")
-    at, labels, has_long_label, edns = HEADER_SIZE, 0, False, None
+    at, labels, edns = HEADER_SIZE, 0, None
     try:
-        while length := data[at]:
-            if length > _SHORT_LABEL:
-                if length > MAX_LABEL:
-                    raise WireError("the question has a compressed name")
-                has_long_label = True
-            at += length + 1
+        while step := _SHORT_STEPS[data[at]]:
+            at += step
             labels += 1
-        if at - HEADER_SIZE >= MAX_NAME:
+        is_short = not data[at]
+        if not is_short:
+            at = _end_of_name(data, at)
+        if at >= _NAME_LIMIT:
             raise WireError("the name is too long")
         qtype, qclass = TYPE_AND_CLASS.unpack_from(data, at + 1)
         if answers or authorities or additionals:
@@ -73,9 +73,17 @@ def parse_query(data: bytes) -> Query:
         raise BadQueryError(data, "FORMERR") from None
     qname = data[HEADER_SIZE : at + 1]
     name = qname[1:].translate(_SPELLED).decode("latin-1")
-    if has_long_label or not (labels and name.isascii() and name.count(".") == labels):
+    if not (is_short and labels and name.isascii() and name.count(".") == labels):
         name = decode_name(qname.lower())
     return Query(data, query_id, flags, name, qname, qtype, qclass, edns)
+
+
+def _end_of_name(data: bytes, at: int) -> int:
+    while length := data[at]:
+        if length > MAX_LABEL:
+            raise WireError("the question has a compressed name")
+        at += length + 1
+    return at
 
 
 def is_update(data: bytes) -> bool:

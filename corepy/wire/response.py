@@ -88,9 +88,7 @@ class Response(msgspec.Struct, eq=False):
         """Take over another server's reply to `query`. A damaged one is a WireError."""
         flags, rcode, body, edns = read_reply(message, query)
         options = edns.options if edns else None
-        response = Response(RCODE_NAMES[rcode], flags, query.qname, body, options)
-        response.relayed = True
-        return response
+        return Response(RCODE_NAMES[rcode], flags, query.qname, body, options, relayed=True)
 
     @property
     def gave_up(self) -> bool:
@@ -157,7 +155,9 @@ class Response(msgspec.Struct, eq=False):
 
     @body.setter
     def body(self, body: Body) -> None:
-        self._body, self._objects = body, None
+        self._body = body
+        if self._objects is not None:
+            self._objects = None
 
     def add_option(self, code: int, data: bytes) -> None:
         self.options = (*(self.options or ()), (code, data))
