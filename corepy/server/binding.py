@@ -16,6 +16,9 @@ from .router import Router
 MAX_QUERY_SIZE = 8192
 MAX_LOCAL_ADDRESSES = 1024
 
+Datagram = tuple[bytes, Peer, bytes]
+"""The payload, the peer, and the in_pktinfo or in6_pktinfo structure."""
+
 
 class LocalAddress(Origin, eq=False):
     """One transport on one of the local addresses of a binding."""

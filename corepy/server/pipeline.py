@@ -17,12 +17,11 @@ from ..wire.codes import MAX_MESSAGE, MIN_UDP_SIZE, OPCODE, TC, TYPE_NAMES
 from ..wire.fit import fit
 from ..wire.query import UPDATE, BadQueryError, Query, is_update, parse_query, parse_update
 from ..wire.response import Response
-from .binding import LocalAddress, ReplySink
+from .binding import Datagram, LocalAddress, ReplySink
 from .chain import tell_observers
 from .guard import report, report_exception
 from .replay import ReplayTable
 from .shedding import USUAL_SIZE, Shedder
-from .transports.datagrams import Datagram
 
 DEADLINE = 4.5
 """Seconds for a query: less than the 5 after which resolvers ask again."""

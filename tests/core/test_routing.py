@@ -107,3 +107,21 @@ def test_order_is_corednss_with_places_for_new_plugins():
 def test_a_plugin_that_cannot_be_placed_or_made(plugins, words):
     with pytest.raises(ConfigError, match=f"Corefile:2: a: .*{words}"):
         order("a b", *plugins)
+
+
+async def test_an_observer_sees_only_the_zones_that_it_has_once_started():
+    seen = []
+
+    class Watch(Plugin):
+        name = "watch"
+
+        async def start(self):
+            self.zones = ["a.test"]
+
+        def observe(self, request, response, sent):
+            seen.append(request.name)
+
+    async with Harness(". {\n watch\n say yes\n}", Watch, Say) as server:
+        for name in ("a.test", "b.test", "x.a.test", "xa.test"):
+            await server.ask(name, "TXT")
+    assert seen == ["a.test.", "x.a.test."]

@@ -110,6 +110,22 @@ async def test_do_and_cd_are_kept_apart_and_ad_goes_only_to_those_who_ask():
         assert len(backend.asked) == 3
 
 
+async def test_types_and_classes_are_kept_apart():
+    class AnyClass(Unreplayed):
+        name = "backend"
+
+        def link(self):
+            self.block.any_class = True
+
+    questions = [("A", "IN"), ("TXT", "IN"), ("TXT", "CH"), ("A", "CH")]
+    async with Harness(". {\n cache\n backend\n}", AnyClass) as server:
+        backend = server.plugin("backend")
+        backend.answer = lambda request: request.deny(SOA)
+        for kind, klass in questions * 2:
+            await server.ask("a.test", kind, klass=klass)
+    assert [(request.type, request.klass) for request in backend.asked] == questions
+
+
 async def test_a_change_behind_the_cache_shows_at_once():
     async with cached("cache {\n serve_stale\n}", lambda r: r.deny(SOA)) as (server, backend):
         assert {(await server.ask("a.test")).rcode for _ in range(5)} == {"NXDOMAIN"}

@@ -8,9 +8,8 @@ import sys
 from array import array
 from contextlib import suppress
 
-from ...plugin.trace import Peer
 from ...report.metrics import Counter
-from ..binding import MAX_QUERY_SIZE
+from ..binding import MAX_QUERY_SIZE, Datagram
 
 BATCH = 64
 """Datagrams read in a row. Then timers, TCP and HTTP get their turn."""
@@ -18,9 +17,6 @@ IP_PKTINFO = 8 if sys.platform == "linux" else 26
 _FAILED = Counter(
     "corepy_udp_send_failures_total", "Replies that the system would not send."
 ).labels()
-
-Datagram = tuple[bytes, Peer, bytes]
-"""The payload, the peer, and the in_pktinfo or in6_pktinfo structure."""
 
 
 class Datagrams:

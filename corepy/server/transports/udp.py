@@ -5,9 +5,9 @@ import socket
 from collections.abc import Callable, Iterable
 
 from ...plugin.trace import Peer
-from ..binding import MAX_LOCAL_ADDRESSES, Binding, LocalAddress, ReplySink
+from ..binding import MAX_LOCAL_ADDRESSES, Binding, Datagram, LocalAddress, ReplySink
 from ..pipeline import Pipeline
-from .datagrams import BATCH, Datagram, datagrams_for
+from .datagrams import BATCH, datagrams_for
 from .sockets import set_receive_buffer
 
 RECEIVE_BUFFER = 4 << 20
