@@ -97,20 +97,26 @@ async def _of_cluster(inputs: Inputs) -> Outcome:
 
 
 async def _of_manifests(inputs: Inputs, exclude: list[str]) -> Outcome:
-    finder = Finder(inputs.namespace or "default", exclude)
+    finder = Finder(inputs.namespace or "default", exclude, all_values=len(inputs.files) == 1)
     applications, omissions = find_applications(inputs.files, finder), finder.omissions
     outcome = Outcome(unread=omissions.unread, other_files=omissions.other_files)
     outcome.unchecked = dict.fromkeys(omissions.notes)
+    said: set[object] = set()
     for each in applications:
         outcome.rendered |= each.rendered
         outcome.texts |= each.texts
         try:
             judge = partial(_judge_objects, inputs, outcome, each)
-            outcome.findings += await judge_variants(each, inputs.namespace, judge)
+            found = await judge_variants(each, inputs.namespace, judge)
         except ConfigError as error:
             if len(applications) == 1:
                 raise
             outcome.unread.append(error)
+            continue
+        # What a chart does wrong with all its values files is said for the first.
+        source = tuple(each.rendered.values()) or id(each)
+        outcome.findings += [x for x in found if (source, x.code, x.object, x.name) not in said]
+        said |= {(source, x.code, x.object, x.name) for x in found}
     if not (outcome.judged or outcome.unread) and all(is_folder(Path(x)) for x in inputs.files):
         outcome.judged = True  # A repository may hold only such things as HelmReleases.
         outcome.unchecked["any name, for there is no Service or workload"] = None

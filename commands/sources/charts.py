@@ -1,5 +1,6 @@
-"""A chart without the dependencies that a fresh clone lacks, and what they would have made."""
+"""Rendering a chart as a fresh clone has it: with its own values files, and no dependencies."""
 
+import re
 import shutil
 import tempfile
 from contextlib import suppress
@@ -17,6 +18,8 @@ RELEASE = "release-name"
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NESTED_CHARTS = 3
+_MENDABLE = re.compile("missing in charts/ directory|chart requires kubeVersion")
+_WANTS_VALUES = re.compile(r"execution error at \(|values don't meet the specifications")
 
 
 @dataclass(frozen=True)
@@ -41,14 +44,41 @@ class Release:
         return None
 
 
-def render_alone(folder: Path, namespace: str) -> tuple[str, Release]:
-    """Most templates do without the dependencies. Raises OSError or ConfigError."""
+def values_files(folder: Path) -> list[Path]:
+    """Those of environments, such as values-prod.yaml, and those of Helm's chart-testing."""
+    found = (x for pattern in ("*values*", "ci/*values.*") for x in sorted(folder.glob(pattern)))
+    return [x for x in found if x.suffix in (".yaml", ".yml") and x != folder / "values.yaml"]
+
+
+def render_chart(folder: Path, namespace: str, values: Path | None) -> tuple[str, Release]:
+    """Most templates do without the dependencies, and on any Kubernetes. Raises ConfigError."""
+    try:
+        return render(folder / CHART, namespace, values), Release()
+    except ConfigError as error:
+        if not _MENDABLE.search(error.cause):
+            raise _explained(error, folder, folder, []) from None
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(scratch, "chart")
-        absent = _copy(folder, copy, _NESTED_CHARTS)
-        text, values = render(copy / CHART, namespace), _mapping(copy / "values.yaml")
-        starts = {alias: _start(alias, values.get(alias)) for alias in absent}
+        try:
+            absent = _copy(folder, copy, _NESTED_CHARTS)
+        except OSError as error:
+            raise ConfigError(str(folder), 0, f"cannot copy the chart: {error}") from None
+        try:
+            text = render(copy / CHART, namespace, values)
+        except ConfigError as error:
+            raise _explained(error, folder, copy, absent) from None
+        layers = [_mapping(x) for x in (copy / "values.yaml", values) if x]
+        starts = {alias: _start(alias, [x.get(alias) for x in layers]) for alias in absent}
         return text, Release(str(_mapping(copy / CHART).get("name", "")), starts)
+
+
+def _explained(error: ConfigError, folder: Path, copy: Path, absent: list[str]) -> ConfigError:
+    cause, fix = error.cause.replace(str(copy), str(folder)), error.fix
+    if _WANTS_VALUES.search(cause):
+        fix = f"write the values that it needs in {folder / 'ci/lint-values.yaml'}"
+    elif absent:
+        fix = f"it may need {', '.join(absent)}: run `helm dependency build {folder}`"
+    return ConfigError(str(folder), 0, cause, fix)
 
 
 def _copy(folder: Path, copy: Path, depth: int) -> list[str]:
@@ -61,21 +91,30 @@ def _copy(folder: Path, copy: Path, depth: int) -> list[str]:
             name, source = Path(str(needed["name"])).name, str(needed.get("repository") or "")
             here = (copy / "charts" / name).exists() or any(copy.glob(f"charts/{name}-*.tgz"))
             local = folder / source.removeprefix("file://")
+            if _is_published_from(beside := folder.resolve().parent / name, needed):
+                local = beside
             if not here and source and depth and (local / CHART).is_file():
                 absent += _copy(local, copy / "charts" / name, depth - 1)
             elif not here:
                 absent.append(str(needed.get("alias") or name))
                 continue
             kept.append(needed)
-        text = yaml.safe_dump(_mapping(path) | {"dependencies": kept})
+        text = yaml.safe_dump(_mapping(path) | {"dependencies": kept, "kubeVersion": None})
         path.unlink()  # Its copy may be read-only.
         path.write_text(text)
     return absent
 
 
-def _start(alias: str, values: object) -> str:
+def _is_published_from(folder: Path, needed: dict[str, Any]) -> bool:
+    """A repository of charts names its own by their URLs. A library's version matters little."""
+    chart = _mapping(folder / CHART)
+    fits = chart.get("type") == "library" or chart.get("version") == needed.get("version")
+    return fits and chart.get("name") == needed["name"]
+
+
+def _start(alias: str, layers: list[object]) -> str:
     """As the helpers of `helm create` name things, which most charts keep."""
-    given = values if isinstance(values, dict) else {}
+    given = {key: x for layer in layers if isinstance(layer, dict) for key, x in layer.items()}
     name = str(given.get("nameOverride") or alias)
     usual = RELEASE if name in RELEASE else f"{RELEASE}-{name}"
     return str(given.get("fullnameOverride") or usual).partition("{{")[0]

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
@@ -15,12 +15,13 @@ from corepy.kube.manifests.decode import Losses
 from corepy.kube.manifests.files import MAX_FILES, SUFFIXES, read_objects, walk_folders
 from corepy.kube.model import Object, Other
 
-from .charts import Release, render_alone
+from .charts import Release, render_chart, values_files
 
 _MAY_HOLD_OBJECTS = re.compile(r"""\b(?:apiVersion|kind)["']?\s*:""")
 _IS_MANIFEST = re.compile(r"""^(?:\W{0,3}|\s*(?:\{\s*)?")apiVersion["']?\s*:""", re.MULTILINE)
 _TEMPLATE = re.compile(r"\.ya?ml\.\w+$")
 _RENDERERS = 4
+_MOST_VALUES_FILES = 32
 
 
 @dataclass
@@ -67,9 +68,10 @@ def identity(item: Object) -> tuple[str, str] | None:
 
 
 class Finder:
-    def __init__(self, namespace: str, excluded: Sequence[str] = ()) -> None:
+    def __init__(self, namespace: str, excluded: Sequence[str] = (), *, all_values: bool = False):
+        """With `all_values`, a chart is one more application for each of its values files."""
         self.omissions = Omissions()
-        self._namespace = namespace
+        self._namespace, self._all_values = namespace, all_values
         self._excluded = [os.path.normpath(pattern) for pattern in excluded]
 
     def in_folder(self, top: Path) -> list[Application]:
@@ -87,8 +89,7 @@ class Finder:
         beside = [folders.pop(x) for x in sorted(kustomized & folders.keys())]
         for each in beside:
             each.incomplete = each.unlisted = True
-        with ThreadPoolExecutor(_RENDERERS) as pool:
-            rendered = list(pool.map(self.rendered, render.outermost(markers)))
+        rendered = self.rendered(render.outermost(markers))
         return [x for x in (*rendered, *beside, *_grouped(top, folders)) if x.items]
 
     def in_text(self, text: str, name: str, losses: Losses) -> Application:
@@ -97,16 +98,44 @@ class Finder:
         self.omissions.notes += map(str, losses.fields)
         return Application(items, incomplete=bool(losses.faults))
 
-    def rendered(self, marker: Path) -> Application:
-        try:
-            text, release = self._render(marker)
-        except ConfigError as error:
-            self.omissions.unread.append(error)
-            return Application()
-        title = render.title_of(marker)
-        found = self.in_text(text, title, Losses(lenient=True))
-        found.texts[title], found.rendered[title], found.release = text, marker, release
-        return found
+    def rendered(self, markers: list[Path]) -> list[Application]:
+        with ThreadPoolExecutor(_RENDERERS) as pool:
+            jobs = {
+                marker: {x: pool.submit(self._render, marker, x) for x in self._values_of(marker)}
+                for marker in markers
+            }
+            return [x for marker in markers for x in self._read_rendered(marker, jobs[marker])]
+
+    def _values_of(self, marker: Path) -> list[Path | None]:
+        found = values_files(marker.parent) if marker.name == render.CHART else []
+        found = [x for x in found if not (self._is_excluded(x) or self._is_excluded(x.parent))]
+        most = _MOST_VALUES_FILES if self._all_values else 0
+        self.omissions.other_files += map(str, found[most:])
+        return [None, *found[:most]]
+
+    def _read_rendered(
+        self, marker: Path, jobs: dict[Path | None, Future[tuple[str, Release | None]]]
+    ) -> list[Application]:
+        found, failures = dict[str, Application](), list[ConfigError]()
+        for values, job in jobs.items():
+            try:
+                text, release = job.result()
+            except ConfigError as error:
+                failures.append(error)
+                continue
+            if text not in found:
+                title = render.title_of(marker, values)
+                each = found[text] = self.in_text(text, title, Losses(lenient=True))
+                each.texts[title], each.rendered[title], each.release = text, marker, release
+            if release and (names := ", ".join(release.absent)):
+                fix = f"run `helm dependency build {marker.parent}`"
+                self.omissions.notes.append(f"{names}, which {marker.parent} depends on; {fix}")
+        # Defaults are often meant to be added to, and so is a values file.
+        if found:
+            self.omissions.notes += (f"{x.file}: {x.cause}" for x in failures)
+        else:
+            self.omissions.unread += failures[:1]
+        return list(found.values())
 
     def _walk(self, top: Path) -> tuple[list[Path], list[Path]]:
         markers, files = list[Path](), list[Path]()
@@ -151,22 +180,10 @@ class Finder:
         self.omissions.other_files.append(str(path))
         return None
 
-    def _render(self, marker: Path) -> tuple[str, Release | None]:
-        try:
-            text = render.render(marker, self._namespace)
-            return text, Release() if marker.name == render.CHART else None
-        except ConfigError as error:
-            if not (absent := re.search("missing in charts/ directory: (.*)", error.cause)):
-                raise
-            fix = f"run `helm dependency build {marker.parent}`"
-            try:
-                text, release = render_alone(marker.parent, self._namespace)
-            except (ConfigError, OSError):
-                cause = f"the chart cannot be rendered without {absent[1]}"
-                raise ConfigError(error.file, 0, cause, fix) from None
-            if names := ", ".join(release.absent):
-                self.omissions.notes.append(f"{names}, which {marker.parent} depends on; {fix}")
-            return text, release
+    def _render(self, marker: Path, values: Path | None) -> tuple[str, Release | None]:
+        if marker.name == render.CHART:
+            return render_chart(marker.parent, self._namespace, values)
+        return render.render(marker, self._namespace), None
 
 
 def _grouped(top: Path, folders: dict[Path, Application]) -> Iterator[Application]:

@@ -49,7 +49,7 @@ def _read(name: str, finder: Finder) -> list[Application]:
     elif is_folder(path):
         return finder.in_folder(path)
     elif render.is_marker(path):
-        return [finder.rendered(path)]
+        return finder.rendered([path])
     else:
         try:
             text = read_text(path)

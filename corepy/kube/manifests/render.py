@@ -79,8 +79,9 @@ def check_manifests(paths: list[Path], namespace: str) -> list[ConfigError]:
     return losses.objects
 
 
-def title_of(marker: Path) -> str:
-    return f"{marker.parent} (rendered)"
+def title_of(marker: Path, values: Path | None = None) -> str:
+    how = f" with {values.relative_to(marker.parent)}" if values else ""
+    return f"{marker.parent} (rendered{how})"
 
 
 def _marker_in(folders: list[str], files: list[str]) -> str | None:
@@ -158,8 +159,9 @@ def refuse_variants(made: list[Object], folder: Path, makers: dict[tuple[str, st
             raise ConfigError(str(folder), 0, cause, "name only one of them")
 
 
-def render(marker: Path, namespace: str) -> str:
-    command = _command(marker, namespace)
+def render(marker: Path, namespace: str, values: Path | None = None) -> str:
+    """`values` is a file for a chart."""
+    command = _command(marker, namespace) + ([f"--values={values}"] if values else [])
     with _running(command, marker):
         ran = subprocess.run(
             [*command, marker.parent.absolute()],
