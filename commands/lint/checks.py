@@ -18,16 +18,17 @@ from ..sources.similar import is_typo
 from . import selection
 from .references import client_findings
 
+_OF_A_NAME = ("no-such-backend", "unknown-reference")
 _OF_ABSENCE = (
+    *_OF_A_NAME,
     "blocked-by-policy",
     "dns-egress-blocked",
     "external-name-dangles",
-    "no-such-backend",
     "selector-matches-nothing",
     "subdomain-mismatch",
-    "unknown-reference",
 )
 """A manifest that was not read may undo these."""
+_ELSEWHERE = ("", *IN_EVERY_CLUSTER)
 
 
 async def findings(server: Server) -> list[Cause]:
@@ -37,10 +38,10 @@ async def findings(server: Server) -> list[Cause]:
     causes = [x for service in inventory.services.values() for x in _service(cluster, service)]
     causes += [x for pod in inventory.pods.values() for x in _pod(facts, pod)]
     rules = (*routes.rules_of(facts), *routes.other_backends(facts))
-    backends = (routes.backend_of(facts, rule) for rule in rules if rule.service)
+    backends = (routes.backend_of(facts, rule) for rule in rules if rule.service not in _ELSEWHERE)
     causes += selection.of_workloads(facts)
     causes += selection.of_monitors(facts)
-    causes += [x for x in backends if isinstance(x, Cause)]
+    causes += filter(None, (x if isinstance(x, Cause) else ports.dead(facts, *x) for x in backends))
     for volume in facts.of_kind("PersistentVolume"):
         causes += resolvers.asked_by_node(facts, volume, ("spec",), server.domain)
     causes += await client_findings(server) + await _corefile(server)
@@ -55,18 +56,22 @@ async def findings(server: Server) -> list[Cause]:
         doubted = (
             replace(cause, mild=True) if facts.incomplete and cause.code in _OF_ABSENCE else cause
         )
-        distinct.setdefault((cause.code, cause.object, cause.field, cause.name), doubted)
+        where = "" if cause.code in _OF_A_NAME else cause.field
+        distinct.setdefault((cause.code, cause.object, where, cause.name), doubted)
     return list(distinct.values())
 
 
 def _may_be_elsewhere(facts: Facts, cause: Cause) -> bool:
-    """Whether a manifest that was not read, or a dependency that is not there, may undo it."""
+    """Whether what was not read, lies in a folder above or is an absent dependency may undo it."""
     if cause.code not in _OF_ABSENCE:
         return False
+    words = (cause.name or "").split(".")
+    if any(x in facts.services_above and x not in facts.homes for x in words):
+        return True
     if facts.incomplete or not facts.release:
         return facts.incomplete
-    if cause.code in ("no-such-backend", "unknown-reference"):
-        return any(map(facts.release.may_make, (cause.name or "").split(".")))
+    if cause.code in _OF_A_NAME:
+        return any(map(facts.release.may_make, words))
     return bool(facts.release.absent)
 
 
@@ -109,8 +114,10 @@ def _service(cluster: ClusterZone, service: Service) -> Iterator[Cause]:
         cause = readiness.no_endpoints(facts, service)
         if service.headless or cause.code == "wrong-probe-port":
             yield cause
-    faults = [_target(facts, service, at) for at in range(len(service.spec.ports))]
-    faults.append(selection.of_service(facts, service))
+    faults = [selection.of_service(facts, service) or selection.without_selector(facts, service)]
+    targets = [_target(facts, service, at) for at in range(len(service.spec.ports))]
+    # A guess about the ports of the wrong pods would mislead.
+    faults += (x for x in targets if x and not (faults[0] and x.code == "wrong-target-port"))
     faults.append(readiness.family_fault(service, pods))
     faults.append(readiness.start_deadlock(facts, service))
     yield from filter(None, faults)
@@ -122,6 +129,12 @@ def _target(facts: Facts, service: Service, index: int) -> Cause | None:
     cause = ports.target_fault(facts, service, index)
     if cause and cause.code == "wrong-target-port":
         return cause if ports.has_evidence(facts, service, index) else _unchecked(cause)
+    if cause and cause.mild and service.spec.selector:
+        # Charts leave in the port of a part that is off. What uses that port reports it.
+        pods, own = facts.inventory.selected_by(service), service.spec.ports
+        has_other_name = own[index].port in ports.declared(pods)
+        if not has_other_name and any(ports.target_of(x, pods[0]) for x in own):
+            return _unchecked(cause)
     return cause
 
 

@@ -5,41 +5,18 @@ blamed only on evidence. Proof makes an error, a guess a warning, and mere absen
 """
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from corepy.kube.model import Object, Service, key
-from corepy_plugins.shared.public_names import has_public_ending
 
 from ..causes.clients import DnsClient
 from ..sources.facts import Facts
 from ..sources.similar import Spellings, is_numbered, is_typo
-from .mentions import Mention
+from .guesses import FEW, Guesser, bare, has_port, may_have_port
+from .mentions import Mention, is_host_key
+from .readings import Reading
 
-_COMMON_PORTS = (80, 443, 3000, 8000, 8080, 8443)
-_KEY_NOISE = re.compile(r"(?:host(?:name)?|addr(?:ess)?|ur[li]|endpoint|server|service|svc)s?")
-_FEW = 5
-"""A word or a port that more Services share points to none of them."""
-
-
-@dataclass(frozen=True)
-class Reading:
-    """One way to take a host name as a cluster name."""
-
-    endpoint: str
-    service: str
-    namespace: str
-    qualified: bool = False
-    """It has `svc` or the cluster's domain, so it can be nothing else."""
-    public: bool = False
-    """It can as well be a public name."""
-    malformed: bool = False
-    """It lacks `svc` or the namespace, or misspells the domain, so no cluster has it."""
-
-    @property
-    def key(self) -> str:
-        return key(self.namespace, self.service)
+_SURELY_A_HOST = re.compile(r"(?:host(?:name)?|addr(?:ess)?)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -50,37 +27,9 @@ class Evidence:
     sure: bool
 
 
-def readings(host: str, namespace: str, domain: str) -> list[Reading]:
-    """`domain` has no final dot."""
-    labels = [x for x in host.removesuffix(".").split(".") if not x.startswith("_")]
-    if "svc" in labels[1:4]:
-        at = labels.index("svc", 2) if "svc" in labels[2:4] else 1
-        ending = ".".join(labels[at + 1 :])
-        usual = ending in ("", domain, "cluster.local")
-        if not (usual or Spellings([domain]).typos(ending)):
-            return []
-        if at == 1:
-            return [Reading("", labels[0], "", qualified=True, malformed=True)]
-        endpoint = ".".join(labels[: at - 2])
-        return [Reading(endpoint, labels[at - 2], labels[at - 1], True, malformed=not usual)]
-    short = ".".join(labels).removesuffix(f".{domain}").split(".")
-    malformed = len(short) < len(labels)
-    public = not malformed and has_public_ending(host)
-    match short:
-        case [service] if not malformed:
-            found = [Reading("", service, namespace)]
-        case [first, second]:
-            found = [Reading("", first, second), Reading(first, second, namespace)]
-        case [endpoint, service, home] if home != "pod":
-            found = [Reading(endpoint, service, home)]
-        case _:
-            found = []
-    return [replace(x, public=public, malformed=malformed) for x in found]
-
-
 class EvidenceFinder:
-    def __init__(self, facts: Facts) -> None:
-        self._facts, inventory = facts, facts.inventory
+    def __init__(self, facts: Facts, named: set[str]) -> None:
+        self._facts, self._guesser, inventory = facts, Guesser(facts, named), facts.inventory
         self._services = inventory.services
         self._occupied = {x.namespace for x in self._services.values()} | {*inventory.workloads}
         self._namespaces = Spellings(self._occupied)
@@ -91,13 +40,6 @@ class EvidenceFinder:
             for word in (item.name, item.kind.lower())
             if not facts.live
         }
-        self._by_port: defaultdict[tuple[str, int | None], list[Service]] = defaultdict(list)
-        self._by_words: defaultdict[tuple[str, str], list[Service]] = defaultdict(list)
-        for service in self._services.values():
-            for port in {x.port for x in service.spec.ports}:
-                self._by_port[service.namespace, port].append(service)
-            for tail in {*_tails(service.name)} - {""}:
-                self._by_words[service.namespace, tail].append(service)
 
     def find(
         self, reading: Reading, mention: Mention, client: DnsClient, holder: Object, used: set[str]
@@ -114,7 +56,7 @@ class EvidenceFinder:
     def _find(
         self, reading: Reading, mention: Mention, client: DnsClient, used: set[str]
     ) -> Evidence | None:
-        facts = self._facts
+        facts, word = self._facts, reading.service
         if service := self._services.get(reading.key):
             return Evidence(service, sure=True)
         if reading.malformed and (found := self._malformed(reading, mention, client)):
@@ -127,14 +69,19 @@ class EvidenceFinder:
             return None
         if found := self._misspelled(reading, mention):
             return found
+        found = None if reading.public else self._of_workload(reading, mention, client)
         if reading.public or self._left_to_operator(reading):
-            return None
-        if found := self._of_workload(reading, mention, client):
+            return replace(found, sure=False) if found and found.meant else None
+        if found:
             return found
         if found := self._in_other_namespace(reading, mention, client):
             return found
-        for service in self._guesses(reading, mention, client, used):
-            if mention.of_pod or not service.selects(client.labels):
+        if swapped := reading.qualified and self._services.get(key(word, reading.namespace)):
+            return Evidence(swapped, sure=False)
+        for service in self._guesser.guesses(reading, mention, client, used):
+            # A pod's own Service is seldom meant, unless it is the same name with more in front.
+            is_same = mention.scheme and mention.port_is_written and service.name.endswith(word)
+            if mention.of_pod or is_same or not service.selects(client.labels):
                 return Evidence(service, sure=False)
         at_home = reading.namespace == client.namespace
         if facts.release and at_home and facts.release.of_dependency(reading.service):
@@ -150,7 +97,7 @@ class EvidenceFinder:
 
     def _malformed(self, reading: Reading, mention: Mention, client: DnsClient) -> Evidence | None:
         homes = self._facts.homes.get(reading.service, [])
-        if not reading.namespace and not mention.port:
+        if not (reading.namespace or mention.port or ".." in mention.host):
             # shop.svc.cluster.local may be a suffix, to which the program adds a name.
             is_suffix = reading.service in self._occupied or mention.may_be_code
             homes = [] if is_suffix else homes
@@ -176,7 +123,8 @@ class EvidenceFinder:
 
     def _misspelled(self, reading: Reading, mention: Mention) -> Evidence | None:
         known, word = self._facts.service_names, reading.service
-        names = known.typos(word) + [x for x in known.relatives(word) if _bare(x) == _bare(word)]
+        names = known.typos(word) + [x for x in known.relatives(word) if bare(x) == bare(word)]
+        names += [word.replace("_", "-")] * ("_" in word)
         pairs = [(key(reading.namespace, name), word, name) for name in names]
         if not reading.public and reading.namespace not in self._occupied:
             homes = self._namespaces.typos(reading.namespace)
@@ -186,10 +134,12 @@ class EvidenceFinder:
             if service is None or is_numbered(written, real):
                 continue
             any_port = reading.qualified or service.headless
-            if sure and (any_port or _may_have_port(service, mention.port)):
+            if sure and (any_port or may_have_port(service, mention.port)):
                 return Evidence(service, sure=not (mention.may_be_code or reading.public))
             # An operator's Services differ in their last word: -operator and -operated.
-            if _may_have_port(service, mention.port) and not self._left_to_operator(reading):
+            is_plain = sure and not mention.in_file and (mention.scheme or is_host_key(mention.key))
+            fits = is_plain or may_have_port(service, mention.port)
+            if fits and not self._left_to_operator(reading):
                 return Evidence(service, sure=False)
         return None
 
@@ -204,15 +154,17 @@ class EvidenceFinder:
     ) -> Evidence | None:
         """It is the name of a workload, whose Service has another name, or which has none."""
         inventory, workload = self._facts.inventory, self._facts.workloads_called.get(reading.key)
-        if not workload or workload is client.item or not (mention.port or reading.qualified):
+        if not workload or workload is client.item or not _is_address(reading, mention):
             return None
         pods = inventory.pods_with(workload.namespace, workload.labels)[:1]
         services = [x for pod in pods for x in inventory.selecting(pod)]
-        if fitting := [x for x in services if _has_port(x, mention.port)]:
+        if fitting := [x for x in services if has_port(x, mention.port)]:
             return Evidence(min(fitting, key=lambda x: x.headless), sure=not mention.in_file)
         containers = workload.spec.template.spec.containers
-        listens = any(y.container_port == mention.port for x in containers for y in x.ports)
-        return Evidence(None, sure=False) if listens else None
+        numbers = {y.container_port for x in containers for y in x.ports}
+        if mention.port in numbers or (numbers and not mention.port):
+            return Evidence(None if mention.port else next(iter(services), None), sure=False)
+        return None
 
     def _in_other_namespace(
         self, reading: Reading, mention: Mention, client: DnsClient
@@ -224,73 +176,15 @@ class EvidenceFinder:
         if outside:  # It may be installed there too, unless the client has one of its own.
             homes = [x for x in homes if x == client.namespace and reading.qualified]
         placed = reading.qualified or (client.item and facts.has_namespace(client.item))
-        if not (placed and (mention.port or reading.qualified)) or len(homes) > _FEW:
+        if not (placed and _is_address(reading, mention)) or len(homes) > FEW:
             return None
         assumed = not (facts.live or facts.namespace_given) and facts.namespace
         found = (self._services[key(x, reading.service)] for x in homes if x != assumed)
-        fitting = next((x for x in found if _may_have_port(x, mention.port)), None)
-        sure = fitting and not outside and not mention.in_file and _has_port(fitting, mention.port)
+        fitting = next((x for x in found if may_have_port(x, mention.port)), None)
+        sure = fitting and not outside and not mention.in_file and has_port(fitting, mention.port)
         return Evidence(fitting, sure=bool(sure)) if fitting else None
 
-    def _guesses(
-        self, reading: Reading, mention: Mention, client: DnsClient, used: set[str]
-    ) -> Iterator[Service]:
-        """Services that a part of the name, the setting's key or the port points to."""
-        namespace, word, port = reading.namespace, reading.service, mention.port
-        release = (client.item.name if client.item else "").partition("-")[0] + "-"
 
-        def is_foreign(service: Service) -> bool:
-            """shop-db is db with the release's name in front; blog-db is another app's db."""
-            return service.name.endswith(f"-{word}") and not service.name.startswith(release)
-
-        relatives = (key(namespace, name) for name in self._facts.service_names.relatives(word))
-        for service in filter(None, map(self._services.get, relatives)):
-            # api-db is more likely the database of api than a wrong name for it.
-            longer = len(word) > len(service.name)
-            fits = _has_port(service, port) if longer else _may_have_port(service, port)
-            numbered = is_numbered(word, service.name)
-            if (
-                fits
-                and not numbered
-                and not is_foreign(service)
-                and not (longer and service.key in used)
-            ):
-                yield service
-        if self._facts.operated.get(namespace) or mention.may_be_code or reading.qualified:
-            return
-        groups = [
-            [x for x in found if _bare(x.name) == tail or x.name.startswith(release)]
-            for tail in _tails(mention.key)
-            if len(found := self._by_words.get((namespace, tail), ())) <= _FEW
-        ]
-        if port and port not in _COMMON_PORTS:
-            groups.append(self._by_port.get((namespace, port), []))
-        for group in groups:
-            if len(group) <= _FEW and all(x.spec.selector == group[0].spec.selector for x in group):
-                for service in sorted(group, key=lambda x: x.headless):
-                    if (
-                        service.key not in used
-                        and _may_have_port(service, port)
-                        and not is_foreign(service)
-                    ):
-                        yield service
-
-
-def _has_port(service: Service, port: int | None) -> bool:
-    return any(x.port == port for x in service.spec.ports)
-
-
-def _may_have_port(service: Service, port: int | None) -> bool:
-    """An ExternalName passes any port, and so does a headless Service that names none."""
-    own = (x for each in service.spec.ports for x in (each.port, each.target_port))
-    return port is None or port in own or service.is_alias or not service.spec.ports
-
-
-def _tails(text: str) -> Iterator[str]:
-    words = re.split(r"[-_.]", text)
-    return (_bare("".join(words[at:])) for at in range(len(words)))
-
-
-def _bare(words: str) -> str:
-    """CART_SERVICE_ADDR and cartservice are both cart."""
-    return _KEY_NOISE.sub("", re.sub(r"[^a-z0-9]", "", words.lower()))
+def _is_address(reading: Reading, mention: Mention) -> bool:
+    is_setting = not mention.in_file and _SURELY_A_HOST.search(mention.key)
+    return bool(mention.port or reading.qualified or is_setting)

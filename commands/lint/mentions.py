@@ -7,9 +7,11 @@ from functools import lru_cache
 
 from ..causes.connections.urls import WEB, default_port, srv_labels
 
-_NAME = r"[a-z0-9_][a-z0-9_.-]{0,252}"
+_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}"
 _TOKEN = re.compile(rf"(?<![\w.-])({_NAME})(?![\w.-])(?::(\d{{2,5}})(?![\w@-]|\.\d))?")
 _LABELS = re.compile(r"(?:_[a-z0-9-]+\._[a-z]+\.)?(?:[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?\.)+")
+_MISWRITTEN = re.compile(r"(?:[a-z][\w-]{0,62}\.)+(?:\.svc\.(?:[a-z]+\.)*)?")
+"""With an underscore, as Compose allows, or without a namespace that a template did not find."""
 _HOST_WORD = (
     r"host(?:name)?s?|servers?|addr(?:ess)?(?:es|s)?|endpoints?|ur[li]s?|brokers?|seeds?|peers|"
     r"nodes|service|svc|upstream|data source"
@@ -53,11 +55,12 @@ _NOT_LOOKED_UP = re.compile(
     r"(?:password|passwd|secret|token|description|summary)\W*$|\b(?:echo|printf)\b[^;|&=]*$",
     re.IGNORECASE,
 )
+_BEFORE_PATTERN = re.compile(r"\b(?:[ef]?grep|sed|awk) [^;&]*$")
 _NETWORK_SCHEMES = re.compile(
     r"amqps?|dns|grpcs?|https?|kafka|ldaps?|mariadb|mongodb|mqtts?|mysql|nats|postgres(?:ql)?|"
     r"rediss?|smtps?|sqlserver|tcp|udp|wss?"
 )
-_NOT_HOSTS = frozenset({"false", "host", "localhost", "none", "null", "true"})
+_NOT_HOSTS = frozenset({"false", "host", "localhost", "none", "null", "port", "true"})
 _CONTEXT = 300
 _LONG = 1000
 """One line of this length is a file, such as a dashboard."""
@@ -130,10 +133,18 @@ def _in_text(text: str, key: str) -> Iterator[Mention]:
 def _in_line(line: str, key: str, in_file: bool) -> Iterator[Mention]:
     line = _UNKNOWN_LABEL.sub(_POD, line)  # Of $(POD).db.shop.svc, the Service can be checked.
     for token in _TOKEN.finditer(line):
-        host, after = token[1], line[token.end() : token.end() + _CONTEXT]
-        if host in _NOT_HOSTS or not _LABELS.fullmatch(host.removesuffix(".") + "."):
+        host, after = token[1].lower(), line[token.end() : token.end() + _CONTEXT]
+        name = host.removesuffix(".") + "."
+        is_plain = host == token[1] and _LABELS.fullmatch(name)
+        # In capitals it is a placeholder, and in a file it may be anything, unless it has a port.
+        may_be_odd = not token[1].isupper() and (token[2] or not in_file)
+        if name[:-1] in _NOT_HOSTS or not (
+            is_plain or (may_be_odd and _MISWRITTEN.fullmatch(name))
+        ):
             continue
-        if host.replace(".", "").isdigit() or after.startswith(("$", "{", "%", "*", "@", "=", "(")):
+        # After a port, a variable is the path: $request_uri.
+        goes_on = after.startswith((*"{%*@=(",)) or (after.startswith("$") and not token[2])
+        if host.replace(".", "").isdigit() or goes_on:
             continue
         port = int(token[2]) if token[2] else None
         before = line[max(0, token.start() - _CONTEXT) : token.start()]
@@ -168,7 +179,9 @@ def _in_context(host: str, port: int | None, before: str, after: str, key: str) 
         is_host = bool(port or qualified or is_value or _LOOKS_UP.search(lead))
     if not is_host or _NOT_LOOKED_UP.search(own_key) or _NOT_LOOKED_UP.search(_clause(lead, named)):
         return None
-    sure = port or scheme or (qualified and _IS_HOST_KEY.search(own_key))
+    if _BEFORE_PATTERN.search(before):
+        return None
+    sure = port or scheme or _LOOKS_UP.search(lead) or (qualified and _IS_HOST_KEY.search(own_key))
     word = scheme[1].lower() if scheme else ""
     found = Mention(host, port, own_key or key, may_be_code=not sure, scheme=word)
     if srv := srv_labels(word, after):

@@ -3,9 +3,10 @@
 import re
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from corepy.kube.hosts import fits
-from corepy.kube.model import Service
+from corepy.kube.model import Object, Service
 
 from ..causes import resolvers
 from ..causes.cause import Cause, blame
@@ -15,8 +16,10 @@ from ..causes.lookup import causes_of, walk
 from ..causes.names import IN_EVERY_CLUSTER
 from ..causes.policies import Blocked, Policies
 from ..causes.server import Server, Step
-from .evidence import Evidence, EvidenceFinder, Reading, readings
+from ..sources.facts import Facts
+from .evidence import Evidence, EvidenceFinder
 from .mentions import Mention, is_host_key
+from .readings import Reading, readings
 from .settings import Reference, Settings
 from .severity import ignored_on
 
@@ -29,6 +32,7 @@ _LASTING = (
     "subdomain-mismatch",
 )
 _MOST_POLICIES = 50
+_FEW_PORTS = 2
 _FOR_OTHERS = re.compile(r"advertis|external|public|root_?url|listen|bind", re.IGNORECASE)
 """The program does not connect to what it finds under such a key."""
 
@@ -39,46 +43,66 @@ async def client_findings(server: Server) -> list[Cause]:
     clients, settings = list(all_clients(facts)), Settings(facts)
     found = list(_blocked(server, policies, clients))
     for client in clients:
-        found += [x async for x in checker.check(client, list(settings.of(client)))]
+        found += await checker.check(client, list(settings.of(client)))
         assert client.item
         found += resolvers.asked_by_node(facts, client.item, client.spec_path, server.domain)
     unused: dict[str, list[Reference]] = {}
     for reference in settings.of_unused_maps():
         unused.setdefault(reference.item.namespace, []).append(reference)
     for namespace, references in unused.items():
-        found += [x async for x in checker.check(DnsClient(facts, namespace), references)]
-    return found
+        found += await checker.check(DnsClient(facts, namespace), references)
+    return found + [x async for x in checker.judge_failures()]
 
 
 def _blocked(server: Server, policies: Policies, clients: list[DnsClient]) -> Iterator[Cause]:
     groups: dict[tuple[int, tuple[str, ...]], tuple[Blocked, list[DnsClient]]] = {}
     for client in clients:
         blocked = policies.blocking(client)
-        if blocked and "dns-egress-blocked" not in ignored_on(server.facts, client.item):
+        if not blocked or "dns-egress-blocked" in ignored_on(server.facts, client.item):
+            continue
+        if _is_for(server.facts, blocked.policy, client):
             groups.setdefault((id(blocked.policy), blocked.protocols), (blocked, []))[1].append(
                 client
             )
     return (blocked.cause(group) for blocked, group in groups.values())
 
 
+def _is_for(facts: Facts, policy: Object | None, client: DnsClient) -> bool:
+    """Files that repeat objects are examples or variants, and are not all applied."""
+    files = {x.origin.file for x in (policy, client.item) if x and x.origin}
+    if policy and facts.has_variants and len(files) > 1 and not facts.has_namespace(policy):
+        facts.unchecked.append(f"whether {policy} is applied with the pods of other files")
+        return False
+    return True
+
+
+class _Outcome(NamedTuple):
+    client: DnsClient
+    as_usual: DnsClient
+    """The same, but with the cluster's DNS."""
+    in_use: dict[str, str]
+    """By the key of each Service that it names, how it does."""
+    failed: list[tuple[Reference, list[Reading]]]
+
+
 class _Checker:
     def __init__(self, server: Server, policies: Policies) -> None:
         self._server, self._facts, self._policies = server, server.facts, policies
-        self._finder = EvidenceFinder(server.facts)
+        self._outcomes: list[_Outcome] = []
         self._domain = server.domain.removesuffix(".")
         scalers = server.facts.of_kind("HorizontalPodAutoscaler", "ScaledObject")
         self._scaled = {x.namespace for x in scalers}
 
-    async def check(self, client: DnsClient, references: list[Reference]) -> AsyncIterator[Cause]:
+    async def check(self, client: DnsClient, references: list[Reference]) -> list[Cause]:
+        """What is wrong with the names that resolve. The others wait for `judge_failures`."""
         if client.unknown_resolvers:
             self._facts.unchecked.append(
                 f"the names that {client} uses: it has its own name servers"
             )
-            return
+            return []
         as_usual = DnsClient(self._facts, client.namespace) if client.other_resolver else client
-        in_use: dict[str, str] = {}
-        failed: list[tuple[Reference, list[Reading]]] = []
-        written = {(x.mention.host, x.mention.port) for x in references}
+        self._outcomes.append(outcome := _Outcome(client, as_usual, {}, []))
+        written, found = {(x.mention.host, x.mention.port) for x in references}, []
         for reference in references:
             host = reference.mention.host
             possible = list(
@@ -89,19 +113,24 @@ class _Checker:
             keys = [x.key for x in possible]
             known = any(x in self._facts.inventory.services for x in keys)
             if known and _exists(steps := await self._walk(host, as_usual)):
-                in_use |= {x.service.key: host for x in steps if x.service}
+                outcome.in_use.update({x.service.key: host for x in steps if x.service})
                 if cause := self._after_lookup(reference, steps[-1], as_usual, written):
-                    yield cause
+                    found.append(cause)
             elif not (reference.only_port or any(x in IN_EVERY_CLUSTER for x in keys)):
-                failed.append((reference, possible))
-        used = list(in_use.values())
-        named = set(in_use)
-        for reference, possible in failed:
-            if cause := await self._unknown(reference, possible, as_usual, named):
-                used.append(reference.mention.host)
-                yield cause
-        if used and client.other_resolver:
-            yield client.policy_fault(used[0])
+                outcome.failed.append((reference, possible))
+        return found
+
+    async def judge_failures(self) -> AsyncIterator[Cause]:
+        """Last, for a Service that nothing names is more likely to be meant."""
+        finder = EvidenceFinder(self._facts, {x for each in self._outcomes for x in each.in_use})
+        for client, as_usual, in_use, failed in self._outcomes:
+            used, own = list(in_use.values()), set(in_use)
+            for reference, possible in failed:
+                if cause := await self._unknown(finder, reference, possible, as_usual, own):
+                    used.append(reference.mention.host)
+                    yield cause
+            if used and client.other_resolver:
+                yield client.policy_fault(used[0])
 
     def _is_its_own(self, mention: Mention, reading: Reading, client: DnsClient) -> bool:
         """A pod finds its own name in /etc/hosts, with or without a Service."""
@@ -143,15 +172,18 @@ class _Checker:
         if not is_address or _FOR_OTHERS.search(mention.key):
             return None
         if cause is None:
-            return self._shut_out(reference, service, client)
+            mapped = None if service.headless else ports.port_of(service, port, None)
+            return ports.dead(facts, service, mapped) or self._shut_out(reference, service, client)
         sure = mention.port_is_sure and (of_container or not mention.in_file) and not cause.mild
         sure = sure and bool(client.item) and facts.together(reference.item, service)
         how = f"{mention.host}:{port}" + (
             "" if mention.port_is_written else " (the port is implied)"
         )
         has_another = any((mention.host, x.port) in written for x in service.spec.ports)
-        if has_another and not (sure or of_container or cause.mild):
-            # As with a URL for TLS beside the plain one, the program may use only one of them.
+        may_add = not (mention.port_is_written or mention.port_is_sure or mention.in_file)
+        # It may use only one of two URLs, as for TLS, or add to a URL the port for a protocol.
+        is_open = has_another or (may_add and len(service.spec.ports) > _FEW_PORTS)
+        if is_open and not (sure or of_container or cause.mild):
             facts.unchecked.append(f"whether {client} uses {how}: {cause.message}")
             return None
         found = self._placed(reference, "wrong-port", f"{how}: {cause.message}", cause.fix)
@@ -173,6 +205,8 @@ class _Checker:
         blocked = self._policies.blocking(client)
         if blocked and "UDP" in blocked.protocols:
             return None  # That is a finding already.
+        if not _is_for(self._facts, cause.item, client):
+            return None
         return replace(cause, mild=True, name=mention.host)
 
     def _finding(self, reference: Reference, client: DnsClient, cause: Cause, sure: bool) -> Cause:
@@ -203,15 +237,18 @@ class _Checker:
         return await walk(self._server, f"{host}." if whole else host, _type_of(host), client)
 
     async def _unknown(
-        self, reference: Reference, possible: list[Reading], client: DnsClient, in_use: set[str]
+        self,
+        finder: EvidenceFinder,
+        reference: Reference,
+        possible: list[Reading],
+        client: DnsClient,
+        in_use: set[str],
     ) -> Cause | None:
         mention, facts = reference.mention, self._facts
         for reading in possible:
-            if not (
-                evidence := self._finder.find(reading, mention, client, reference.item, in_use)
-            ):
+            if not (evidence := finder.find(reading, mention, client, reference.item, in_use)):
                 continue
-            if _is_served(await self._walk(mention.host, client)):
+            if ".." not in mention.host and _is_served(await self._walk(mention.host, client)):
                 return None
             if cause := await self._cause(mention.host, reading, evidence, client):
                 # A list of peers may name more than there are, and do no harm.
@@ -219,7 +256,7 @@ class _Checker:
                 if spare and mention.in_file:
                     break
                 return self._finding(reference, client, cause, evidence.sure and not spare)
-        is_host = mention.port and (mention.scheme or is_host_key(mention.key))
+        is_host = mention.port and (mention.scheme or mention.probed or is_host_key(mention.key))
         if possible[0].qualified or (is_host and not possible[0].public):
             where = "the cluster" if facts.live else "the manifests"
             facts.unchecked.append(f"{mention.host} is not in {where}")

@@ -1,21 +1,21 @@
 """Selectors that match the wrong thing, and those of workloads and ServiceMonitors."""
 # ruff: noqa: RUF012 - msgspec copies an empty default for each instance
 
+import re
 from collections.abc import Iterator
 
 from msgspec import field
 
-from corepy.kube.model import Labels, Object, Pod, Service, Workload
+from corepy.kube.model import Labels, Object, Pod, Service, Workload, key
 from corepy.kube.model.base import Part
 
 from ..causes.cause import Cause, blame, label_text, listed
 from ..causes.connections import ports
+from ..causes.pods.selectors import lasting
 from ..sources.charts import RELEASE
 from ..sources.facts import Facts
 
 _SELECTOR = ("spec", "selector")
-_OF_A_VERSION = ("app.kubernetes.io/version", "chart", "helm.sh/chart")
-"""A selector with one of these would lose its pods during each upgrade."""
 _MOST_WORKLOADS = 20
 """A Service for more is meant to span them."""
 
@@ -39,16 +39,22 @@ def _not_its_namesake(
     facts: Facts, service: Service, selected: list[tuple[Workload, Pod]]
 ) -> tuple[str, str] | None:
     """As when a Service was copied, and its selector was not changed."""
-    meant, (other, pod) = facts.workloads_called.get(service.key), selected[0]
-    if not (meant and meant.has_replicas) or any(x.key == service.key for x, _ in selected):
+    meant = facts.workloads_called.get(service.key) or facts.alone_beside(service, Workload)
+    if not (meant and meant.has_replicas) or any(x.key == meant.key for x, _ in selected):
         return None
-    own = facts.inventory.pods_with(meant.namespace, meant.labels)[:1]
-    has_its_own = any(x.key == other.key for x in facts.inventory.selecting(pod))
-    if not (has_its_own and ports.declared(own) and facts.together(service, meant)):
+    (other, pod), own = selected[0], facts.inventory.pods_with(meant.namespace, meant.labels)[:1]
+    if not (own and facts.together(service, meant)) or meant.namespace != service.namespace:
         return None
     if any(not x.headless for x in facts.inventory.selecting(own[0])):
         return None
-    message = f"it selects the pods of {other}, which has its own Service, and not those of {meant}"
+    targets = {ports.target_of(x, own[0]) for x in service.spec.ports}
+    fits_better = targets & ports.declared(own) and not targets & ports.declared([pod])
+    has_its_own = any(x.key == other.key for x in facts.inventory.selecting(pod))
+    # web-v2 may have taken over from web.
+    is_stranger = ports.declared(own) and not other.name.startswith(meant.name)
+    if not (fits_better or (meant.key == service.key and (has_its_own or is_stranger))):
+        return None
+    message = f"it selects the pods of {other}, and not those of {meant}"
     return message, f"select by {label_text(meant.selector.match_labels)}"
 
 
@@ -76,8 +82,7 @@ def _without_the_port(
 
 
 def _narrowed(labels: Labels, stray: Workload) -> str:
-    lasting = {key: x for key, x in labels.items() if key not in _OF_A_VERSION}
-    telling = [f"{key}: {x}" for key, x in lasting.items() if stray.labels.get(key) != x]
+    telling = [f"{key}: {x}" for key, x in lasting(labels).items() if stray.labels.get(key) != x]
     return f"add {telling[0]} to the selector" if telling else f"give {stray} other labels"
 
 
@@ -98,6 +103,19 @@ def _of_every_release(
     message = "its selector lacks the release's name, so it takes the pods of other releases too"
     fix = f"add {label or 'app.kubernetes.io/instance'}: {{{{ .Release.Name }}}} to the selector"
     return message, fix if label else f"{fix}, and to the pods' labels"
+
+
+def without_selector(facts: Facts, service: Service) -> Cause | None:
+    """It has the name of a workload, and nothing gives it endpoints."""
+    meant = facts.workloads_called.get(service.key)
+    if service.spec.selector or not meant or facts.inventory.slices.get(service.key):
+        return None
+    writers = map(facts.role_that_writes, ("endpoints", "endpointslices"))
+    if any(writers) or facts.operated.get(service.namespace) or not facts.together(service, meant):
+        return None
+    message = f"it has no selector and no endpoints, so it does not lead to {meant}"
+    fix = f"select by {label_text(meant.selector.match_labels)}"
+    return blame("selector-matches-nothing", service, ("spec",), message, fix, mild=True)
 
 
 def of_workloads(facts: Facts) -> Iterator[Cause]:
@@ -137,12 +155,44 @@ def of_monitors(facts: Facts) -> Iterator[Cause]:
         spec = facts.read(item, ("spec",), _Monitor) or _Monitor()
         wanted, homes = spec.selector.match_labels, spec.namespace_selector
         at_home = not homes or homes == {"matchNames": [item.namespace]}
+        if stray := _bare_labels(facts, item):
+            yield stray
         if not (wanted and at_home) or spec.selector.match_expressions:
             continue
         near = min((by_label.get((item.namespace, *x), []) for x in wanted.items()), key=len)
         services = [x for x in near if wanted.items() <= x.metadata.labels.items()]
-        if services and (cause := _monitor_fault(item, spec, services)):
+        if (
+            cause := _monitor_fault(item, spec, services)
+            if services
+            else _unmet(facts, item, wanted)
+        ):
             yield cause
+        names = {x.port for x in spec.endpoints}
+        scraped = ((x, port) for x in services for port in x.spec.ports if port.name in names)
+        yield from filter(None, (ports.dead(facts, *x) for x in scraped))
+
+
+def _bare_labels(facts: Facts, item: Object) -> Cause | None:
+    """As a Service's selector is written."""
+    written = facts.read(item, _SELECTOR, dict[str, object]) or {}
+    if not (bare := written.keys() - {"matchLabels", "matchExpressions"}):
+        return None
+    message, fix = f"a selector has no field {listed(bare)}", "put the labels under matchLabels"
+    return blame("selector-matches-nothing", item, _SELECTOR, message, fix, mild=True)
+
+
+def _unmet(facts: Facts, item: Object, wanted: Labels) -> Cause | None:
+    """No Service has the labels, but one has the monitor's name, or has them as its selector."""
+    names = (item.name, re.sub("-(?:service-?)?monitor$", "", item.name), *wanted.values())
+    for service in filter(
+        None, (facts.inventory.services.get(key(item.namespace, x)) for x in names)
+    ):
+        is_meant = service.name in names[:2] or len(wanted) == 1
+        if is_meant or wanted.items() <= service.spec.selector.items():
+            message = f"no Service has the labels {label_text(wanted)}"
+            fix = f"give {service} these labels; those of its pods do not count"
+            return blame("selector-matches-nothing", item, _SELECTOR, message, fix, mild=True)
+    return None
 
 
 def _monitor_fault(item: Object, spec: _Monitor, services: list[Service]) -> Cause | None:

@@ -143,7 +143,8 @@ class Settings:
                 where = (*path, "env", index, "value")
                 for mention in mentions(values[name], name):
                     mention = mention.with_port_among(beside)
-                    yield Reference(mention, client.item, where, mention.host not in variable.value)
+                    is_made = mention.host not in variable.value.lower()
+                    yield Reference(mention, client.item, where, is_made)
             elif source.field_ref.field_path == "metadata.namespace":
                 values[name] = client.namespace
             elif use := source.config_map_key_ref:
@@ -161,7 +162,8 @@ class Settings:
                 for mention in mentions(expanded(str(word), values), key):
                     where = (*path, name, index)
                     mention = replace(mention, key=mention.key.lstrip("-")).with_port_among(flags)
-                    yield Reference(mention, client.item, where, mention.host not in str(word))
+                    is_made = mention.host not in str(word).lower()
+                    yield Reference(mention, client.item, where, is_made)
 
     def _open(
         self, client: DnsClient, use: _ConfigMapUse | None

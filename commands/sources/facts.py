@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,7 +21,10 @@ T = TypeVar("T")
 
 # The custom resources that charts commonly hold, and that make no pods.
 _PODLESS_GROUPS = ("k8s.io", "cert-manager.io", "istio.io", "traefik.io", "external-secrets.io")
-_PODLESS_KINDS = ("Monitor", "Rule", "Route", "Policy", "Secret", "Config", "ScaledObject")
+_PODLESS_KINDS = (
+    *("Certificate", "Config", "Dashboard", "Monitor", "Monitoring", "Policy", "Route", "Rule"),
+    *("ScaledObject", "Scrape", "Secret"),
+)
 
 
 @dataclass
@@ -35,6 +39,10 @@ class Facts:
     """That of a live cluster, to read more from."""
     incomplete: bool = False
     """Some of the manifests were not read, so the absence of an object proves nothing."""
+    has_variants: bool = False
+    """Several of the manifests have an object of one name."""
+    services_above: frozenset[str] = frozenset()
+    """The names of those in the folders above the manifests."""
     dns_namespace: str = "kube-system"
     dns_service: str = "kube-dns.kube-system"
     """The key of the Service that pods ask."""
@@ -121,13 +129,14 @@ class Facts:
             found.setdefault(item.kind, []).append(item)
         return found
 
+    def role_that_writes(self, resource: str) -> Other | None:
+        return self._writers.get(resource) or self._writers.get("*")
+
     @cached_property
-    def role_that_labels_pods(self) -> Other | None:
-        for role in self.of_kind("Role", "ClusterRole"):
-            for rule in role.rules:
-                if {"pods", "*"} & {*rule.resources} and {"patch", "update", "*"} & {*rule.verbs}:
-                    return role
-        return None
+    def _writers(self) -> dict[str, Other]:
+        roles = reversed(self.of_kind("Role", "ClusterRole"))
+        rules = ((x, y) for x in roles for y in x.rules if {"patch", "update", "*"} & {*y.verbs})
+        return {resource: role for role, rule in rules for resource in rule.resources}
 
     @cached_property
     def operated(self) -> dict[str, list[Other]]:
@@ -158,6 +167,19 @@ class Facts:
         named = all(file in self.texts for file in files)
         beside = named or Path(files[0]).parent == Path(files[1]).parent
         return beside or (self.has_namespace(one) and self.has_namespace(other))
+
+    def alone_beside(self, item: Object, kind: type[T]) -> T | None:
+        """The only Service, or the only workload, in the file of `item`."""
+        found = self._by_file.get((item.origin.file, kind), []) if item.origin else []
+        return found[0] if len(found) == 1 else None
+
+    @cached_property
+    def _by_file(self) -> dict[tuple[str, type], list[Any]]:
+        found: dict[tuple[str, type], list[Any]] = {}
+        for item in chain(self.inventory.services.values(), *self.inventory.workloads.values()):
+            if item.origin:
+                found.setdefault((item.origin.file, type(item)), []).append(item)
+        return found
 
     @cached_property
     def namespaces_with(self) -> dict[tuple[str, str], dict[str, None]]:

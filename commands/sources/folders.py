@@ -13,7 +13,7 @@ from corepy import ConfigError, read_text, run_at_once
 from corepy.kube.manifests import render
 from corepy.kube.manifests.decode import Losses
 from corepy.kube.manifests.files import MAX_FILES, SUFFIXES, read_objects, walk_folders
-from corepy.kube.model import Object, Other
+from corepy.kube.model import Object, Other, Service
 
 from .charts import Release, render_chart, values_files
 
@@ -39,6 +39,8 @@ class Application:
     """It is files that lie among those of a kustomization, which does not list them."""
     release: Release | None = None
     """If it is one chart, and nothing else."""
+    above: frozenset[str] = frozenset()
+    """The names of the Services in the folders above its own. It may be applied on top of them."""
 
     def __add__(self, other: "Application") -> "Application":
         return Application(
@@ -47,6 +49,7 @@ class Application:
             self.rendered | other.rendered,
             self.incomplete or other.incomplete,
             release=None if self.items and other.items else self.release or other.release,
+            above=self.above | other.above,
         )
 
 
@@ -110,7 +113,8 @@ class Finder:
         found = values_files(marker.parent) if marker.name == render.CHART else []
         found = [x for x in found if not (self._is_excluded(x) or self._is_excluded(x.parent))]
         most = _MOST_VALUES_FILES if self._all_values else 0
-        self.omissions.other_files += map(str, found[most:])
+        if unused := ", ".join(str(x.relative_to(marker.parent)) for x in found[most:]):
+            self.omissions.notes.append(f"{marker.parent} with the values in {unused}")
         return [None, *found[:most]]
 
     def _read_rendered(
@@ -191,6 +195,9 @@ def _grouped(top: Path, folders: dict[Path, Application]) -> Iterator[Applicatio
 
     Then they are variants, such as dev/ and prod/, or examples that have nothing in common.
     """
+    made = {x: {y.name for y in folders[x].items if isinstance(y, Service)} for x in folders}
+    for folder, found in folders.items():
+        found.above = frozenset(name for x in folder.parents for name in made.get(x, ()))
     parts = {folder: [found] for folder, found in folders.items()}
     above = {x for folder in folders for x in folder.parents if x.is_relative_to(top)}
     for folder in sorted({*folders, *above}, key=lambda x: (-len(x.parts), x)):

@@ -11,8 +11,9 @@ from corepy.kube.manifests.derive import derive
 from corepy.kube.manifests.files import SUFFIXES, is_folder
 from corepy.kube.model import Object
 
+from .charts import Release
 from .facts import Facts
-from .folders import Application, Finder
+from .folders import Application, Finder, identity
 
 _MAX_INPUT = 64 << 20
 
@@ -60,6 +61,7 @@ def _read(name: str, finder: Finder) -> list[Application]:
     if losses.faults:
         raise losses.faults[0]
     found.texts[name] = text
+    found.release = Release() if "\n# Source: " in text else None  # As Helm prints.
     return [found]
 
 
@@ -68,7 +70,9 @@ def facts_of(application: Application, items: list[Object], namespace: str, give
     inventory = run_at_once(derive(items, namespace))
     facts = Facts(inventory, namespace, given, texts=application.texts)
     facts.rendered, facts.incomplete = application.rendered, application.incomplete
-    facts.release = application.release
+    names = [*filter(None, map(identity, application.items))]
+    facts.services_above = application.above
+    facts.release, facts.has_variants = application.release, len(set(names)) < len(names)
     return facts
 
 

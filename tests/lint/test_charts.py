@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from tests.support.diagnosis import client, corepy, deployment, item, service
+from tests.support.diagnosis import client, corepy, deployment, findings, item, save, service
 from tests.support.needs import needs
 
 pytestmark = needs("helm")
@@ -43,11 +43,63 @@ def lint(folder):
     return report | {"found": [x["code"] for x in report["findings"]]}
 
 
-def test_only_the_default_values_are_judged(tmp_path):
-    off = "{{ if .Values.a.enabled }}\n" + text(client("app", {"DB": f"tcp://{NAME}-db:1"}))
-    chart(tmp_path, text(web(f"tcp://{NAME}-db:5432")), off + "{{ end }}", a={"enabled": False})
-    report = lint(tmp_path)
-    assert report["found"] == report["unchecked"] == report["unread"] == []
+def switched(folder):
+    wrong = text(client("app", {"DB": f"tcp://{NAME}-bd"}))
+    always = text(web(f"tcp://{NAME}-db"), client("job", {"DB": "tcp://release-name-db:5432"}))
+    return chart(folder, always, "{{ if .Values.on }}\n" + wrong + "{{ end }}")
+
+
+@pytest.mark.parametrize("name", ["values-prod.yaml", "prod.values.yml", "ci/on-values.yaml"])
+def test_a_chart_is_judged_with_each_of_its_values_files(tmp_path, name):
+    (switched(tmp_path) / "ci").mkdir()
+    before = findings("-f", tmp_path)
+    (tmp_path / name).write_text("'on': true")
+    (tmp_path / "values-same.yaml").write_text("fullnameOverride: release-name-shop\nother: 1")
+    found, *again = findings("-f", tmp_path)
+    assert again == before != [] and found["file"].endswith(f"(rendered with {name})")
+    assert findings("-f", tmp_path, "--exclude", name.partition("/")[0]) == before
+
+
+def test_values_files_that_are_not_used_are_named(tmp_path, monkeypatch):
+    (switched(tmp_path / "shop") / "values-on.yaml").write_text("'on': true")
+    ran = corepy("lint", "-f", tmp_path / "shop", "-f", save(tmp_path, service("other")))
+    assert ran.status == 0 and "values-on.yaml" in ran.err
+    monkeypatch.setattr("corepy_commands.sources.folders._MOST_VALUES_FILES", 0)
+    ran = corepy("lint", "-f", tmp_path / "shop")
+    assert ran.status == 0 and "values-on.yaml" in ran.err
+
+
+@pytest.mark.parametrize("absent", [[], REDIS])
+def test_a_chart_that_wants_a_value_says_so_and_the_fix_works(tmp_path, absent):
+    chart(tmp_path, '# {{ required "set a domain" .Values.domain }}', dependencies=absent)
+    (error,) = lint(tmp_path)["unread"]
+    assert "set a domain" in error and error.endswith(f"in {tmp_path}/ci/lint-values.yaml")
+    assert error.count("/tmp") == error.count(str(tmp_path))
+    (tmp_path / "ci").mkdir()
+    (tmp_path / "ci/lint-values.yaml").write_text("domain: shop.test")
+    ran = corepy("lint", "-f", tmp_path)
+    assert ran.status == 0 and "set a domain" in " ".join(ran.err.split())
+
+
+def test_a_library_is_taken_from_the_folder_beside_the_chart(tmp_path):
+    needed = [REDIS[0] | {"name": "common"}]
+    chart(tmp_path / "shop", '# {{ include "common.name" . }}', dependencies=needed)
+    (error,) = lint(tmp_path)["unread"]
+    assert "it may need common: run `helm dependency build" in error
+    (tmp_path / "common/templates").mkdir(parents=True)
+    (tmp_path / "common/templates/_names.tpl").write_text('{{ define "common.name" }}{{ end }}')
+    fields = {"apiVersion": "v2", "name": "common", "version": "2.0.0", "type": "library"}
+    (tmp_path / "common/Chart.yaml").write_text(json.dumps(fields | {"type": "application"}))
+    assert lint(tmp_path)["unread"] == [error]
+    (tmp_path / "common/Chart.yaml").write_text(json.dumps(fields))
+    assert corepy("lint", "-f", tmp_path) == (0, "", "")
+
+
+def test_a_chart_for_an_older_kubernetes_is_judged(tmp_path):
+    marker = chart(tmp_path) / "Chart.yaml"
+    fields = json.loads(marker.read_text())
+    marker.write_text(json.dumps(fields | {"kubeVersion": "<1.10"}))
+    assert corepy("lint", "-f", tmp_path) == (0, "", "")
 
 
 @pytest.mark.parametrize(

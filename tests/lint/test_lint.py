@@ -309,12 +309,6 @@ def test_no_fix_selects_by_a_label_that_changes_with_each_upgrade(tmp_path):
     assert "add part: front to the selector" in corepy("lint", "-f", save(tmp_path, *items)).out
 
 
-def test_one_dead_port_of_several_is_a_warning(tmp_path):
-    ports = [*NAMED_PORT, {"name": "metrics", "port": 90, "targetPort": "metrics"}]
-    path = save(tmp_path, service("web", ports=ports), deployment("web", pod_spec(HTTP)))
-    assert corepy("lint", "-f", path).status == 0 and codes("-f", path) == ["no-such-port"]
-
-
 def test_what_the_corefile_would_hide(tmp_path):
     path = save(tmp_path, service("web"), deployment("web"))
     assert codes("-f", path, *corefile(tmp_path, "namespaces shop")) == ["hidden-by-namespaces"]

@@ -4,12 +4,23 @@ import json
 import re
 
 from corepy.kube.model import Pod, Service, ServicePort
+from corepy.kube.model.base import Part
+from corepy.kube.model.pods import Scalar
 
 from ...sources.facts import Facts
 from ..cause import Cause, blame, listed
 from ..services import slice_port_fault, target_port_fault
 
 _FEW_PORTS = 3
+
+
+class _Variable(Part):
+    name: str = ""
+    value: Scalar = None
+
+
+class _Container(Part):
+    env: tuple[_Variable, ...] = ()
 
 
 def port_of(service: Service, number: int, protocol: str | None) -> ServicePort | None:
@@ -68,24 +79,73 @@ def unmapped_port(facts: Facts, service: Service, host: str, number: int) -> Cau
     return blame("wrong-port", service, ("spec", "ports"), message, fix, mild=not sure)
 
 
+def dead(facts: Facts, service: Service, port: ServicePort | None) -> Cause | None:
+    """For a port that is in use: its target is a name that no container has."""
+    return target_port_fault(facts, service, service.spec.ports.index(port)) if port else None
+
+
 def target_fault(facts: Facts, service: Service, index: int) -> Cause | None:
     """Why the Service's port leads to no container."""
     pods = facts.inventory.selected_by(service)
     if not service.spec.selector:
         return slice_port_fault(facts, service, index)
-    return target_port_fault(facts, service, index) or _undeclared(facts, service, index, pods)
+    if cause := target_port_fault(facts, service, index):
+        return cause
+    if not pods or service.headless:
+        return None
+    # A container need not declare its ports, so these are never more than guesses.
+    for check in (_other_protocol, _told_otherwise, _undeclared):
+        if found := check(facts, service, service.spec.ports[index], pods):
+            path = ("spec", "ports", index, "targetPort")
+            return blame("wrong-target-port", service, path, *found, mild=True)
+    return None
 
 
-def _undeclared(facts: Facts, service: Service, index: int, pods: list[Pod]) -> Cause | None:
-    """A container need not declare its ports, so this is never more than a guess."""
-    port = service.spec.ports[index]
-    if not pods or service.headless or isinstance(port.target_port, str):
+def _other_protocol(
+    facts: Facts, service: Service, port: ServicePort, pods: list[Pod]
+) -> tuple[str, str] | None:
+    """A port that names no protocol is TCP."""
+    number = target_of(port, pods[0])
+    own = (x for each in pods[0].spec.containers for x in each.ports if x.container_port == number)
+    has_udp = any(
+        x.protocol == "UDP" and target_of(x, pods[0]) == number for x in service.spec.ports
+    )
+    if has_udp or {x.protocol for x in own} != {"UDP"}:
+        return None
+    message = (
+        f"the port {port.port} of {service.name} is TCP, but its pods declare {number} for UDP"
+    )
+    return message, "set protocol: UDP"
+
+
+def _told_otherwise(
+    facts: Facts, service: Service, port: ServicePort, pods: list[Pod]
+) -> tuple[str, str] | None:
+    """By convention, a program listens on the port in its variable PORT."""
+    boxes = facts.read(*facts.written_in(pods[0], "spec", "containers"), list[_Container]) or []
+    if len(boxes) != 1 or len(service.spec.ports) != 1:
+        return None
+    variables = {x.name: str(x.value).removesuffix(".0") for x in boxes[0].env}
+    told, number = variables.get("PORT", ""), target_of(port, pods[0])
+    if not (told.isdecimal() and len(told) < 6) or not number:
+        return None
+    is_of_client = variables.get("HOST", "") not in ("", "0.0.0.0", "::")
+    is_served = int(told) in _targets(facts, pods[0])
+    if is_of_client or is_served or _times_mentioned(facts, pods[0], number) > len(declared(pods)):
+        return None
+    message = f"the port {port.port} of {service.name} leads to {number}, but its pods have "
+    return f"{message}PORT={told}", f"set targetPort: {told}"
+
+
+def _undeclared(
+    facts: Facts, service: Service, port: ServicePort, pods: list[Pod]
+) -> tuple[str, str] | None:
+    if isinstance(port.target_port, str):
         return None
     number, known = port.target_port or port.port, declared(pods)
     if number in known or any(x.spec.containers and not x.spec.containers[0].ports for x in pods):
         return None
-    services = facts.inventory.selecting(pods[0]) if len(known) > 1 else [service]
-    spare = known - {target_of(x, pods[0]) for each in services for x in each.spec.ports}
+    spare = _spare(facts, service, pods)
     # A program with many ports has some that are on by default, and that nobody declares.
     if not spare or len(known) > _FEW_PORTS or is_mentioned(facts, pods[0], number):
         return None
@@ -94,20 +154,31 @@ def _undeclared(facts: Facts, service: Service, index: int, pods: list[Pod]) -> 
     )
     message += f"{listed(map(str, known))}, and nothing in them mentions {number}"
     fix = f"set targetPort: {' or '.join(map(str, sorted(spare)))}, "
-    fix += f"unless the program listens on {number} too"
-    path = ("spec", "ports", index, "targetPort")
-    return blame("wrong-target-port", service, path, message, fix, mild=True)
+    return message, f"{fix}unless the program listens on {number} too"
+
+
+def _targets(facts: Facts, pod: Pod) -> set[int | None]:
+    return {target_of(x, pod) for each in facts.inventory.selecting(pod) for x in each.spec.ports}
+
+
+def _spare(facts: Facts, service: Service, pods: list[Pod]) -> set[int]:
+    """The declared ports that no Service leads to. A lone port may be meant by several."""
+    known, own = declared(pods), {target_of(x, pods[0]) for x in service.spec.ports}
+    return known - (_targets(facts, pods[0]) if len(known) > 1 else own)
 
 
 def has_evidence(facts: Facts, service: Service, index: int) -> bool:
     """Whether more speaks against a target port than that no container declares it."""
     pods, port = facts.inventory.selected_by(service), service.spec.ports[index]
+    if any(check(facts, service, port, pods) for check in (_other_protocol, _told_otherwise)):
+        return True
     known, targets = declared(pods), {target_of(x, pods[0]) for x in service.spec.ports}
-    spare = known - targets
+    spare = _spare(facts, service, pods)
     if len(targets - known) > len(spare):
         return False  # They cannot all be slips, so the pods leave ports undeclared.
-    # A port that is passed on as it is may well be the program's default.
-    is_mapped = port.target_port not in (None, 0, port.port)
+    # One that is passed on as it is may be the program's default. Where the container declares
+    # the Service's own port, that is as likely to be the slip.
+    is_mapped = port.target_port not in (None, 0, port.port) and port.port not in known
     return is_mapped or any(_times_mentioned(facts, pods[0], x) > 1 for x in spare)
 
 

@@ -1,6 +1,7 @@
 """The rules of Ingresses and HTTPRoutes, and the Services behind them."""
 # ruff: noqa: RUF012 - msgspec copies an empty default for each instance
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -208,20 +209,32 @@ def backend_of(facts: Facts, rule: Rule) -> tuple[Service, ServicePort | None] |
 
 
 def _missing(facts: Facts, rule: Rule, name: str, namespace: str) -> Cause:
-    known = facts.service_names
-    near = (
-        key(namespace, x)
-        for x in (*known.typos(name), *known.relatives(name))
-        if not is_numbered(name, x)
-    )
-    found = filter(None, map(facts.inventory.services.get, near))
-    meant = next(
-        (x for x in found if any(rule.port in (y.port, y.name) for y in x.spec.ports)), None
-    )
-    if not (meant or facts.live):
+    meant = _meant(facts, rule, name, namespace)
+    # Unlike a setting, a route is always in use, and a chart makes what has its release's name.
+    is_route = not rule.item.kind.endswith("WebhookConfiguration")
+    of_chart = facts.release and is_route and name.split("-")[0] == rule.item.name.split("-")[0]
+    if not (meant or facts.live or (of_chart and not facts.operated.get(namespace))):
         message = f"the backend {name} of {rule.item} is not in the manifests"
         return blame("not-checked", rule.item, rule.field, message, "add its manifest")
     message = f"its backend is {name}, but there is no such Service in namespace {namespace}"
     fix = f"did you mean {meant.name}?" if meant else "create the Service, or correct the name"
-    sure = facts.live or (meant and is_typo(name, meant.name) and facts.together(rule.item, meant))
+    is_slip = meant and is_typo(name, meant.name) and _takes(meant, rule)
+    sure = facts.live or (is_slip and facts.together(rule.item, meant))
     return blame("no-such-backend", rule.item, rule.field, message, fix, mild=not sure).about(name)
+
+
+def _meant(facts: Facts, rule: Rule, name: str, namespace: str) -> Service | None:
+    known, services = facts.service_names, facts.inventory.services
+    names = [x for x in (*known.typos(name), *known.relatives(name)) if not is_numbered(name, x)]
+    near = [*filter(None, (services.get(key(namespace, x)) for x in names))]
+    if fitting := next((x for x in near if _takes(x, rule)), None):
+        return fitting
+    # Otherwise, the one Service that was written with the route, if the route has no use for it.
+    alone, spec = facts.alone_beside(rule.item, Service), facts.read(rule.item, ("spec",), dict)
+    if not alone or alone.namespace != namespace or alone.name in json.dumps(spec or {}).split('"'):
+        return None
+    return alone if alone in near or _takes(alone, rule) else None
+
+
+def _takes(service: Service, rule: Rule) -> bool:
+    return any(rule.port in (x.port, x.name) for x in service.spec.ports)

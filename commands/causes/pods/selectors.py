@@ -21,6 +21,12 @@ ADDED_LABELS = frozenset(
         POD_NAME_LABEL,
     }
 )
+_OF_THE_TOOL = ("chart", "heritage", "managed-by", "version")
+
+
+def lasting(labels: Labels) -> Labels:
+    """Those fit for a selector: they tell pods apart, and outlast an upgrade."""
+    return {key: x for key, x in labels.items() if key.rpartition("/")[2] not in _OF_THE_TOOL}
 
 
 def selects_nothing(facts: Facts, service: Service) -> bool:
@@ -46,7 +52,8 @@ def selector_fault(facts: Facts, service: Service) -> Cause | None:
             for key in differing
         )
         if not meant.labels.keys() & selector.keys():
-            fix = f"select by {label_text(meant.labels)}" if meant.labels else "label the pods"
+            labels = lasting(meant.labels)
+            fix = f"select by {label_text(labels)}" if labels else "label the pods"
         same = meant.item.name == service.name or differs_by_typos(selector, meant.labels)
         sure |= facts.together(service, meant.item) and same
     elif stray := _match_elsewhere(facts, service):
@@ -70,7 +77,20 @@ def _meant(facts: Facts, service: Service) -> Labelled | None:
     if any(not x.headless for pod in pods[:1] for x in inventory.selecting(pod)):
         return None
     shared = {*selector.values()} & {*labels.values(), item.name}
-    return closest if shared or service.name.startswith(f"{item.name}-") else None
+    if shared or service.name.startswith(f"{item.name}-"):
+        return closest
+    return _written_with(facts, service)
+
+
+def _written_with(facts: Facts, service: Service) -> Labelled | None:
+    """A file has this one Service and one workload, which has the port that it leads to."""
+    alone = facts.alone_beside(service, Workload)
+    if not (alone and facts.alone_beside(service, Service)) or alone.namespace != service.namespace:
+        return None
+    ports = (x for container in alone.spec.template.spec.containers for x in container.ports)
+    targets = {x.target_port or x.port for x in service.spec.ports}
+    fits = any(targets & {x.container_port, x.name} for x in ports)
+    return Labelled(alone, alone.labels) if fits else None
 
 
 def pods_to_come(facts: Facts, service: Service) -> Cause | None:
@@ -115,7 +135,7 @@ def _likely_maker(facts: Facts, service: Service) -> Object | None:
     closest, selector = facts.labelled(service.namespace).closest(service), service.spec.selector
     if closest and (shared := selector.keys() & closest.labels.keys()):
         lacks_only = all(selector[key] == closest.labels[key] for key in shared)
-        if lacks_only and (role := facts.role_that_labels_pods):
+        if lacks_only and (role := facts.role_that_writes("pods")):
             return role
     if closest and differs_by_typos(selector, closest.labels):
         return None
