@@ -123,12 +123,15 @@ def target_port_fault(facts: Facts, service: Service, index: int) -> Cause | Non
     members = (x.item for x in facts.labelled(service.namespace).having(service.spec.selector))
     specs = [x.template.spec for x in members if isinstance(x, Other) and x.template]
     specs += (pod.spec for pod in pods)
-    if any(spec.port_number(target, port.protocol) is not None for spec in specs):
+    if any(spec.port_number(target, port.protocol) for spec in specs):
         return None
     names = [x.name for pod in pods for each in pod.spec.containers for x in each.ports if x.name]
     message = f"targetPort is {target}, but no pod of {service.name} has a {port.protocol} "
     message += "container port of that name" + (f"; they have {listed(names)}" if names else "")
     fix = "name the container's port so, or give targetPort its number"
+    if any(spec.port_number(target, port.protocol) == 0 for spec in specs):
+        message = f"targetPort is {target}, but that port of the pods has no containerPort"
+        fix = "give the container's port its number"
     # One port of several may be for a part that is switched off, or for an injected sidecar.
     optional = len(service.spec.ports) > 1 and not any(is_typo(target, name) for name in names)
     path = (*_PORTS, index, "targetPort")

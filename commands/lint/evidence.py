@@ -123,7 +123,8 @@ class EvidenceFinder:
 
     def _misspelled(self, reading: Reading, mention: Mention) -> Evidence | None:
         known, word = self._facts.service_names, reading.service
-        names = known.typos(word) + [x for x in known.relatives(word) if bare(x) == bare(word)]
+        longer = () if mention.may_be_code else known.relatives(word)
+        names = known.typos(word) + [x for x in longer if bare(x) == bare(word)]
         names += [word.replace("_", "-")] * ("_" in word)
         pairs = [(key(reading.namespace, name), word, name) for name in names]
         if not reading.public and reading.namespace not in self._occupied:

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from corepy.kube.model import Service, key
 
 from ..causes.clients import DnsClient
+from ..causes.pods.selectors import selects_nothing
 from ..sources.facts import Facts
 from ..sources.similar import is_numbered
 from .mentions import Mention
 from .readings import Reading
 
-_COMMON_PORTS = (80, 443, 3000, 8000, 8080, 8443)
+COMMON_PORTS = (80, 443, 3000, 8000, 8080, 8443)
 _KEY_NOISE = re.compile(r"(?:host(?:name)?|addr(?:ess)?|ur[li]|endpoint|server|service|svc)s?")
 FEW = 5
 """A word or a port that more Services share points to none of them."""
@@ -39,6 +40,14 @@ class Guesser:
         self, reading: Reading, mention: Mention, client: DnsClient, used: set[str]
     ) -> Iterator[Service]:
         """Services that a part of the name, the setting's key or the port points to."""
+        facts = self._facts
+        found = () if mention.may_be_code else self._candidates(reading, mention, client, used)
+        # If its pods come from elsewhere, so may the Service that is named.
+        return (x for x in found if facts.live or not selects_nothing(facts, x))
+
+    def _candidates(
+        self, reading: Reading, mention: Mention, client: DnsClient, used: set[str]
+    ) -> Iterator[Service]:
         namespace, word, port = reading.namespace, reading.service, mention.port
         release = (client.item.name if client.item else "").partition("-")[0] + "-"
 
@@ -59,7 +68,7 @@ class Guesser:
                 and not (longer and service.key in used)
             ):
                 yield service
-        if self._facts.operated.get(namespace) or mention.may_be_code:
+        if self._facts.operated.get(namespace):
             return
         yield from self._with_same_ends(reading, port)
         if reading.qualified:
@@ -69,7 +78,7 @@ class Guesser:
             for tail in _tails(mention.key)
             if len(found := self._by_words.get((namespace, tail), ())) <= FEW
         ]
-        if port and port not in _COMMON_PORTS:
+        if port and port not in COMMON_PORTS:
             groups.append(self._by_port.get((namespace, port), []))
         for group in groups:
             if len(group) <= FEW and all(x.spec.selector == group[0].spec.selector for x in group):

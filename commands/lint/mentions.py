@@ -17,6 +17,8 @@ _HOST_WORD = (
     r"nodes|service|svc|upstream|data source"
 )
 _IS_HOST_KEY = re.compile(rf"(?:{_HOST_WORD})$", re.IGNORECASE)
+_OF_A_PROGRAM = re.compile(r"(?:service|svc)$", re.IGNORECASE)
+"""Under such a key, a bare word is as often a program's name, for tokens or traces."""
 _WORTH_READING = re.compile(
     rf"://|:\d\d|\.svc|\.local|{_HOST_WORD}|nslookup|nc |-h ", re.IGNORECASE
 )
@@ -60,7 +62,7 @@ _NETWORK_SCHEMES = re.compile(
     r"amqps?|dns|grpcs?|https?|kafka|ldaps?|mariadb|mongodb|mqtts?|mysql|nats|postgres(?:ql)?|"
     r"rediss?|smtps?|sqlserver|tcp|udp|wss?"
 )
-_NOT_HOSTS = frozenset({"false", "host", "localhost", "none", "null", "port", "true"})
+_NOT_HOSTS = frozenset({"false", "host", "localhost", "none", "null", "port", "tcp", "true", "udp"})
 _CONTEXT = 300
 _LONG = 1000
 """One line of this length is a file, such as a dashboard."""
@@ -75,7 +77,7 @@ class Mention:
     line: int = 0
     """In the text, from 0."""
     may_be_code: bool = False
-    """It is a bare word in a file, where it may as well be a variable or an example."""
+    """It is a bare word, and may as well be a variable, an example or a program's name."""
     in_file: bool = False
     """It is in a long text, of which the program may use only some."""
     scheme: str = ""
@@ -149,7 +151,8 @@ def _in_line(line: str, key: str, in_file: bool) -> Iterator[Mention]:
         port = int(token[2]) if token[2] else None
         before = line[max(0, token.start() - _CONTEXT) : token.start()]
         if found := _in_context(host, port, before, after, key):
-            may_be_code, of_pod = in_file and found.may_be_code, before.endswith(_POD)
+            may_be_code = found.may_be_code and bool(in_file or _OF_A_PROGRAM.search(found.key))
+            of_pod = before.endswith(_POD)
             yield replace(found, may_be_code=may_be_code, in_file=in_file, of_pod=of_pod)
 
 

@@ -193,8 +193,9 @@ class _Checker:
         """A guess: the setting may be unused, and a policy from elsewhere may allow more."""
         mention, pods = reference.mention, self._facts.inventory.selected_by(service)
         port = ports.port_of(service, mention.port or 0, None)
-        # What a ConfigMap holds is often for only some of the pods that read it.
-        if not (port and pods and reference.item is client.item) or service.selects(client.labels):
+        # A ConfigMap is often for only some of its readers, and a Job has its program's settings.
+        is_own = reference.item is client.item and not reference.item.kind.endswith("Job")
+        if not (port and pods and is_own) or service.selects(client.labels):
             return None
         for pod in (pods[0], pods[-1]):
             target = ports.target_of(port, pod)

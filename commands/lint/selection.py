@@ -14,6 +14,7 @@ from ..causes.connections import ports
 from ..causes.pods.selectors import lasting
 from ..sources.charts import RELEASE
 from ..sources.facts import Facts
+from .guesses import COMMON_PORTS
 
 _SELECTOR = ("spec", "selector")
 _MOST_WORKLOADS = 20
@@ -29,7 +30,11 @@ def of_service(facts: Facts, service: Service) -> Cause | None:
         if len(pods) > _MOST_WORKLOADS:
             return None
     selected = list(pods.values())
-    for check in (_not_its_namesake, _without_the_port, _of_every_release) if selected else ():
+    for check in (
+        (_not_its_namesake, _not_the_listener, _without_the_port, _of_every_release)
+        if selected
+        else ()
+    ):
         if found := check(facts, service, selected):
             return blame("selects-other-pods", service, _SELECTOR, *found, mild=True)
     return None
@@ -56,6 +61,23 @@ def _not_its_namesake(
         return None
     message = f"it selects the pods of {other}, and not those of {meant}"
     return message, f"select by {label_text(meant.selector.match_labels)}"
+
+
+def _not_the_listener(
+    facts: Facts, service: Service, selected: list[tuple[Workload, Pod]]
+) -> tuple[str, str] | None:
+    """Its one target port is a rare one, which just one other workload declares."""
+    other, pod = selected[0]
+    targets = {ports.target_of(x, pod) for x in service.spec.ports}
+    number = targets.pop() if len(targets) == 1 and not service.headless else None
+    listeners = facts.listening_on.get((service.namespace, number), [])
+    if not number or number in COMMON_PORTS or len(listeners) != 1 or len(selected) > 1:
+        return None
+    is_silent = ports.declared([pod]) and not ports.is_mentioned(facts, pod, number)
+    if not (is_silent and facts.together(service, meant := listeners[0])):
+        return None
+    message = f"it leads to the port {number} of {other}, but only {meant} declares that port"
+    return message, f"select by {label_text(meant.selector.match_labels)}, or correct targetPort"
 
 
 def _without_the_port(

@@ -16,6 +16,7 @@ Judge = Callable[[list[Object], str], Awaitable[list[Cause]]]
 """Gets the objects, of which the last of a name wins, and the namespace of those without one."""
 
 _MOST_NAMESPACES = 3
+_MOST_RIVALS = 8
 
 
 async def judge_variants(application: Application, given: str | None, judge: Judge) -> list[Cause]:
@@ -30,7 +31,14 @@ async def judge_variants(application: Application, given: str | None, judge: Jud
         for namespace in () if given else _other_namespaces(application):
             found = _common(found, await judge(ordered, namespace)) if found else []
         places = [(x, layer_of.get(id(x.item.origin)) if x.item else None) for x in found]
-        own += (cause for cause, place in places if place == at)
+        mine = [cause for cause, place in places if place == at]
+        rivals = (layers[:at] + layers[at + 1 :])[:_MOST_RIVALS]
+        for part in _parts(layer) if mine else ():
+            origins = {id(x.origin) for x in part}
+            left = [x for x in mine if x.item and id(x.item.origin) in origins]
+            for rival in rivals:  # The other files of its layer are with it only by chance.
+                left = left and _common(left, await judge(items + rival + part, given or "default"))
+            own += left
         others = [cause for cause, place in places if place is None]
         shared = others if shared is None else _common(shared, others)
     return own + (shared or [])

@@ -29,10 +29,12 @@ class Release:
     chart: str = ""
     absent: dict[str, str] = field(default_factory=dict)
     """For each dependency that is not there, how the names of its Services start."""
+    given: tuple[str, ...] = ()
+    """The other names in their values, such as a clusterName. Services may start with these."""
 
     def may_make(self, service: str) -> bool:
         """Whether a dependency that is not there may have this Service."""
-        return service.startswith(tuple(self.absent.values()))
+        return service.startswith((*self.absent.values(), *self.given))
 
     def of_dependency(self, service: str) -> str | None:
         """The name by which a dependency would know it, if it has that of a dependency in it."""
@@ -68,8 +70,11 @@ def render_chart(folder: Path, namespace: str, values: Path | None) -> tuple[str
         except ConfigError as error:
             raise _explained(error, folder, copy, absent) from None
         layers = [_mapping(x) for x in (copy / "values.yaml", values) if x]
-        starts = {alias: _start(alias, [x.get(alias) for x in layers]) for alias in absent}
-        return text, Release(str(_mapping(copy / CHART).get("name", "")), starts)
+        own = {alias: _merged([x.get(alias) for x in layers]) for alias in absent}
+        starts = {alias: _start(alias, own[alias]) for alias in absent}
+        names = (x for each in own.values() for key, x in each.items() if str(key).endswith("Name"))
+        given = tuple(x for x in names if x and isinstance(x, str))
+        return text, Release(str(_mapping(copy / CHART).get("name", "")), starts, given)
 
 
 def _explained(error: ConfigError, folder: Path, copy: Path, absent: list[str]) -> ConfigError:
@@ -112,9 +117,12 @@ def _is_published_from(folder: Path, needed: dict[str, Any]) -> bool:
     return fits and chart.get("name") == needed["name"]
 
 
-def _start(alias: str, layers: list[object]) -> str:
+def _merged(layers: list[object]) -> dict[str, Any]:
+    return {key: x for layer in layers if isinstance(layer, dict) for key, x in layer.items()}
+
+
+def _start(alias: str, given: dict[str, Any]) -> str:
     """As the helpers of `helm create` name things, which most charts keep."""
-    given = {key: x for layer in layers if isinstance(layer, dict) for key, x in layer.items()}
     name = str(given.get("nameOverride") or alias)
     usual = RELEASE if name in RELEASE else f"{RELEASE}-{name}"
     return str(given.get("fullnameOverride") or usual).partition("{{")[0]

@@ -154,6 +154,16 @@ class Facts:
         workloads = (x for group in self.inventory.workloads.values() for x in group)
         return {x.key: x for x in sorted(workloads, key=lambda x: x.stateful)}
 
+    @cached_property
+    def listening_on(self) -> dict[tuple[str, int | None], list[Workload]]:
+        """By namespace and a port that their containers declare."""
+        found: dict[tuple[str, int | None], list[Workload]] = {}
+        for workload in self.workloads_called.values():
+            containers = workload.spec.template.spec.containers
+            for number in {port.container_port for x in containers for port in x.ports}:
+                found.setdefault((workload.namespace, number), []).append(workload)
+        return found
+
     def has_namespace(self, item: Object) -> bool:
         """Whether it is surely in its namespace, and not there only by default."""
         written = not item.origin or descend(item.origin.body, "metadata", "namespace")[0]

@@ -108,6 +108,8 @@ def test_a_chart_for_an_older_kubernetes_is_judged(tmp_path):
         (f"{NAME}-redis-master", {}, "release-name-redis-master"),
         ("{{ .Release.Name }}-redis", {"fullnameOverride": "cache"}, "cache"),
         ("{{ .Release.Name }}-redis-master", {}, None),
+        ("shop-redis-master", {}, "release-name-redis-master"),
+        ("shop-redis-master", {"clusterName": "shop-redis"}, None),
         (f"{NAME}-master", {"nameOverride": "shop"}, None),
     ],
 )

@@ -47,6 +47,26 @@ def route(*backends, name="hello"):
     return item("Ingress", name, "networking.k8s.io/v1", spec=spec)
 
 
+def istio(host):
+    spec = {"http": [{"route": [{"destination": {"host": host}}]}]}
+    return [*WEB, *DB, item("VirtualService", "a", "networking.istio.io/v1", spec=spec)]
+
+
+def openshift(port):
+    spec = {"to": {"name": "web"}, "port": {"targetPort": port}}
+    return [*WEB, item("Route", "a", "route.openshift.io/v1", spec=spec)]
+
+
+def broker(app):
+    ports = [{"port": 8883, "targetPort": 1883}]
+    return [*WEB, *backend("mqtt", 1883), service("public", app, ports=ports)]
+
+
+def named_port(number):
+    own = service("web", ports=[{"port": 80, "targetPort": "http"}])
+    return [own, listening("web", number, name="http")]
+
+
 def monitor(selector, name="web", port="http"):
     spec = {"selector": selector, "endpoints": [{"port": port}]}
     return item("ServiceMonitor", name, "monitoring.coreos.com/v1", spec=spec)
@@ -155,6 +175,10 @@ MISTAKES = {
         lambda x: [service("web", x), WEB[1], listening("pay", 81)],
         *("pay", "web"),
     ),
+    "another's port": ("warning selects", "select by app=mqtt-pods", broker, "web", "mqtt-pods"),
+    "a port with no number": ("error no-such-port", "its number", named_port, None, 80),
+    "Istio": ("warning no-such-backend", "web?", istio, f"web-ui{WHOLE[3:]}", WHOLE),
+    "OpenShift": ("warning wrong-port", "the name of one", openshift, "80-tcp", "http"),
     "UDP": ("warning wrong-target", "protocol: UDP", statsd, "TCP", "UDP"),
     "PORT": ("warning wrong-target", "targetPort: 3000", lambda x: told(x, PORT="3000"), 80, 3000),
     "one file, another backend": (
@@ -221,6 +245,20 @@ NO_MISTAKES = {
         ),
         client(env={"A": "http://web"}),
     ],
+    "a ServiceEntry": istio("wbe.default"),
+    "the pods' port in OpenShift": openshift(8080),
+    "a program's name": using("JWT_SERVICE")("user-db"),
+    "a program's name in a file": [*WEB, config_map("c", a="roles:\n- service: web-service\n")],
+    "a protocol": using("A")("instance=tcp:5432"),
+    "a Service for pods from elsewhere": using("A", service("search-lb", "other"))("http://search"),
+    "a second port that is on by default": [
+        service("web", ports=[*HTTP, {"name": "peers", "port": 5701}]),
+        client("web", {"ADMIN": "81"}, {"ports": [{"containerPort": 80}, {"containerPort": 81}]}),
+    ],
+    "the settings of a Job": [
+        *(*WEB, network_policy(policyTypes=["Ingress"])),
+        client(env={"A": "http://web/"}) | {"apiVersion": "batch/v1", "kind": "Job"},
+    ],
     "a second backend": [*WEB, route(("web", 80), ("docs", 80))],
     "the API server": [service("kubernetes-ui"), route(("kubernetes", 80))],
     "a monitor of something else": [*WEB, monitor({"matchLabels": {"a": "b"}}, "other")],
@@ -261,9 +299,12 @@ def test_a_policy_among_examples_is_not_held_against_other_files(tmp_path, way):
     assert len(findings("-f", tmp_path)) == 1
 
 
-@pytest.mark.parametrize(("name", "blamed"), [("shop-admin", True), ("spin-deck", False)])
-def test_a_chart_makes_the_backends_that_have_its_name(tmp_path, name, blamed):
-    path = save(tmp_path, *WEB, *DB, route((name, 80), name="shop-ui"))
+@pytest.mark.parametrize(
+    ("own", "name", "blamed"),
+    [("shop-ui", "shop-admin", True), ("ui", "shop-admin", False), ("kiali-ui", "kiali", False)],
+)
+def test_a_chart_makes_the_backends_that_have_its_name(tmp_path, own, name, blamed):
+    path = save(tmp_path, *WEB, *DB, route((name, 80), name=own))
     assert findings("-f", path) == []
     path.write_text(f"---\n# Source: shop/templates/all.yaml\n{path.read_text()}")
     assert [x["code"] for x in findings("-f", path)] == ["no-such-backend"] * blamed
@@ -302,6 +343,16 @@ def test_one_dead_port_of_several_is_a_warning_if_something_wants_it(tmp_path, n
 def test_a_webhook_may_be_served_by_another_release(tmp_path):
     hooks = [{"clientConfig": {"service": {"name": "shop-hook", "namespace": "default"}}}]
     kind, version = "ValidatingWebhookConfiguration", "admissionregistration.k8s.io/v1"
-    path = save(tmp_path, *WEB, item(kind, "shop-checks", version, webhooks=hooks))
+    path = save(tmp_path, *WEB, *DB, item(kind, "shop-checks", version, webhooks=hooks))
     path.write_text(f"---\n# Source: shop/templates/all.yaml\n{path.read_text()}")
     assert findings("-f", path) == []
+
+
+def test_a_repeated_service_need_fit_only_one_variant_of_its_pods(tmp_path):
+    front = deployment("web")
+    front["spec"]["template"]["metadata"]["labels"] = {"app": "web", "tier": "front"}
+    save(tmp_path, deployment("web"), name="1.yaml")
+    save(tmp_path, front, name="2.yaml")
+    for name in ("3.yaml", "4.yaml"):
+        save(tmp_path, service("web", selector={"app": "web", "tier": "front"}), name=name)
+    assert findings("-f", tmp_path) == []

@@ -179,7 +179,8 @@ def has_evidence(facts: Facts, service: Service, index: int) -> bool:
     # One that is passed on as it is may be the program's default. Where the container declares
     # the Service's own port, that is as likely to be the slip.
     is_mapped = port.target_port not in (None, 0, port.port) and port.port not in known
-    return is_mapped or any(_times_mentioned(facts, pods[0], x) > 1 for x in spare)
+    is_alone = len(service.spec.ports) == 1
+    return is_mapped or (is_alone and any(_times_mentioned(facts, pods[0], x) > 1 for x in spare))
 
 
 def is_mentioned(facts: Facts, pod: Pod, number: int) -> bool:

@@ -1,4 +1,4 @@
-"""The rules of Ingresses and HTTPRoutes, and the Services behind them."""
+"""The rules of Ingresses and other routes, and the Services behind them."""
 # ruff: noqa: RUF012 - msgspec copies an empty default for each instance
 
 import json
@@ -90,6 +90,28 @@ class _Webhook(Part):
     client_config: _ClientConfig = field(default_factory=_ClientConfig)
 
 
+class _Destination(Part):
+    host: str = ""
+    port: _Port = field(default_factory=_Port)
+
+
+class _IstioBackend(Part):
+    destination: _Destination = field(default_factory=_Destination)
+
+
+class _IstioRule(Part):
+    route: list[_IstioBackend] = []
+
+
+class _Target(Part):
+    target_port: int | str = 0
+
+
+class _OpenShiftRoute(Part):
+    to: _BackendRef = field(default_factory=_BackendRef)
+    port: _Target = field(default_factory=_Target)
+
+
 @dataclass(frozen=True)
 class Rule:
     item: Other
@@ -101,6 +123,7 @@ class Rule:
     service: str
     """Its key. It is empty if the backend is no Service, as for a redirect."""
     port: int | str
+    """0 if the route leaves it open."""
 
     def takes(self, path: str) -> bool:
         if self.match == "Exact":
@@ -124,11 +147,38 @@ def other_backends(facts: Facts) -> Iterator[Rule]:
     for item in facts.of_kind("GRPCRoute", "TCPRoute", "TLSRoute", "UDPRoute"):
         if item.api_version.startswith("gateway.networking.k8s.io/"):
             yield from _of_route(item, facts.read(item, ("spec",), _Route) or _Route())
+    yield from _of_istio(facts)
+    yield from _of_openshift(facts)
     for item in facts.of_kind("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"):
         for at, hook in enumerate(facts.read(item, ("webhooks",), list[_Webhook]) or ()):
             if to := hook.client_config.service:
                 where = ("webhooks", at, "clientConfig", "service")
                 yield Rule(item, [], "", "", where, key(to.namespace, to.name), to.port or 443)
+
+
+def _of_openshift(facts: Facts) -> Iterator[Rule]:
+    for item in facts.of_kind("Route"):
+        route = facts.read(item, ("spec",), _OpenShiftRoute)
+        if route and route.to.name and item.api_version.startswith("route.openshift.io/"):
+            # A number there is the pods' port, so only a name is the Service's.
+            port = route.port.target_port if isinstance(route.port.target_port, str) else 0
+            yield Rule(item, [], "", "", ("spec", "to"), key(item.namespace, route.to.name), port)
+
+
+def _of_istio(facts: Facts) -> Iterator[Rule]:
+    for item in facts.of_kind("VirtualService"):
+        for way in ("http", "tcp", "tls") if "istio.io/" in item.api_version else ():
+            for at, each in enumerate(facts.read(item, ("spec", way), list[_IstioRule]) or ()):
+                for index, to in enumerate(x.destination for x in each.route):
+                    where = ("spec", way, at, "route", index, "destination")
+                    yield Rule(item, [], "", "", where, _in_mesh(to.host, item), to.port.number)
+
+
+def _in_mesh(host: str, item: Other) -> str:
+    """Istio completes only a name with no dot. Any other may be that of a ServiceEntry."""
+    name, _, namespace = host.removesuffix(".svc.cluster.local").partition(".")
+    is_whole = host.endswith(".svc.cluster.local") and namespace and "." not in namespace
+    return key(namespace or item.namespace, name) if name and (is_whole or name == host) else ""
 
 
 def _of_ingress(item: Other, spec: _Ingress) -> Iterator[Rule]:
@@ -195,10 +245,15 @@ def backend_of(facts: Facts, rule: Rule) -> tuple[Service, ServicePort | None] |
         return _missing(facts, rule, name, namespace)
     ports = service.spec.ports
     port = next((x for x in ports if rule.port in (x.port, x.name)), None)
-    if port or service.is_alias or not ports:
+    if port or service.is_alias or not (ports and rule.port):
         return service, port
     message = f"its backend {name} has no port {rule.port}, only "
     message += listed(f"{x.port} ({x.name})" if x.name else str(x.port) for x in ports)
+    if rule.item.kind == "Route":
+        fix = "write the name of one of these, or the number of the pods' port"
+        return blame(
+            "wrong-port", rule.item, ("spec", "port", "targetPort"), message, fix, mild=True
+        )
     meant = behind(facts, service, rule.port) if isinstance(rule.port, int) else None
     fix = f"write the port {(meant or ports[0]).port}" if meant or len(ports) == 1 else ""
     # ingress-nginx takes a target port too.
@@ -210,10 +265,7 @@ def backend_of(facts: Facts, rule: Rule) -> tuple[Service, ServicePort | None] |
 
 def _missing(facts: Facts, rule: Rule, name: str, namespace: str) -> Cause:
     meant = _meant(facts, rule, name, namespace)
-    # Unlike a setting, a route is always in use, and a chart makes what has its release's name.
-    is_route = not rule.item.kind.endswith("WebhookConfiguration")
-    of_chart = facts.release and is_route and name.split("-")[0] == rule.item.name.split("-")[0]
-    if not (meant or facts.live or (of_chart and not facts.operated.get(namespace))):
+    if not (meant or facts.live or _is_of_release(facts, rule, name, namespace)):
         message = f"the backend {name} of {rule.item} is not in the manifests"
         return blame("not-checked", rule.item, rule.field, message, "add its manifest")
     message = f"its backend is {name}, but there is no such Service in namespace {namespace}"
@@ -221,6 +273,15 @@ def _missing(facts: Facts, rule: Rule, name: str, namespace: str) -> Cause:
     is_slip = meant and is_typo(name, meant.name) and _takes(meant, rule)
     sure = facts.live or (is_slip and facts.together(rule.item, meant))
     return blame("no-such-backend", rule.item, rule.field, message, fix, mild=not sure).about(name)
+
+
+def _is_of_release(facts: Facts, rule: Rule, name: str, namespace: str) -> bool:
+    """Unlike a setting, a route is always in use, and a chart makes what has its release's name."""
+    if not facts.release or facts.operated.get(namespace) or "Webhook" in rule.item.kind:
+        return False
+    release = name.partition("-")[0]
+    has_others = any(x.startswith(release) for x in facts.services_in.get(namespace, ()))
+    return has_others and rule.item.name.partition("-")[0] == release
 
 
 def _meant(facts: Facts, rule: Rule, name: str, namespace: str) -> Service | None:
@@ -231,10 +292,12 @@ def _meant(facts: Facts, rule: Rule, name: str, namespace: str) -> Service | Non
         return fitting
     # Otherwise, the one Service that was written with the route, if the route has no use for it.
     alone, spec = facts.alone_beside(rule.item, Service), facts.read(rule.item, ("spec",), dict)
+    if rule.item.origin and rule.item.origin.file in facts.rendered:
+        return None
     if not alone or alone.namespace != namespace or alone.name in json.dumps(spec or {}).split('"'):
         return None
     return alone if alone in near or _takes(alone, rule) else None
 
 
 def _takes(service: Service, rule: Rule) -> bool:
-    return any(rule.port in (x.port, x.name) for x in service.spec.ports)
+    return not rule.port or any(rule.port in (x.port, x.name) for x in service.spec.ports)
