@@ -87,9 +87,8 @@ def _new_shape(key: tuple[Any, ...]) -> tuple[_Tally, int]:
 
 
 def _sum_up() -> None:
+    """Move what the tallies hold to the metrics."""
     _shapes.clear()  # they hold on to listeners
-    for metric in (_REQUESTS, _DNSSEC, _RESPONSES, _DURATION, _REQUEST_SIZE, _RESPONSE_SIZE):
-        metric.series.clear()
     for key, tally in _tallies.items():
         server, zone, view, proto, is_ipv6, kind, dnssec_ok, rcode, plugin, asked, sent = key
         place, sums = (server, zone or "dropped", view), int(tally.sums.value)
@@ -109,6 +108,7 @@ def _sum_up() -> None:
         durations.sum += tally.seconds
         for bucket, number in enumerate([count - sum(tally.slower), *tally.slower[1:]]):
             durations.counts[bucket] += number
+        tally.sums.value, tally.slower, tally.seconds = 0, [0] * len(tally.slower), 0
 
 
 before_scrape(_sum_up)

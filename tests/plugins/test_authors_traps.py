@@ -199,3 +199,12 @@ async def test_each_harness_starts_with_its_own_metrics():
         assert (server.metric("traps_total", type="A"), constant.value) == (1, 5)
     with pytest.raises(KeyError, match="no metric"):
         server.metric("traps_total", typo="A")
+
+
+@pytest.mark.parametrize("name", ["requests_total", "request_duration_seconds"])
+async def test_each_harness_counts_its_own_queries(name):
+    for _ in range(2):
+        async with Harness(". {\n prometheus 127.0.0.1:0\n whoami\n}") as server:
+            for count in (1, 2):
+                await server.ask("counted.test")
+                assert server.metric(f"coredns_dns_{name}") == count
