@@ -84,7 +84,7 @@ async def lint(
 
 
 async def _of_cluster(inputs: Inputs) -> Outcome:
-    async with open_server(replace(inputs, config_maps=True)) as server:
+    async with open_server(replace(inputs, for_lint=True)) as server:
         outcome, facts, namespace = Outcome(judged=True), server.facts, inputs.namespace
         found = await _judge(server, outcome)
     outcome.findings = [x for x in found if not namespace or _concerns(x, namespace)]

@@ -23,8 +23,8 @@ class Inputs:
     namespace: str | None = None
     conf: Path | None = None
     source: Source = field(default_factory=Source)
-    config_maps: bool = False
-    """Read a live cluster's ConfigMaps too."""
+    for_lint: bool = False
+    """Read a live cluster's ConfigMaps, webhooks, monitors and all its routes too."""
 
     def own_chain(self) -> Chain | None:
         return Chain(corefile.from_file(self.conf)) if self.conf else None
@@ -46,7 +46,7 @@ class Inputs:
         from . import live
 
         async with connect(self.source) as cluster:
-            facts = await live.read_facts(cluster.client, namespace, hints, self.config_maps)
+            facts = await live.read_facts(cluster.client, namespace, hints, self.for_lint)
             facts.source = self.source
             return await live.read_dns(cluster.client, facts, chain, scratch), facts
 

@@ -41,16 +41,25 @@ _OTHER_POLICIES = (
     ("policy.networking.k8s.io/*", "AdminNetworkPolicy"),
     ("policy.networking.k8s.io/*", "ClusterNetworkPolicy"),
 )
+_HTTP_ROUTE = "gateway.networking.k8s.io/*", "HTTPRoute"
+_ONLY_FOR_LINT = (
+    *((_HTTP_ROUTE[0], f"{x}Route") for x in ("GRPC", "TCP", "TLS", "UDP")),
+    ("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration"),
+    ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"),
+    ("monitoring.coreos.com/*", "ServiceMonitor"),
+    ("networking.istio.io/*", "VirtualService"),
+    ("route.openshift.io/*", "Route"),
+)
 _NAMESPACE = re.compile(r"[a-z0-9-]{1,63}")
 
 
 async def read_facts(
-    client: KubeClient, given: str | None, hints: Iterable[str], config_maps: bool
+    client: KubeClient, given: str | None, hints: Iterable[str], for_lint: bool
 ) -> Facts:
     """A kind that may not be listed everywhere is tried in the namespace and in the `hints`."""
     namespace = given or client.namespace or "default"
     facts = Facts(Inventory(), namespace, given is not None, live=True)
-    kinds = [kind for kind in _KINDS if config_maps or kind != "ConfigMap"]
+    kinds = [kind for kind in _KINDS if for_lint or kind != "ConfigMap"]
     nearby = sorted(filter(_NAMESPACE.fullmatch, {namespace, client.namespace, *hints}))
     listings = [_read_kind(client, facts, kind, nearby) for kind in kinds]
     for found in await asyncio.gather(*listings, return_exceptions=True):
@@ -71,14 +80,15 @@ async def read_facts(
             with suppress(ApiError):
                 for document in await client.objects(api_version, kind):
                     facts.inventory.add(msgspec.convert(document, Other))
-    try:
-        for route in await client.objects("gateway.networking.k8s.io/*", "HTTPRoute"):
-            facts.inventory.add(item := msgspec.convert(route, Other))
-            facts.as_sent[id(item)] = msgspec.Raw(msgspec.json.encode(route))
-    except ApiError as error:
-        if error.status != HTTPStatus.FORBIDDEN:
-            raise
-        facts.unchecked.append(_forbidden("HTTPRoute", set()))
+    for api_version, kind in (_HTTP_ROUTE, *(_ONLY_FOR_LINT if for_lint else ())):
+        try:
+            for document in await client.objects(api_version, kind):
+                facts.inventory.add(item := msgspec.convert(document, Other))
+                facts.as_sent[id(item)] = msgspec.Raw(msgspec.json.encode(document))
+        except ApiError as error:
+            if error.status != HTTPStatus.FORBIDDEN:
+                raise
+            facts.unchecked.append(_forbidden(kind, set()))
     return facts
 
 

@@ -116,3 +116,16 @@ def test_the_clients_of_a_live_cluster(cluster, api, namespace):
         "dns-egress-blocked": f"NetworkPolicy {namespace}/deny",
     }
     assert explain("web", *flags, "--from", "deployment/app")["codes"] == ["dns-egress-blocked"]
+
+
+def test_lint_reads_a_clusters_webhooks(private_cluster):
+    api, flags = private_cluster.api, ("--kubeconfig", private_cluster.admin_kubeconfig)
+    api.create(service("default/hook", selector=None))
+    to = {"name": "hook", "namespace": "default", "port": 8443}
+    hook = {"name": "a.shop.test", "clientConfig": {"service": to}, "sideEffects": "None"}
+    hooks = [hook | {"admissionReviewVersions": ["v1"]}]
+    kind, version = "ValidatingWebhookConfiguration", "admissionregistration.k8s.io/v1"
+    api.create(item(kind, "checks", version, webhooks=hooks))
+    assert [(x["code"], x["fix"]) for x in findings(*flags)] == [
+        ("wrong-port", "write the port 80")
+    ]

@@ -271,7 +271,8 @@ def _missing(facts: Facts, rule: Rule, name: str, namespace: str) -> Cause:
     message = f"its backend is {name}, but there is no such Service in namespace {namespace}"
     fix = f"did you mean {meant.name}?" if meant else "create the Service, or correct the name"
     is_slip = meant and is_typo(name, meant.name) and _takes(meant, rule)
-    sure = facts.live or (is_slip and facts.together(rule.item, meant))
+    is_whole = facts.live and rule.item.kind != "VirtualService"  # It may name a ServiceEntry.
+    sure = is_whole or (is_slip and facts.together(rule.item, meant))
     return blame("no-such-backend", rule.item, rule.field, message, fix, mild=not sure).about(name)
 
 
