@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from corepy.kube.manifests.pods import POD_NAME_LABEL
 from corepy.kube.model import Pod, Service, Workload, key
 
 from ..causes import aliases, corefile, resolvers
@@ -17,6 +18,7 @@ from ..sources.facts import Facts
 from ..sources.similar import is_typo
 from . import selection
 from .references import client_findings
+from .settings import Settings
 
 _OF_A_NAME = ("no-such-backend", "unknown-reference")
 _OF_ABSENCE = (
@@ -62,11 +64,11 @@ async def findings(server: Server) -> list[Cause]:
 
 
 def _may_be_elsewhere(facts: Facts, cause: Cause) -> bool:
-    """Whether what was not read, lies in a folder above or is an absent dependency may undo it."""
+    """Whether what was not read, lies in another folder or is an absent dependency may undo it."""
     if cause.code not in _OF_ABSENCE:
         return False
     words = (cause.name or "").split(".")
-    if any(x in facts.services_above and x not in facts.homes for x in words):
+    if any(x in facts.services_nearby and x not in facts.homes for x in words):
         return True
     if facts.incomplete or not facts.release:
         return facts.incomplete
@@ -175,6 +177,8 @@ def _pod(facts: Facts, pod: Pod) -> Iterator[Cause]:
         return
     subdomain = hostnames.subdomain_of(facts, pod)
     named = facts.inventory.services.get(key(pod.namespace, subdomain))
+    if named and _is_filled_later(facts, named, pod):
+        return
     if subdomain and not (named and named.selects(pod.metadata.labels)):
         yield from _without_subdomain(facts, pod, subdomain)
     elif (named or hostnames.headless_for(facts, pod)) and (
@@ -183,15 +187,37 @@ def _pod(facts: Facts, pod: Pod) -> Iterator[Cause]:
         yield stale
 
 
+def _is_filled_later(facts: Facts, service: Service, pod: Pod) -> bool:
+    """A program writes its endpoints, or gives the pod the label that it lacks, as to a leader."""
+    selector, labels = service.spec.selector, pod.metadata.labels
+    shared = selector.keys() & labels.keys()
+    lacks_only = shared < selector.keys() and all(selector[x] == labels[x] for x in shared)
+    return not selector or bool(shared and lacks_only and facts.role_that_writes("pods"))
+
+
+def _has_other_use(facts: Facts, service: Service, pod: Pod, subdomain: str) -> bool:
+    """It is for one pod, or for finding peers by its own name."""
+    if POD_NAME_LABEL in service.spec.selector:
+        return True
+    if subdomain in service.name or is_typo(subdomain, service.name):
+        return False
+    own = Settings(facts).of(DnsClient(facts, pod.namespace, facts.owner_of(pod) or pod))
+    return any(x.mention.host.split(".")[0] == service.name and not x.mention.of_pod for x in own)
+
+
 def _without_subdomain(facts: Facts, pod: Pod, subdomain: str) -> Iterator[Cause]:
     """Many StatefulSets have no Service of their own, and need none. A name in use shows need."""
     owner, selecting = facts.owner_of(pod), facts.inventory.selecting(pod)
     # One that other pods have as their subdomain was not made for these.
     spare = [x for x in selecting if (x.namespace, x.name) not in facts.under_subdomain]
-    if headless := [x for x in spare if x.headless]:
+    if headless := [
+        x for x in spare if x.headless and not _has_other_use(facts, x, pod, subdomain)
+    ]:
         meant = max(headless, key=lambda service: len(service.spec.selector))
         is_own = facts.together(owner or pod, meant) and len(selecting) == len(spare)
-        yield replace(hostnames.subdomain_mismatch(facts, pod, meant), mild=not is_own)
+        is_alone = owner and owner.stateful and owner.pod_count == 1
+        cause = hostnames.subdomain_mismatch(facts, pod, meant)
+        yield replace(cause, mild=bool(is_alone or not is_own))
     elif owner and owner.stateful and key(pod.namespace, subdomain) not in facts.inventory.services:
         # A single pod has no peers that would ask for it by its own name.
         if owner.pod_count > 1 and any(

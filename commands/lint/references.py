@@ -80,8 +80,10 @@ class _Outcome(NamedTuple):
     client: DnsClient
     as_usual: DnsClient
     """The same, but with the cluster's DNS."""
-    in_use: dict[str, str]
-    """By the key of each Service that it names, how it does."""
+    in_use: set[str]
+    """The keys of the Services that it names."""
+    hosts: list[str]
+    """The cluster's names that it surely looks up."""
     failed: list[tuple[Reference, list[Reading]]]
 
 
@@ -101,7 +103,7 @@ class _Checker:
             )
             return []
         as_usual = DnsClient(self._facts, client.namespace) if client.other_resolver else client
-        self._outcomes.append(outcome := _Outcome(client, as_usual, {}, []))
+        self._outcomes.append(outcome := _Outcome(client, as_usual, set(), [], []))
         written, found = {(x.mention.host, x.mention.port) for x in references}, []
         for reference in references:
             host = reference.mention.host
@@ -113,7 +115,9 @@ class _Checker:
             keys = [x.key for x in possible]
             known = any(x in self._facts.inventory.services for x in keys)
             if known and _exists(steps := await self._walk(host, as_usual)):
-                outcome.in_use.update({x.service.key: host for x in steps if x.service})
+                outcome.in_use.update(named := [x.service.key for x in steps if x.service])
+                if named and not reference.mention.may_be_code:
+                    outcome.hosts.append(host)
                 if cause := self._after_lookup(reference, steps[-1], as_usual, written):
                     found.append(cause)
             elif not (reference.only_port or any(x in IN_EVERY_CLUSTER for x in keys)):
@@ -123,14 +127,13 @@ class _Checker:
     async def judge_failures(self) -> AsyncIterator[Cause]:
         """Last, for a Service that nothing names is more likely to be meant."""
         finder = EvidenceFinder(self._facts, {x for each in self._outcomes for x in each.in_use})
-        for client, as_usual, in_use, failed in self._outcomes:
-            used, own = list(in_use.values()), set(in_use)
+        for client, as_usual, in_use, hosts, failed in self._outcomes:
             for reference, possible in failed:
-                if cause := await self._unknown(finder, reference, possible, as_usual, own):
-                    used.append(reference.mention.host)
+                if cause := await self._unknown(finder, reference, possible, as_usual, in_use):
+                    hosts.append(reference.mention.host)
                     yield cause
-            if used and client.other_resolver:
-                yield client.policy_fault(used[0])
+            if hosts and client.other_resolver:
+                yield client.policy_fault(hosts[0])
 
     def _is_its_own(self, mention: Mention, reading: Reading, client: DnsClient) -> bool:
         """A pod finds its own name in /etc/hosts, with or without a Service."""

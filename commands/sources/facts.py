@@ -41,8 +41,8 @@ class Facts:
     """Some of the manifests were not read, so the absence of an object proves nothing."""
     has_variants: bool = False
     """Several of the manifests have an object of one name."""
-    services_above: frozenset[str] = frozenset()
-    """The names of those in the folders above the manifests."""
+    services_nearby: frozenset[str] = frozenset()
+    """The names of those in other folders, which may be applied too."""
     dns_namespace: str = "kube-system"
     dns_service: str = "kube-dns.kube-system"
     """The key of the Service that pods ask."""

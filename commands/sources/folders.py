@@ -39,8 +39,8 @@ class Application:
     """It is files that lie among those of a kustomization, which does not list them."""
     release: Release | None = None
     """If it is one chart, and nothing else."""
-    above: frozenset[str] = frozenset()
-    """The names of the Services in the folders above its own. It may be applied on top of them."""
+    nearby: frozenset[str] = frozenset()
+    """For a folder of manifests, the Services' names in all such. It may be applied with any."""
 
     def __add__(self, other: "Application") -> "Application":
         return Application(
@@ -49,7 +49,7 @@ class Application:
             self.rendered | other.rendered,
             self.incomplete or other.incomplete,
             release=None if self.items and other.items else self.release or other.release,
-            above=self.above | other.above,
+            nearby=self.nearby or other.nearby,
         )
 
 
@@ -89,6 +89,10 @@ class Finder:
                 together = folders.setdefault(path.parent, Application())
                 together.items += found.items
                 together.incomplete |= found.incomplete
+        items = (x for each in folders.values() for x in each.items)
+        nearby = frozenset(x.name for x in items if isinstance(x, Service))
+        for each in folders.values():
+            each.nearby = nearby
         beside = [folders.pop(x) for x in sorted(kustomized & folders.keys())]
         for each in beside:
             each.incomplete = each.unlisted = True
@@ -195,9 +199,6 @@ def _grouped(top: Path, folders: dict[Path, Application]) -> Iterator[Applicatio
 
     Then they are variants, such as dev/ and prod/, or examples that have nothing in common.
     """
-    made = {x: {y.name for y in folders[x].items if isinstance(y, Service)} for x in folders}
-    for folder, found in folders.items():
-        found.above = frozenset(name for x in folder.parents for name in made.get(x, ()))
     parts = {folder: [found] for folder, found in folders.items()}
     above = {x for folder in folders for x in folder.parents if x.is_relative_to(top)}
     for folder in sorted({*folders, *above}, key=lambda x: (-len(x.parts), x)):

@@ -71,7 +71,7 @@ def facts_of(application: Application, items: list[Object], namespace: str, give
     facts = Facts(inventory, namespace, given, texts=application.texts)
     facts.rendered, facts.incomplete = application.rendered, application.incomplete
     names = [*filter(None, map(identity, application.items))]
-    facts.services_above = application.above
+    facts.services_nearby = application.nearby
     facts.release, facts.has_variants = application.release, len(set(names)) < len(names)
     return facts
 

@@ -67,6 +67,18 @@ def named_port(number):
     return [own, listening("web", number, name="http")]
 
 
+def by_port(port):
+    rule = route(("web", 80))
+    rule["spec"]["rules"][0]["http"]["paths"][0]["backend"]["service"]["port"] = port
+    return [*WEB, rule]
+
+
+def same_name(target):
+    ports = [*HTTP, {"name": "auth", "port": 8189, "targetPort": target}]
+    own = [{"containerPort": 80}, {"name": "auth", "containerPort": 8989}]
+    return [service("web", ports=ports), deployment("web", pod_spec(own))]
+
+
 def monitor(selector, name="web", port="http"):
     spec = {"selector": selector, "endpoints": [{"port": port}]}
     return item("ServiceMonitor", name, "monitoring.coreos.com/v1", spec=spec)
@@ -179,10 +191,23 @@ MISTAKES = {
     "a port with no number": ("error no-such-port", "its number", named_port, None, 80),
     "Istio": ("warning no-such-backend", "web?", istio, f"web-ui{WHOLE[3:]}", WHOLE),
     "OpenShift": ("warning wrong-port", "the name of one", openshift, "80-tcp", "http"),
+    "a route with no port": ("error wrong-port", "the port 80", by_port, {}, {"number": 80}),
+    "a number as a name": (
+        "error wrong-port",
+        "as a number",
+        by_port,
+        {"name": 80},
+        {"number": 80},
+    ),
+    "ports of one name": ("warning wrong-target", "targetPort: 8989", same_name, 8189, 8989),
     "UDP": ("warning wrong-target", "protocol: UDP", statsd, "TCP", "UDP"),
     "PORT": ("warning wrong-target", "targetPort: 3000", lambda x: told(x, PORT="3000"), 80, 3000),
     "one file, another backend": (
-        *("warning no-such-backend", "web?", lambda x: [*WEB, route((x, 80), (x, 80))]),
+        *(
+            "warning no-such-backend",
+            "web?",
+            lambda x: [*WEB, route((x, 80), (x, 80), name="web-ui")],
+        ),
         *("frontend", "web"),
     ),
     "a backend and its port": (
@@ -259,7 +284,28 @@ NO_MISTAKES = {
         *(*WEB, network_policy(policyTypes=["Ingress"])),
         client(env={"A": "http://web/"}) | {"apiVersion": "batch/v1", "kind": "Job"},
     ],
-    "a second backend": [*WEB, route(("web", 80), ("docs", 80))],
+    "a program's name on a host's network": [
+        *WEB,
+        client(env={"OTEL_SERVICE": "web"}, hostNetwork=True),
+    ],
+    "peers that a program publishes": [
+        *(stateful_set("db"), service("db", selector=None), headless("db-config", "db")),
+        role("endpoints"),
+    ],
+    "a Service for the leader": [
+        *(stateful_set("db"), service("db", selector={"app": "db", "role": "leader"})),
+        *(headless("db-config", "db"), role("pods")),
+    ],
+    "a Service for one pod": [
+        stateful_set("db"),
+        headless("db-0", selector={"statefulset.kubernetes.io/pod-name": "db-0"}),
+    ],
+    "a Service for finding peers": [
+        stateful_set("db", client(env={"SEED_HOSTS": "finder"})["spec"]["template"]["spec"]),
+        headless("finder", "db"),
+    ],
+    "a second backend": [*WEB, route(("web", 80), ("docs", 80), name="web")],
+    "a route for something else": [*WEB, route(("docs", 80))],
     "the API server": [service("kubernetes-ui"), route(("kubernetes", 80))],
     "a monitor of something else": [*WEB, monitor({"matchLabels": {"a": "b"}}, "other")],
 }
@@ -278,7 +324,7 @@ def test_a_like_case_is_no_finding(tmp_path, case):
     assert findings("-f", save(tmp_path, *NO_MISTAKES[case])) == []
 
 
-def test_a_folder_may_be_applied_on_top_of_the_one_above(tmp_path):
+def test_a_folder_may_be_applied_with_another(tmp_path):
     (update := tmp_path / "update").mkdir()
     save(update, *backend("web-sticky", 80), route(("web", 80)), name="sticky.yaml")
     assert [x["code"] for x in findings("-f", tmp_path)] == ["no-such-backend"]
@@ -319,7 +365,7 @@ def test_a_service_that_fits_the_workload_in_its_file_better(tmp_path):
     assert [x["fix"] for x in findings("-f", tmp_path)] == ["select by app=api"]
 
 
-def test_a_folder_above_does_not_excuse_a_service_that_is_here_too(tmp_path):
+def test_another_folder_does_not_excuse_a_service_that_is_here_too(tmp_path):
     save(tmp_path, *WEB)
     (prod := tmp_path / "prod").mkdir()
     save(prod, *using("A")("http://web/"), network_policy("default/a", policyTypes=["Ingress"]))
@@ -356,3 +402,9 @@ def test_a_repeated_service_need_fit_only_one_variant_of_its_pods(tmp_path):
     for name in ("3.yaml", "4.yaml"):
         save(tmp_path, service("web", selector={"app": "web", "tier": "front"}), name=name)
     assert findings("-f", tmp_path) == []
+
+
+@pytest.mark.parametrize(("replicas", "severity"), [(1, "warning"), (2, "error")])
+def test_a_single_pod_may_need_no_name_of_its_own(tmp_path, replicas, severity):
+    items = headless("db"), stateful_set("db", serviceName="old", replicas=replicas)
+    assert [x["severity"] for x in findings("-f", save(tmp_path, *items))] == [severity]

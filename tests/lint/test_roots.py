@@ -216,12 +216,12 @@ def test_the_pods_of_older_kinds_are_published(tmp_path):
 def many(count):
     """Each workload's name misses its Service by a word, and it has a policy with expressions."""
     for at in range(count):
-        name = f"shop/part{at}-orders"
-        yield service(name, selector={"all": "x", "app": f"part{at}-orders"})
-        app = client(name, {"URL": f"http://part{(at + 1) % count}-orders-api:80/"})
-        app["spec"]["template"]["metadata"]["labels"] = {"all": "x", "app": f"part{at}-orders"}
+        name = f"shop/part{at:03}-orders"
+        yield service(name, selector={"all": "x", "app": f"part{at:03}-orders"})
+        app = client(name, {"URL": f"http://part{(at + 1) % count:03}-orders-api:80/"})
+        app["spec"]["template"]["metadata"]["labels"] = {"all": "x", "app": f"part{at:03}-orders"}
         yield app
-        wanted = {"key": "app", "operator": "In", "values": [f"part{at}-orders"]}
+        wanted = {"key": "app", "operator": "In", "values": [f"part{at:03}-orders"]}
         yield network_policy(name, podSelector={"matchExpressions": [wanted]}, egress=[{}])
 
 
@@ -239,4 +239,4 @@ def test_the_work_grows_with_the_input(tmp_path):
         return made[0]
 
     calls(2)
-    assert calls(240) < 4.05 * calls(60)
+    assert 4.05 * calls(60) > calls(240)

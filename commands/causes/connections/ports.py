@@ -179,6 +179,9 @@ def has_evidence(facts: Facts, service: Service, index: int) -> bool:
     # One that is passed on as it is may be the program's default. Where the container declares
     # the Service's own port, that is as likely to be the slip.
     is_mapped = port.target_port not in (None, 0, port.port) and port.port not in known
+    own = (x for each in pods[0].spec.containers for x in each.ports if x.container_port in spare)
+    if port.name and any(x.name == port.name for x in own) and port.port not in known:
+        return True
     is_alone = len(service.spec.ports) == 1
     return is_mapped or (is_alone and any(_times_mentioned(facts, pods[0], x) > 1 for x in spare))
 

@@ -17,7 +17,7 @@ from .ports import behind
 
 
 class _Port(Part):
-    name: str = ""
+    name: str | int = ""
     number: int = 0
 
 
@@ -122,8 +122,8 @@ class Rule:
     field: FieldPath
     service: str
     """Its key. It is empty if the backend is no Service, as for a redirect."""
-    port: int | str
-    """0 if the route leaves it open."""
+    port: int | str | None
+    """None if the route may leave it open, and does."""
 
     def takes(self, path: str) -> bool:
         if self.match == "Exact":
@@ -161,7 +161,7 @@ def _of_openshift(facts: Facts) -> Iterator[Rule]:
         route = facts.read(item, ("spec",), _OpenShiftRoute)
         if route and route.to.name and item.api_version.startswith("route.openshift.io/"):
             # A number there is the pods' port, so only a name is the Service's.
-            port = route.port.target_port if isinstance(route.port.target_port, str) else 0
+            port = route.port.target_port if isinstance(route.port.target_port, str) else None
             yield Rule(item, [], "", "", ("spec", "to"), key(item.namespace, route.to.name), port)
 
 
@@ -171,7 +171,8 @@ def _of_istio(facts: Facts) -> Iterator[Rule]:
             for at, each in enumerate(facts.read(item, ("spec", way), list[_IstioRule]) or ()):
                 for index, to in enumerate(x.destination for x in each.route):
                     where = ("spec", way, at, "route", index, "destination")
-                    yield Rule(item, [], "", "", where, _in_mesh(to.host, item), to.port.number)
+                    service, port = _in_mesh(to.host, item), to.port.number or None
+                    yield Rule(item, [], "", "", where, service, port)
 
 
 def _in_mesh(host: str, item: Other) -> str:
@@ -185,7 +186,7 @@ def _of_ingress(item: Other, spec: _Ingress) -> Iterator[Rule]:
     def rule(hosts: list[str], path: _Path, where: FieldPath) -> Rule:
         new, old = path.backend.service, path.backend
         name = new.name if new else old.service_name
-        port = new.port.name or new.port.number if new else old.service_port
+        port = str(new.port.name) or new.port.number if new else old.service_port
         # AWS's controller reads such a backend as the name of an annotation.
         service = key(item.namespace, name) if name and port != "use-annotation" else ""
         return Rule(item, hosts, path.path, path.path_type, where, service, port)
@@ -245,9 +246,11 @@ def backend_of(facts: Facts, rule: Rule) -> tuple[Service, ServicePort | None] |
         return _missing(facts, rule, name, namespace)
     ports = service.spec.ports
     port = next((x for x in ports if rule.port in (x.port, x.name)), None)
-    if port or service.is_alias or not (ports and rule.port):
+    if port or service.is_alias or not ports or rule.port is None:
         return service, port
     message = f"its backend {name} has no port {rule.port}, only "
+    if not rule.port:
+        message = f"it gives no port of its backend {name}, which has "
     message += listed(f"{x.port} ({x.name})" if x.name else str(x.port) for x in ports)
     if rule.item.kind == "Route":
         fix = "write the name of one of these, or the number of the pods' port"
@@ -256,8 +259,11 @@ def backend_of(facts: Facts, rule: Rule) -> tuple[Service, ServicePort | None] |
         )
     meant = behind(facts, service, rule.port) if isinstance(rule.port, int) else None
     fix = f"write the port {(meant or ports[0]).port}" if meant or len(ports) == 1 else ""
+    if isinstance(rule.port, str) and rule.port.isdecimal():
+        message, fix = f"its port is the name {rule.port}, and not a number", "write it as a number"
     # ingress-nginx takes a target port too.
-    mild = rule.port in [x.target_port for x in ports] or not facts.together(rule.item, service)
+    is_target = rule.port in [x.target_port for x in ports if x.target_port]
+    mild = is_target or not facts.together(rule.item, service)
     return blame(
         "wrong-port", rule.item, rule.field, message, fix or "write one of these", mild=mild
     )
@@ -293,12 +299,11 @@ def _meant(facts: Facts, rule: Rule, name: str, namespace: str) -> Service | Non
         return fitting
     # Otherwise, the one Service that was written with the route, if the route has no use for it.
     alone, spec = facts.alone_beside(rule.item, Service), facts.read(rule.item, ("spec",), dict)
-    if rule.item.origin and rule.item.origin.file in facts.rendered:
-        return None
     if not alone or alone.namespace != namespace or alone.name in json.dumps(spec or {}).split('"'):
         return None
-    return alone if alone in near or _takes(alone, rule) else None
+    is_its_own = rule.item.name.startswith(alone.name) or alone.name.startswith(rule.item.name)
+    return alone if alone in near or (is_its_own and _takes(alone, rule)) else None
 
 
 def _takes(service: Service, rule: Rule) -> bool:
-    return not rule.port or any(rule.port in (x.port, x.name) for x in service.spec.ports)
+    return rule.port is None or any(rule.port in (x.port, x.name) for x in service.spec.ports)
