@@ -71,7 +71,8 @@ class Request(msgspec.Struct, frozen=True, eq=False):
         trace = self.trace
         trace.recording = False
         trace.reads.append(_ALWAYS_STALE)  # for a cache in front of the reader
-        return peer_address(self.peer)
+        host: str = self.peer[0]
+        return peer_address(self.peer) if ":" in host else host
 
     @property
     def client_port(self) -> int:

@@ -80,10 +80,10 @@ class Pipeline:
 
         All are parsed before one starts: the processor is faster at code that it has just run.
         """
-        exchanges, parsed = [], []
+        exchanges, parsed, known = [], [], self.replays.parsed
         for data, peer, packet_info in datagrams:
             local = local_addresses[packet_info]
-            replay = local.replays.get(data[2:])
+            replay = local.replays.get(key := data[2:])
             if (
                 replay is not None
                 and (replay.checked == ANY_CHANGE.number or replay.recheck())
@@ -98,12 +98,16 @@ class Pipeline:
                     replay.call_hooks(peer, data)
                 rest = replay.varied() if replay.runs else replay.reply
                 outbox.append((data[:2] + rest, peer, local.source))
-                continue
-            try:
-                parsed.append((parse_query(data), peer, local))
-            except BadQueryError as error:
-                if reply := self._receive_other(data, peer, local, client, error):
-                    outbox.append((reply, peer, local.source))
+            elif q := known.get(key):
+                id = data[0] << 8 | data[1]
+                query = Query(data, id, q.flags, q.name, q.qname, q.qtype, q.qclass, q.edns)
+                parsed.append((query, peer, local))
+            else:
+                try:
+                    parsed.append((parse_query(data), peer, local))
+                except BadQueryError as error:
+                    if reply := self._receive_other(data, peer, local, client, error):
+                        outbox.append((reply, peer, local.source))
         if exchanges:
             self.replays.journal(exchanges)
         if parsed:

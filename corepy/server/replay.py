@@ -1,6 +1,7 @@
 """Finished replies, looked up by the bytes of their query."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import islice
 from random import random
 from typing import Any, TypeVar
@@ -14,11 +15,14 @@ from ..report.logs import log
 from ..report.metrics import Cell
 from ..wire.body import Run
 from ..wire.codes import COOKIE, HEADER_SIZE
+from ..wire.edns import Edns
+from ..wire.query import BadQueryError, Query, parse_query
 from ..wire.response import Response
 
 MAX_BYTES = 20 << 20
 MAX_MESSAGE = 4096
 _ENTRY_OVERHEAD = 450
+_PARSED_OVERHEAD = 300
 _HOOK_OVERHEAD = 600
 _READ_OVERHEAD = 64
 _RECORD_OVERHEAD = 48
@@ -80,6 +84,18 @@ class PartialReplay(Recording, gc=False):
     shuffled: bool
 
 
+class Parsed(msgspec.Struct, gc=False):
+    """The fields of a `Query` that its repeats share."""
+
+    flags: int
+    name: str
+    qname: bytes
+    qtype: int
+    qclass: int
+    edns: Edns | None
+    weight: int
+
+
 Replays = dict[bytes, Replay]
 """The replays for one transport and local address, by the query's bytes after the id."""
 
@@ -93,6 +109,8 @@ class ReplayTable:
         self._shared: dict[Any, Any] = {}
         self._sightings: set[int] = set()
         self._journal: Journal | None = None
+        self.parsed: dict[bytes, Parsed] = {}
+        """Queries that meet a plugin each time, by their bytes after the id."""
 
     def journal(self, replays: list[tuple[Any, Peer]]) -> None:
         try:
@@ -130,7 +148,7 @@ class ReplayTable:
         self._put(table, query.data[2:], replay)
 
     def admit_partial(
-        self, table: dict[Any, PartialReplay], key: object, request: Request, response: Response
+        self, table: dict[bytes, PartialReplay], key: bytes, request: Request, response: Response
     ) -> None:
         """`response` is a copy that nobody else holds."""
         trace, body = request.trace, response.body
@@ -142,6 +160,16 @@ class ReplayTable:
             self._put(
                 table, key, PartialReplay(*recording, response, trace.answerer, trace.shuffled)
             )
+            if not (trace.depth or request.options):
+                self._admit_parsed(key, request.query)
+
+    def _admit_parsed(self, key: bytes, query: Query) -> None:
+        """A plugin may have made the query, and no client may get past the parser by that."""
+        with suppress(BadQueryError):
+            if key not in self.parsed and parse_query(query.data) == query:
+                weight = _PARSED_OVERHEAD + len(query.name) + 2 * len(key)
+                fields = query.flags, query.name, query.qname, query.qtype, query.qclass, query.edns
+                self._put(self.parsed, key, Parsed(*fields, weight))
 
     def _recording(
         self, request: Request, size: int
@@ -154,7 +182,7 @@ class ReplayTable:
         size += _HOOK_OVERHEAD * len(trace.hooks) + _READ_OVERHEAD * len(reads)
         return reads, trace.until, self._share(trace.counts), trace.hooks, size, -1
 
-    def _put(self, table: dict[Any, Any], key: object, recording: Recording) -> None:
+    def _put(self, table: dict[Any, Any], key: object, recording: Recording | Parsed) -> None:
         if stale := table.get(key):
             self._bytes -= stale.weight
         table[key] = recording

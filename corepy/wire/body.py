@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import accumulate
 from random import random
 from struct import Struct
@@ -91,7 +91,7 @@ class Body(msgspec.Struct, frozen=True, gc=False):
         for start, size, count in self.runs:
             end = start + size * count
             records = [data[at : at + size] for at in range(start, end, size)]
-            records.sort(key=_any_place)  # random.shuffle is three times as slow
+            records.sort(key=_any_place)  # random.shuffle is several times as slow
             data = data[:start] + b"".join(records) + data[end:]
         return self._with(data, self.min_ttl, self.max_ttl)
 
@@ -116,8 +116,8 @@ class Body(msgspec.Struct, frozen=True, gc=False):
 EMPTY = Body()
 
 
-def _any_place(record: bytes) -> float:
-    return random()
+_any_place = partial(next, iter(random, None))
+"""A random number for any record, which `next` takes as its default. It runs no bytecode."""
 
 
 def address_body(data: bytes, kind: int, count: int, ttl: int) -> Body:

@@ -1,12 +1,15 @@
 """What enters the replay table, and what takes it out."""
 
 import asyncio
+from unittest.mock import Mock
 
 import pytest
 
-from corepy import Cell, Plugin, Version, now
+from corepy import RD, Cell, Plugin, Version, make_edns, make_query, now
 from corepy.server import replay
 from corepy.testing import Harness
+from corepy.wire.codes import QR
+from corepy.wire.query import parse_query
 
 
 class Counted(Plugin):
@@ -172,3 +175,32 @@ async def test_the_table_is_bounded(server, monkeypatch):
     for number in range(100):
         await calls_for(server, f"{number}.test")
     assert (await calls_for(server, "0.test"), await calls_for(server, "99.test")) == (1, 0)
+
+
+async def send_as_a_batch(server, *packets):
+    """The queries that the plugin `silent` then gets."""
+    seen, [binding] = [], server._server.bindings.values()
+    server.plugin("silent").prepare = lambda request: seen.append(request.query) or request
+    local, pipeline = binding.local_address("udp", "127.0.0.1"), server._server.pipeline
+    batch = [(packet, ("127.0.0.1", 4000), b"") for packet in packets]
+    pipeline.receive_batch(batch, {b"": local}, Mock(), [])
+    await pipeline.settle(pipeline.running())
+    return seen
+
+
+async def test_a_repeat_that_is_not_parsed_again_is_the_same_query(server):
+    edns = make_edns(1232, dnssec_ok=True)
+    packets = [
+        make_query(name, qtype, id=id, **how).data
+        for id in (1, 0x1234)
+        for name, qtype, how in [("A.quiet.test", 28, {"edns": edns}), ("a.quiet.test", 1, {})]
+    ]
+    for _ in range(2):
+        assert await send_as_a_batch(server, *packets) == list(map(parse_query, packets))
+    assert len(server._server.pipeline.replays.parsed) == 2
+
+
+async def test_a_query_that_a_plugin_made_gets_no_client_past_the_parser(server):
+    server.plugin("silent").prepare = lambda request: request.replace(flags=QR | RD)
+    assert await calls_for(server, "a.quiet.test") == 1
+    assert await send_as_a_batch(server, make_query("a.quiet.test", 1, flags=QR | RD).data) == []
