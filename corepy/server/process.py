@@ -1,6 +1,7 @@
 """The server as a process: signals, the pid file, the banner and the exit code."""
 
 import asyncio
+import ctypes
 import gc
 import os
 import platform
@@ -80,6 +81,7 @@ async def _serve(load: Load, quiet: bool, shutdown: Shutdown) -> int:
         if not quiet and not host.exit_wanted:
             _print_banner(server)
         collector = Collector(host)
+        _return_free_memory()
         while not host.exit_wanted:
             await host.woken.wait()
             host.woken.clear()
@@ -122,6 +124,12 @@ def _print_banner(server: Server) -> None:
             write_line(hide_secrets(key) + (f" on {binding.host}" if binding.host else ""))
     for line in version_lines():
         write_line(line)
+
+
+def _return_free_memory() -> None:
+    """glibc keeps the buffers of the first listing, and Python's small objects cannot use them."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(ctypes.c_size_t(0))
 
 
 def _raise_descriptor_limit() -> None:
