@@ -13,6 +13,7 @@ from ..plugin.light_task import LightTask, Woken
 from ..plugin.request import Request
 from ..plugin.trace import Peer, Trace
 from ..plugin.tracebacks import waiting_at
+from ..report.logs import log
 from ..wire.codes import MAX_MESSAGE, MIN_UDP_SIZE, OPCODE, TC, TYPE_NAMES
 from ..wire.fit import fit
 from ..wire.query import UPDATE, BadQueryError, Query, is_update, parse_query, parse_update
@@ -20,7 +21,7 @@ from ..wire.response import Response
 from .binding import Datagram, LocalAddress, ReplySink
 from .chain import tell_observers
 from .guard import report, report_exception
-from .replay import ReplayTable
+from .replay import HOOK_FAILED, ReplayTable
 from .shedding import USUAL_SIZE, Shedder
 
 DEADLINE = 4.5
@@ -94,8 +95,11 @@ class Pipeline:
                     cell.value += amount
                 if replay.exchange is not None:
                     exchanges.append((replay.exchange, peer))
-                if replay.hooks:
-                    replay.call_hooks(peer, data)
+                for hook in replay.hooks:
+                    try:
+                        hook(peer, data)
+                    except Exception:
+                        log.exception(HOOK_FAILED)
                 rest = replay.varied() if replay.runs else replay.reply
                 outbox.append((data[:2] + rest, peer, local.source))
             elif q := known.get(key):

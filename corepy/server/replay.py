@@ -21,6 +21,7 @@ from ..wire.response import Response
 
 MAX_BYTES = 20 << 20
 MAX_MESSAGE = 4096
+HOOK_FAILED = "a plugin's on_replay hook failed"
 _ENTRY_OVERHEAD = 450
 _PARSED_OVERHEAD = 300
 _HOOK_OVERHEAD = 600
@@ -53,7 +54,7 @@ class Recording(msgspec.Struct, gc=False):
             try:
                 hook(peer, query)
             except Exception:
-                log.exception("a plugin's on_replay hook failed")
+                log.exception(HOOK_FAILED)
 
 
 class Replay(Recording, gc=False):

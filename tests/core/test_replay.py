@@ -204,3 +204,15 @@ async def test_a_query_that_a_plugin_made_gets_no_client_past_the_parser(server)
     server.plugin("silent").prepare = lambda request: request.replace(flags=QR | RD)
     assert await calls_for(server, "a.quiet.test") == 1
     assert await send_as_a_batch(server, make_query("a.quiet.test", 1, flags=QR | RD).data) == []
+
+
+async def test_a_hook_that_raises_costs_no_reply_of_a_batch(server, caplog):
+    server.plugin("counted").also = lambda request: request.on_replay(lambda *_: 1 / 0)
+    assert await calls_for(server) == 1
+    caplog.clear()
+    [binding], outbox = server._server.bindings.values(), []
+    batch = [(make_query("a.test", 1, id=id).data, ("127.0.0.1", 4000), b"") for id in (1, 2)]
+    local = binding.local_address("udp", "127.0.0.1")
+    server._server.pipeline.receive_batch(batch, {b"": local}, Mock(), outbox)
+    assert [reply[:2] for reply, _, _ in outbox] == [b"\0\1", b"\0\2"]
+    assert caplog.messages == [replay.HOOK_FAILED] * 2
