@@ -6,6 +6,7 @@ blamed only on evidence. Proof makes an error, a guess a warning, and mere absen
 
 import re
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from corepy.kube.model import Object, Service, key
 
@@ -16,6 +17,7 @@ from .guesses import FEW, Guesser, bare, has_port, may_have_port
 from .mentions import Mention, is_host_key
 from .readings import Reading
 
+_FOLDERS_UP = 3
 _SURELY_A_HOST = re.compile(r"(?:host(?:name)?|addr(?:ess)?)$", re.IGNORECASE)
 
 
@@ -51,7 +53,7 @@ class EvidenceFinder:
         # A short name in a ConfigMap that no pod names may be read from any namespace.
         placed = client.item is not None or reading.qualified
         sure = found.sure and placed and self._facts.together(holder, found.meant)
-        return replace(found, sure=sure)
+        return replace(found, sure=sure) if found.sure or _are_near(holder, found.meant) else None
 
     def _find(
         self, reading: Reading, mention: Mention, client: DnsClient, used: set[str]
@@ -189,3 +191,11 @@ class EvidenceFinder:
 def _is_address(reading: Reading, mention: Mention) -> bool:
     is_setting = not mention.in_file and _SURELY_A_HOST.search(mention.key)
     return bool(mention.port or reading.qualified or is_setting)
+
+
+def _are_near(one: Object, other: Object | None) -> bool:
+    """In a large repository, some Service far away always has a like name."""
+    if not (one.origin and other and other.origin) or one.origin.file == other.origin.file:
+        return True
+    first, second = (Path(x.file).parents[:_FOLDERS_UP] for x in (one.origin, other.origin))
+    return not {*first}.isdisjoint(second)

@@ -41,7 +41,8 @@ class Guesser:
     ) -> Iterator[Service]:
         """Services that a part of the name, the setting's key or the port points to."""
         facts = self._facts
-        found = () if mention.may_be_code else self._candidates(reading, mention, client, used)
+        is_word = mention.may_be_code and not reading.qualified
+        found = () if is_word else self._candidates(reading, mention, client, used)
         # If its pods come from elsewhere, so may the Service that is named.
         return (x for x in found if facts.live or not selects_nothing(facts, x))
 

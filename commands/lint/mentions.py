@@ -52,6 +52,7 @@ _UPSTREAM = re.compile(r"\bupstream\s+([\w.-]+)\s*\{")
 # Names under these keys are compared or put in certificates, and secrets are left alone.
 _NOT_LOOKED_UP = re.compile(
     r"no_?proxy|image|issuer|audience|origin|cors|allowed|trusted|whitelist|allowlist|suffix|"
+    r"(?<![a-z])v(?:irtual)?[_.-]?host|"
     r"domain|server[_.-]?name|common[_.-]?name|dns[_.-]?names?|alt[_.-]?names?|subj|"
     r"\bcn=|\bdns(?:\.\d+)? ?[=:]|(?<![a-z])(?:sans?|sni)(?![a-z])|cert[\w.-]{0,20}hosts?|"
     r"(?:password|passwd|secret|token|description|summary)\W*$|\b(?:echo|printf)\b[^;|&=]*$",

@@ -200,6 +200,8 @@ def _bare_labels(facts: Facts, item: Object) -> Cause | None:
     if not (bare := written.keys() - {"matchLabels", "matchExpressions"}):
         return None
     message, fix = f"a selector has no field {listed(bare)}", "put the labels under matchLabels"
+    if bare == {"namespaceSelector"}:
+        fix = "move it up, beside selector"
     return blame("selector-matches-nothing", item, _SELECTOR, message, fix, mild=True)
 
 

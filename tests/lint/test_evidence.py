@@ -200,6 +200,22 @@ MISTAKES = {
         {"number": 80},
     ),
     "ports of one name": ("warning wrong-target", "targetPort: 8989", same_name, 8189, 8989),
+    "a whole name in a script": (
+        *(
+            "warning unknown",
+            "shop-user-db.default.svc?",
+            lambda x: in_script(f"dump {x}.default.svc"),
+        ),
+        *("user-db", "shop-user-db"),
+    ),
+    "a backend without its -svc": (
+        *("warning no-such-backend", "ui-svc?", lambda x: [*WEB, *backend("ui-svc", 80), route(x)]),
+        *(("ui", 81), ("ui-svc", 80)),
+    ),
+    "a namespaceSelector too deep": (
+        *("warning selector", "move it up", lambda x: [*WEB, monitor(x)]),
+        *({"namespaceSelector": {"any": True}}, {}),
+    ),
     "UDP": ("warning wrong-target", "protocol: UDP", statsd, "TCP", "UDP"),
     "PORT": ("warning wrong-target", "targetPort: 3000", lambda x: told(x, PORT="3000"), 80, 3000),
     "one file, another backend": (
@@ -274,6 +290,7 @@ NO_MISTAKES = {
     "the pods' port in OpenShift": openshift(8080),
     "a program's name": using("JWT_SERVICE")("user-db"),
     "a program's name in a file": [*WEB, config_map("c", a="roles:\n- service: web-service\n")],
+    "a broker's virtual host": using("AMQP_VHOST")("web-service"),
     "a protocol": using("A")("instance=tcp:5432"),
     "a Service for pods from elsewhere": using("A", service("search-lb", "other"))("http://search"),
     "a second port that is on by default": [
@@ -408,3 +425,11 @@ def test_a_repeated_service_need_fit_only_one_variant_of_its_pods(tmp_path):
 def test_a_single_pod_may_need_no_name_of_its_own(tmp_path, replicas, severity):
     items = headless("db"), stateful_set("db", serviceName="old", replicas=replicas)
     assert [x["severity"] for x in findings("-f", save(tmp_path, *items))] == [severity]
+
+
+@pytest.mark.parametrize(("folder", "count"), [("k8s/db", 1), ("pkg/api/testdata/deploy", 0)])
+def test_no_guess_at_a_service_in_a_far_folder(tmp_path, folder, count):
+    for path, items in ((folder, WEB), ("k8s/jobs", [client(env={"A": "http://web-svc/"})])):
+        (tmp_path / path).mkdir(parents=True)
+        save(tmp_path / path, *items)
+    assert len(findings("-f", tmp_path)) == count

@@ -295,7 +295,8 @@ def _meant(facts: Facts, rule: Rule, name: str, namespace: str) -> Service | Non
     known, services = facts.service_names, facts.inventory.services
     names = [x for x in (*known.typos(name), *known.relatives(name)) if not is_numbered(name, x)]
     near = [*filter(None, (services.get(key(namespace, x)) for x in names))]
-    if fitting := next((x for x in near if _takes(x, rule)), None):
+    same = (x for x in near if x.name in (f"{name}-svc", f"{name}-service"))
+    if fitting := next((x for x in near if _takes(x, rule)), None) or next(same, None):
         return fitting
     # Otherwise, the one Service that was written with the route, if the route has no use for it.
     alone, spec = facts.alone_beside(rule.item, Service), facts.read(rule.item, ("spec",), dict)
