@@ -17,7 +17,7 @@ _HOST_WORD = (
     r"nodes|service|svc|upstream|data source"
 )
 _IS_HOST_KEY = re.compile(rf"(?:{_HOST_WORD})$", re.IGNORECASE)
-_OF_A_PROGRAM = re.compile(r"(?:service|svc)$", re.IGNORECASE)
+_OF_A_PROGRAM = re.compile(r"(?:server|service|svc)$", re.IGNORECASE)
 """Under such a key, a bare word is as often a program's name, for tokens or traces."""
 _WORTH_READING = re.compile(
     rf"://|:\d\d|\.svc|\.local|{_HOST_WORD}|nslookup|nc |-h ", re.IGNORECASE
@@ -90,6 +90,10 @@ class Mention:
     skips_search_path: bool = False
     probed: bool = False
     """A script connects to the port with nc."""
+
+    @property
+    def may_name_program(self) -> bool:
+        return self.may_be_code and _OF_A_PROGRAM.search(self.key) is not None
 
     def with_port_among(self, settings: Mapping[str, object]) -> "Mention":
         """DB_HOST goes with DB_PORT. The keys of `settings` are in lower case."""

@@ -116,7 +116,7 @@ class _Checker:
             known = any(x in self._facts.inventory.services for x in keys)
             if known and _exists(steps := await self._walk(host, as_usual)):
                 outcome.in_use.update(named := [x.service.key for x in steps if x.service])
-                if named and not reference.mention.may_be_code:
+                if named and not reference.mention.may_name_program:
                     outcome.hosts.append(host)
                 if cause := self._after_lookup(reference, steps[-1], as_usual, written):
                     found.append(cause)

@@ -79,6 +79,19 @@ def same_name(target):
     return [service("web", ports=ports), deployment("web", pod_spec(own))]
 
 
+def one_of_many(app, port):
+    parts = [*(deployment(x) for x in "abc"), listening("agent", port)]
+    for each in parts:
+        each["spec"]["template"]["metadata"]["labels"]["part-of"] = "shop"
+    return [service("store", selector={"part-of": "shop", "app": app}), *parts]
+
+
+def on_the_host(policy):
+    settings = config_map("c", a="db:\n  host: web\n  user: me\n")
+    volumes = [{"configMap": {"name": "c"}}]
+    return [*WEB, settings, client(volumes=volumes, hostNetwork=True, dnsPolicy=policy)]
+
+
 def monitor(selector, name="web", port="http"):
     spec = {"selector": selector, "endpoints": [{"port": port}]}
     return item("ServiceMonitor", name, "monitoring.coreos.com/v1", spec=spec)
@@ -216,6 +229,14 @@ MISTAKES = {
         *("warning selector", "move it up", lambda x: [*WEB, monitor(x)]),
         *({"namespaceSelector": {"any": True}}, {}),
     ),
+    "one of many parts": (
+        *("warning selector", "set app: agent", lambda x: one_of_many(x, 80)),
+        *("agency", "agent"),
+    ),
+    "a host in a file, on the host's network": (
+        *("error host-network", "ClusterFirstWithHostNet", on_the_host),
+        *("ClusterFirst", "ClusterFirstWithHostNet"),
+    ),
     "UDP": ("warning wrong-target", "protocol: UDP", statsd, "TCP", "UDP"),
     "PORT": ("warning wrong-target", "targetPort: 3000", lambda x: told(x, PORT="3000"), 80, 3000),
     "one file, another backend": (
@@ -291,6 +312,8 @@ NO_MISTAKES = {
     "a program's name": using("JWT_SERVICE")("user-db"),
     "a program's name in a file": [*WEB, config_map("c", a="roles:\n- service: web-service\n")],
     "a broker's virtual host": using("AMQP_VHOST")("web-service"),
+    "a server's own name": using("PTS_SERVER")("web-service"),
+    "a part that is left out": one_of_many("agency", 81),
     "a protocol": using("A")("instance=tcp:5432"),
     "a Service for pods from elsewhere": using("A", service("search-lb", "other"))("http://search"),
     "a second port that is on by default": [

@@ -21,6 +21,7 @@ ADDED_LABELS = frozenset(
         POD_NAME_LABEL,
     }
 )
+_FEW_PARTS = 3
 _OF_THE_TOOL = ("chart", "heritage", "managed-by", "version")
 
 
@@ -77,20 +78,22 @@ def _meant(facts: Facts, service: Service) -> Labelled | None:
     if any(not x.headless for pod in pods[:1] for x in inventory.selecting(pod)):
         return None
     shared = {*selector.values()} & {*labels.values(), item.name}
+    common = {key: x for key, x in selector.items() if labels.get(key) == x}
+    # The labels that all parts of an application have point to none of them.
+    if common and len(facts.labelled(service.namespace).having(common)) > _FEW_PARTS:
+        shared = shared if isinstance(item, Workload) and _serves(item, service) else set()
     if shared or service.name.startswith(f"{item.name}-"):
         return closest
-    return _written_with(facts, service)
-
-
-def _written_with(facts: Facts, service: Service) -> Labelled | None:
-    """A file has this one Service and one workload, which has the port that it leads to."""
     alone = facts.alone_beside(service, Workload)
-    if not (alone and facts.alone_beside(service, Service)) or alone.namespace != service.namespace:
-        return None
-    ports = (x for container in alone.spec.template.spec.containers for x in container.ports)
+    is_pair = alone and facts.alone_beside(service, Service) and alone.namespace == item.namespace
+    return Labelled(alone, alone.labels) if alone and is_pair and _serves(alone, service) else None
+
+
+def _serves(workload: Workload, service: Service) -> bool:
+    """Whether it declares a port that the Service leads to."""
+    ports = (x for container in workload.spec.template.spec.containers for x in container.ports)
     targets = {x.target_port or x.port for x in service.spec.ports}
-    fits = any(targets & {x.container_port, x.name} for x in ports)
-    return Labelled(alone, alone.labels) if fits else None
+    return any(targets & {x.container_port, x.name} for x in ports)
 
 
 def pods_to_come(facts: Facts, service: Service) -> Cause | None:
