@@ -123,3 +123,18 @@ async def test_a_crd_comes_back_in_another_version(cluster, api, namespace):
             api.call("DELETE", f"{CRDS}/routes.{group}")
             await until(gone)
             await until(lambda: not watch.all())
+
+
+async def test_absent_kinds_are_looked_for_together(cluster, monkeypatch):
+    monkeypatch.setattr("corepy.kube.watch.informer.LONGEST_DELAY", 0.3)
+    plugins = [watcher(f"{name}.test/*", "Route") for name in "abcd"]
+    for plugin, name in zip(plugins, "abcd", strict=True):
+        plugin.name = name
+    source = f"kubeconfig {cluster.admin_kubeconfig}\nstartup_timeout 30s"
+    async with Harness(corefile(source, "a\nb\nc\nd"), *plugins) as server:
+        client, asked, sent = server.plugin("kubernetes").client, [], []
+        locate, fetch = client.locate, client._fetch
+        client.locate = lambda *kind: asked.append(kind) or locate(*kind)
+        client._fetch = lambda *call, **more: sent.append(call[1]) or fetch(*call, **more)
+        await until(lambda: len(asked) >= 24)
+        assert 0 < sent.count("/apis") <= len(asked) / 2

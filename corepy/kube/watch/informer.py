@@ -80,6 +80,8 @@ class Informer:
                 # Counted from the attempt's start, so a watch that ran its time is renewed at once.
                 # It is spread, so that replicas do not move in step.
                 wait = began + self._delay * random.uniform(0.6, 1) - time.monotonic()
+                if not self._served:  # All absent kinds look at one moment, and share a request.
+                    wait = LONGEST_DELAY - time.monotonic() % LONGEST_DELAY
                 self._delay = min(2 * self._delay, LONGEST_DELAY)
                 await asyncio.sleep(max(wait, retry_after))
 
