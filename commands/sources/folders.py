@@ -20,6 +20,8 @@ from .charts import Release, render_chart, values_files
 _MAY_HOLD_OBJECTS = re.compile(r"""\b(?:apiVersion|kind)["']?\s*:""")
 _IS_MANIFEST = re.compile(r"""^(?:\W{0,3}|\s*(?:\{\s*)?")apiVersion["']?\s*:""", re.MULTILINE)
 _TEMPLATE = re.compile(r"\.ya?ml\.\w+$")
+_BEFORE_VALUES = " in the following chart(s)"
+"""After this, Helm quotes the values that a schema refuses, and they may be secret."""
 _RENDERERS = 4
 _MOST_VALUES_FILES = 32
 
@@ -140,7 +142,8 @@ class Finder:
                 self.omissions.notes.append(f"{names}, which {marker.parent} depends on; {fix}")
         # Defaults are often meant to be added to, and so is a values file.
         if found:
-            self.omissions.notes += (f"{x.file}: {x.cause}" for x in failures)
+            causes = ((x.file, x.cause.partition(_BEFORE_VALUES)[0]) for x in failures)
+            self.omissions.notes += map(": ".join, causes)
         else:
             self.omissions.unread += failures[:1]
         return list(found.values())

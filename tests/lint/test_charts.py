@@ -149,3 +149,11 @@ def test_a_selector_that_takes_the_pods_of_every_release(tmp_path, operator):
     role = [item("ClusterRole", "all", "rbac.authorization.k8s.io/v1")] * operator
     chart(tmp_path, text(service(f"{NAME}-web", "web"), deployment("web"), *role))
     assert lint(tmp_path)["found"] == ["selects-other-pods"] * (not operator)
+
+
+def test_a_value_that_the_schema_refuses_is_not_printed(tmp_path):
+    schema = {"properties": {"key": {"type": "string", "pattern": "^x"}}}
+    (chart(tmp_path) / "values.schema.json").write_text(json.dumps(schema))
+    (tmp_path / "values-prod.yaml").write_text("key: hunter2")
+    (note,) = lint(tmp_path)["unchecked"]
+    assert "values-prod.yaml" in note and "schema" in note and "hunter2" not in note
