@@ -26,7 +26,7 @@ class UdpChannel(Channel):
     def __init__(self, pool: "UdpPool") -> None:
         channels, endpoint, link = pool.channels, pool.endpoint, pool.link
         family, kind, _, _, address = endpoint.datagram_address
-        self._socket = sock = socket.SocketType(family, kind)  # without a slow wrapper
+        self._socket = sock = socket.socket(family, kind)  # `corepy run` replaces this class
         try:
             sock.setblocking(False)
             if link.source_address:
