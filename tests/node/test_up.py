@@ -138,7 +138,8 @@ def test_an_edit_of_the_clusters_corefile_is_followed(node):
     node.write_corefile(edited)
     try:
         # A change to a pod makes the kubelet refresh its volumes without the usual minute.
-        node.kubectl("annotate", *SYSTEM, "pods", "-l", "corepy.test/server", "poked=yes")
+        pods = (*SYSTEM, "pods", "-l", "corepy.test/server")
+        node.run("kubectl", "annotate", *pods, "poked=yes", check=False)  # An old one may just go.
         ask = "for i in $(seq 180); do getent hosts old.test && break; sleep 1; done"
         assert "192.0.2.1" in node.exec("client", namespace, "sh", "-c", ask)
     finally:
