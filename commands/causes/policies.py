@@ -128,7 +128,7 @@ class Policies:
         self._ports: dict[str, set[int | str]] = {x: {*y} for x, y in _USUAL_PORTS.items()}
         for port in service.spec.ports if service and pods else ():
             if port.port == 53 and port.protocol in self._ports:
-                for own in (x for container in pods[0].spec.containers for x in container.ports):
+                for own in pods[0].spec.ports:
                     if port.target_port in (own.name, own.container_port):
                         self._ports[port.protocol] |= {own.name, own.container_port}
                 self._ports[port.protocol].add(port.target_port or 53)
@@ -162,7 +162,7 @@ class Policies:
         """What keeps it from this port of the pod, unless `most` policies select either."""
         if client.spec.host_network or pod.spec.host_network or client.pod is pod or not number:
             return None
-        names = (y.name for x in pod.spec.containers for y in x.ports if y.container_port == number)
+        names = (x.name for x in pod.spec.ports if x.container_port == number)
         wanted: set[int | str] = {number, *names}
         source, target = (client.namespace, client.labels), (pod.namespace, pod.metadata.labels)
         for way, index, own, other in (

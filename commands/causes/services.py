@@ -123,13 +123,14 @@ def target_port_fault(facts: Facts, service: Service, index: int) -> Cause | Non
     members = (x.item for x in facts.labelled(service.namespace).having(service.spec.selector))
     specs = [x.template.spec for x in members if isinstance(x, Other) and x.template]
     specs += (pod.spec for pod in pods)
-    if any(spec.port_number(target, port.protocol) for spec in specs):
+    numbers = {spec.port_number(target, port.protocol) for spec in specs}
+    if any(numbers):
         return None
-    names = [x.name for pod in pods for each in pod.spec.containers for x in each.ports if x.name]
+    names = [x.name for pod in pods for x in pod.spec.ports if x.name]
     message = f"targetPort is {target}, but no pod of {service.name} has a {port.protocol} "
     message += "container port of that name" + (f"; they have {listed(names)}" if names else "")
     fix = "name the container's port so, or give targetPort its number"
-    if any(spec.port_number(target, port.protocol) == 0 for spec in specs):
+    if 0 in numbers:
         message = f"targetPort is {target}, but that port of the pods has no containerPort"
         fix = "give the container's port its number"
     # One port of several may be for a part that is switched off, or for an injected sidecar.

@@ -133,9 +133,9 @@ def _target(facts: Facts, service: Service, index: int) -> Cause | None:
         return cause if ports.has_evidence(facts, service, index) else _unchecked(cause)
     if cause and cause.mild and service.spec.selector:
         # Charts leave in the port of a part that is off. What uses that port reports it.
-        pods, own = facts.inventory.selected_by(service), service.spec.ports
-        has_other_name = own[index].port in ports.declared(pods)
-        if not has_other_name and any(ports.target_of(x, pods[0]) for x in own):
+        pods = facts.inventory.selected_by(service)
+        has_other_name = service.spec.ports[index].port in ports.declared(pods)
+        if not has_other_name and any(ports.targets_of(service, pods[0])):
             return _unchecked(cause)
     return cause
 
@@ -190,9 +190,8 @@ def _pod(facts: Facts, pod: Pod) -> Iterator[Cause]:
 def _is_filled_later(facts: Facts, service: Service, pod: Pod) -> bool:
     """A program writes its endpoints, or gives the pod the label that it lacks, as to a leader."""
     selector, labels = service.spec.selector, pod.metadata.labels
-    shared = selector.keys() & labels.keys()
-    lacks_only = shared < selector.keys() and all(selector[x] == labels[x] for x in shared)
-    return not selector or bool(shared and lacks_only and facts.role_that_writes("pods"))
+    lacking = selector.keys() - labels.keys()
+    return not selector or bool(lacking and selectors.role_that_may_label(facts, selector, labels))
 
 
 def _has_other_use(facts: Facts, service: Service, pod: Pod, subdomain: str) -> bool:

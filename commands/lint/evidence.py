@@ -163,8 +163,7 @@ class EvidenceFinder:
         services = [x for pod in pods for x in inventory.selecting(pod)]
         if fitting := [x for x in services if has_port(x, mention.port)]:
             return Evidence(min(fitting, key=lambda x: x.headless), sure=not mention.in_file)
-        containers = workload.spec.template.spec.containers
-        numbers = {y.container_port for x in containers for y in x.ports}
+        numbers = {x.container_port for x in workload.spec.template.spec.ports}
         if mention.port in numbers or (numbers and not mention.port):
             return Evidence(None if mention.port else next(iter(services), None), sure=False)
         return None

@@ -156,7 +156,7 @@ def _in_line(line: str, key: str, in_file: bool) -> Iterator[Mention]:
         port = int(token[2]) if token[2] else None
         before = line[max(0, token.start() - _CONTEXT) : token.start()]
         if found := _in_context(host, port, before, after, key):
-            may_be_code = found.may_be_code and bool(in_file or _OF_A_PROGRAM.search(found.key))
+            may_be_code = found.may_be_code if in_file else found.may_name_program
             of_pod = before.endswith(_POD)
             yield replace(found, may_be_code=may_be_code, in_file=in_file, of_pod=of_pod)
 

@@ -29,12 +29,9 @@ def of_service(facts: Facts, service: Service) -> Cause | None:
             pods.setdefault(id(owner), (owner, pod))
         if len(pods) > _MOST_WORKLOADS:
             return None
-    selected = list(pods.values())
-    for check in (
-        (_not_its_namesake, _not_the_listener, _without_the_port, _of_every_release)
-        if selected
-        else ()
-    ):
+    if not (selected := list(pods.values())):
+        return None
+    for check in (_not_its_namesake, _not_the_listener, _without_the_port, _of_every_release):
         if found := check(facts, service, selected):
             return blame("selects-other-pods", service, _SELECTOR, *found, mild=True)
     return None
@@ -52,7 +49,7 @@ def _not_its_namesake(
         return None
     if any(not x.headless for x in facts.inventory.selecting(own[0])):
         return None
-    targets = {ports.target_of(x, own[0]) for x in service.spec.ports}
+    targets = ports.targets_of(service, own[0])
     fits_better = targets & ports.declared(own) and not targets & ports.declared([pod])
     has_its_own = any(x.key == other.key for x in facts.inventory.selecting(pod))
     # web-v2 may have taken over from web.
@@ -68,7 +65,7 @@ def _not_the_listener(
 ) -> tuple[str, str] | None:
     """Its one target port is a rare one, which just one other workload declares."""
     other, pod = selected[0]
-    targets = {ports.target_of(x, pod) for x in service.spec.ports}
+    targets = ports.targets_of(service, pod)
     number = targets.pop() if len(targets) == 1 and not service.headless else None
     listeners = facts.listening_on.get((service.namespace, number), [])
     if not number or number in COMMON_PORTS or len(listeners) != 1 or len(selected) > 1:
@@ -183,11 +180,8 @@ def of_monitors(facts: Facts) -> Iterator[Cause]:
             continue
         near = min((by_label.get((item.namespace, *x), []) for x in wanted.items()), key=len)
         services = [x for x in near if wanted.items() <= x.metadata.labels.items()]
-        if (
-            cause := _monitor_fault(item, spec, services)
-            if services
-            else _unmet(facts, item, wanted)
-        ):
+        cause = _monitor_fault(item, spec, services) if services else _unmet(facts, item, wanted)
+        if cause:
             yield cause
         names = {x.port for x in spec.endpoints}
         scraped = ((x, port) for x in services for port in x.spec.ports if port.name in names)

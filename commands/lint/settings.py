@@ -9,7 +9,7 @@ from msgspec import field
 
 from corepy.kube.model import FieldPath, Object, Other
 from corepy.kube.model.base import Part
-from corepy.kube.model.pods import Scalar
+from corepy.kube.model.pods import Scalar, text_of
 
 from ..causes.clients import DnsClient
 from ..causes.pods.readiness import expanded
@@ -134,7 +134,7 @@ class Settings:
             values |= {source.prefix + key: text for key, text in data.items()}
             shared |= {source.prefix + key: (item, key) for key in data}
         beside = {name.lower(): text for name, text in values.items()}
-        beside |= {x.name.lower(): _text(x.value) for x in container.env}
+        beside |= {x.name.lower(): text_of(x.value) for x in container.env}
         for index, variable in enumerate(container.env):
             name, source = variable.name, variable.value_from
             shared.pop(name, None)
@@ -155,7 +155,7 @@ class Settings:
         for item, key in shared.values():
             yield from self._in_map(item, key)
         for name, words in (("command", container.command), ("args", container.args)):
-            flags = dict(_PORT_FLAG.findall(" ".join(map(_text, words)).lower()))
+            flags = dict(_PORT_FLAG.findall(" ".join(map(text_of, words)).lower()))
             for index, word in enumerate(words):
                 flag = str(words[index - 1]) if index else ""
                 key = flag.lstrip("-") if re.fullmatch(r"--?[\w.-]+", flag) else ""
@@ -177,7 +177,7 @@ class Settings:
         if item.key not in self._data:
             data = self._facts.read(item, ("data",), dict[str, Scalar]) or {}
             self._data[item.key] = {key: x for key, x in data.items() if isinstance(x, str)}
-            self._ports[item.key] = {key.lower(): _text(x) for key, x in data.items()}
+            self._ports[item.key] = {key.lower(): text_of(x) for key, x in data.items()}
         return self._data[item.key]
 
     def _in_map(self, item: Other | None, key: str) -> list[Reference]:
@@ -189,8 +189,3 @@ class Settings:
             found = tuple(x if x.in_file else x.with_port_among(beside) for x in found)
             self._references[item.key, key] = [Reference(x, item, ("data", key)) for x in found]
         return self._references[item.key, key]
-
-
-def _text(value: Scalar) -> str:
-    """A number without quotes is read as a float."""
-    return str(value).removesuffix(".0")

@@ -159,8 +159,7 @@ class Facts:
         """By namespace and a port that their containers declare."""
         found: dict[tuple[str, int | None], list[Workload]] = {}
         for workload in self.workloads_called.values():
-            containers = workload.spec.template.spec.containers
-            for number in {port.container_port for x in containers for port in x.ports}:
+            for number in {x.container_port for x in workload.spec.template.spec.ports}:
                 found.setdefault((workload.namespace, number), []).append(workload)
         return found
 

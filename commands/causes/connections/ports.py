@@ -4,23 +4,13 @@ import json
 import re
 
 from corepy.kube.model import Pod, Service, ServicePort
-from corepy.kube.model.base import Part
-from corepy.kube.model.pods import Scalar
+from corepy.kube.model.pods import text_of
 
 from ...sources.facts import Facts
 from ..cause import Cause, blame, listed
 from ..services import slice_port_fault, target_port_fault
 
 _FEW_PORTS = 3
-
-
-class _Variable(Part):
-    name: str = ""
-    value: Scalar = None
-
-
-class _Container(Part):
-    env: tuple[_Variable, ...] = ()
 
 
 def port_of(service: Service, number: int, protocol: str | None) -> ServicePort | None:
@@ -33,6 +23,10 @@ def target_of(port: ServicePort, pod: Pod | None) -> int | None:
     if isinstance(target, int):
         return target
     return pod.spec.port_number(target, port.protocol) if pod else None
+
+
+def targets_of(service: Service, pod: Pod) -> set[int | None]:
+    return {target_of(x, pod) for x in service.spec.ports}
 
 
 def declared(pods: list[Pod]) -> set[int]:
@@ -106,7 +100,7 @@ def _other_protocol(
 ) -> tuple[str, str] | None:
     """A port that names no protocol is TCP."""
     number = target_of(port, pods[0])
-    own = (x for each in pods[0].spec.containers for x in each.ports if x.container_port == number)
+    own = (x for x in pods[0].spec.ports if x.container_port == number)
     has_udp = any(
         x.protocol == "UDP" and target_of(x, pods[0]) == number for x in service.spec.ports
     )
@@ -122,10 +116,11 @@ def _told_otherwise(
     facts: Facts, service: Service, port: ServicePort, pods: list[Pod]
 ) -> tuple[str, str] | None:
     """By convention, a program listens on the port in its variable PORT."""
-    boxes = facts.read(*facts.written_in(pods[0], "spec", "containers"), list[_Container]) or []
-    if len(boxes) != 1 or len(service.spec.ports) != 1:
+    owner = facts.owner_of(pods[0])
+    containers = (owner.spec.template if owner else pods[0]).spec.containers
+    if len(containers) != 1 or len(service.spec.ports) != 1:
         return None
-    variables = {x.name: str(x.value).removesuffix(".0") for x in boxes[0].env}
+    variables = {x.name: text_of(x.value) for x in containers[0].env}
     told, number = variables.get("PORT", ""), target_of(port, pods[0])
     if not (told.isdecimal() and len(told) < 6) or not number:
         return None
@@ -158,12 +153,12 @@ def _undeclared(
 
 
 def _targets(facts: Facts, pod: Pod) -> set[int | None]:
-    return {target_of(x, pod) for each in facts.inventory.selecting(pod) for x in each.spec.ports}
+    return {x for each in facts.inventory.selecting(pod) for x in targets_of(each, pod)}
 
 
 def _spare(facts: Facts, service: Service, pods: list[Pod]) -> set[int]:
     """The declared ports that no Service leads to. A lone port may be meant by several."""
-    known, own = declared(pods), {target_of(x, pods[0]) for x in service.spec.ports}
+    known, own = declared(pods), targets_of(service, pods[0])
     return known - (_targets(facts, pods[0]) if len(known) > 1 else own)
 
 
@@ -172,14 +167,14 @@ def has_evidence(facts: Facts, service: Service, index: int) -> bool:
     pods, port = facts.inventory.selected_by(service), service.spec.ports[index]
     if any(check(facts, service, port, pods) for check in (_other_protocol, _told_otherwise)):
         return True
-    known, targets = declared(pods), {target_of(x, pods[0]) for x in service.spec.ports}
+    known, targets = declared(pods), targets_of(service, pods[0])
     spare = _spare(facts, service, pods)
     if len(targets - known) > len(spare):
         return False  # They cannot all be slips, so the pods leave ports undeclared.
     # One that is passed on as it is may be the program's default. Where the container declares
     # the Service's own port, that is as likely to be the slip.
     is_mapped = port.target_port not in (None, 0, port.port) and port.port not in known
-    own = (x for each in pods[0].spec.containers for x in each.ports if x.container_port in spare)
+    own = (x for x in pods[0].spec.ports if x.container_port in spare)
     if port.name and any(x.name == port.name for x in own) and port.port not in known:
         return True
     is_alone = len(service.spec.ports) == 1

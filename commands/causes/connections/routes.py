@@ -299,8 +299,10 @@ def _meant(facts: Facts, rule: Rule, name: str, namespace: str) -> Service | Non
     if fitting := next((x for x in near if _takes(x, rule)), None) or next(same, None):
         return fitting
     # Otherwise, the one Service that was written with the route, if the route has no use for it.
-    alone, spec = facts.alone_beside(rule.item, Service), facts.read(rule.item, ("spec",), dict)
-    if not alone or alone.namespace != namespace or alone.name in json.dumps(spec or {}).split('"'):
+    alone = facts.alone_beside(rule.item, Service)
+    if not alone or alone.namespace != namespace:
+        return None
+    if alone.name in json.dumps(facts.read(rule.item, ("spec",), dict) or {}).split('"'):
         return None
     is_its_own = rule.item.name.startswith(alone.name) or alone.name.startswith(rule.item.name)
     return alone if alone in near or (is_its_own and _takes(alone, rule)) else None

@@ -91,9 +91,8 @@ def _meant(facts: Facts, service: Service) -> Labelled | None:
 
 def _serves(workload: Workload, service: Service) -> bool:
     """Whether it declares a port that the Service leads to."""
-    ports = (x for container in workload.spec.template.spec.containers for x in container.ports)
     targets = {x.target_port or x.port for x in service.spec.ports}
-    return any(targets & {x.container_port, x.name} for x in ports)
+    return any(targets & {x.container_port, x.name} for x in workload.spec.template.spec.ports)
 
 
 def pods_to_come(facts: Facts, service: Service) -> Cause | None:
@@ -133,13 +132,18 @@ def _left_to(facts: Facts, service: Service, maker: Object) -> Cause:
     return blame("not-checked", service, _SELECTOR, message, fix)
 
 
+def role_that_may_label(facts: Facts, selector: Labels, labels: Labels) -> Other | None:
+    """If the labels agree with the selector as far as they go: a role that may add the rest."""
+    shared = selector.keys() & labels.keys()
+    agree = shared and all(selector[key] == labels[key] for key in shared)
+    return facts.role_that_writes("pods") if agree else None
+
+
 def _likely_maker(facts: Facts, service: Service) -> Object | None:
     """What may make or label the pods at run time: an operator, or pods that elect a leader."""
     closest, selector = facts.labelled(service.namespace).closest(service), service.spec.selector
-    if closest and (shared := selector.keys() & closest.labels.keys()):
-        lacks_only = all(selector[key] == closest.labels[key] for key in shared)
-        if lacks_only and (role := facts.role_that_writes("pods")):
-            return role
+    if closest and (role := role_that_may_label(facts, selector, closest.labels)):
+        return role
     if closest and differs_by_typos(selector, closest.labels):
         return None
     if service.namespace == "kube-system" and not closest:  # Charts that monitor its parts.

@@ -9,6 +9,11 @@ Scalar = str | float | bool | None
 """Text to the API server. It decides no name, so a missing pair of quotes is let pass."""
 
 
+def text_of(value: Scalar) -> str:
+    """A number without quotes is read as a float."""
+    return str(value).removesuffix(".0")
+
+
 class ContainerPort(Part):
     container_port: PortNumber = 0
     name: str = ""
@@ -63,6 +68,11 @@ class PodSpec(Part):
     @property
     def searches(self) -> list[str]:
         return self.dns_config.searches if self.dns_config else []
+
+    @property
+    def ports(self) -> list[ContainerPort]:
+        """Those of the containers, without the init containers."""
+        return [port for container in self.containers for port in container.ports]
 
     def port_number(self, name: str, protocol: str) -> int | None:
         """The number of a named container port. Sidecars count; other init containers do not."""
