@@ -95,7 +95,10 @@ def find_lookups(
         streams[query.client, query.pod, query.type].append(query)
     path_of = partial(_search_path, domain=domain, search=search)
     walks = [walk for stream in streams.values() for walk in _walks(stream, path_of)]
-    return _paired(sorted(walks, key=lambda walk: walk.queries[0].time))
+    walks.sort(key=lambda walk: walk.queries[0].time)
+    # Those that began together go first, so that a walk with no mate takes no other's.
+    walks = _paired(walks, lambda walk: walk.queries[0].time + _AT_ONCE)
+    return _paired(walks, lambda walk: _end(walk.queries[-1]) + PAUSE_SECONDS)
 
 
 def _walks(queries: list[LoggedQuery], path_of: PathFinder) -> list[Lookup]:
@@ -121,8 +124,12 @@ def _walks(queries: list[LoggedQuery], path_of: PathFinder) -> list[Lookup]:
 def _take_walk(
     waiting: Waiting, query: LoggedQuery, path_of: PathFinder
 ) -> tuple[Lookup, str] | None:
-    """The oldest walk that this query continues, and the name that it is for."""
-    labels = query.name.split(".")
+    """The walk that this query continues, and the name that it is for.
+
+    A resolver moves on at once, so a walk that has paused may well have ended. The oldest of those
+    that just moved is taken, or else the one with the shortest pause.
+    """
+    labels, found = query.name.split("."), []
     for stem in (".".join(labels[:count]) for count in range(len(labels) - 1, 0, -1)):
         for line in reversed(waiting.get(stem, {}).values()):  # the furthest step first
             while line and not _is_open(*line[0], query.time):
@@ -130,9 +137,13 @@ def _take_walk(
             for at in _ends(len(line)):
                 walk, last = line[at]
                 if _is_open(walk, last, query.time) and _continues(walk, stem, query, path_of):
-                    del line[at]
-                    return walk, stem
-    return None
+                    found.append((max(query.time - _end(last), _AT_ONCE), line, at, stem))
+    if not found:
+        return None
+    _, line, at, stem = min(found, key=lambda each: each[0])
+    walk, _ = line[at]
+    del line[at]
+    return walk, stem
 
 
 def _ends(length: int) -> list[int]:
@@ -188,23 +199,25 @@ def _is_retry(walk: Lookup, query: LoggedQuery) -> bool:
     last = walk.queries[-1]
     if last.truncated:
         return True
-    if last.rcode in _DEFINITE or sum(x.name == last.name for x in walk.queries) >= _MAX_TRIES:
+    tries = [x for x in walk.queries if x.name == last.name]
+    if last.rcode in _DEFINITE or len(tries) >= _MAX_TRIES:
         return False
     gap = query.time - _end(last)
     if last.rcode is None:
         return gap > _AT_ONCE
-    return gap < _AT_ONCE or abs(gap - _MUSL_RETRY) < _AT_ONCE
+    return gap < _AT_ONCE or abs(query.time - tries[0].time - _MUSL_RETRY) < _AT_ONCE
 
 
-def _paired(walks: list[Lookup]) -> list[Lookup]:
+def _paired(walks: list[Lookup], waits_until: Callable[[Lookup], float]) -> list[Lookup]:
     """A walk for AAAA belongs to the one for A that went with it."""
     lookups: list[Lookup] = []
     single: dict[tuple[str, str, str], list[Lookup]] = defaultdict(list)
     for walk in walks:
         first = walk.queries[0]
-        if other := {"A": "AAAA", "AAAA": "A"}.get(first.type):
+        other = {"A": "AAAA", "AAAA": "A"}.get(first.type)
+        if other and all(query.type != other for query in walk.queries):
             waiting = single[first.client, first.name, other]
-            while waiting and first.time - _end(waiting[0].queries[-1]) > PAUSE_SECONDS:
+            while waiting and first.time > waits_until(waiting[0]):
                 waiting.pop(0)
             if waiting:
                 mate = waiting.pop(0)

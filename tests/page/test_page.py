@@ -113,7 +113,7 @@ def test_the_list_pauses_and_keeps_its_filters_in_the_url(server, page):
     page.goto(server.url)
     page.locator("#only").select_option("failed")
     page.locator("#q").fill("web")
-    assert urlsplit(page.url)[3:] == ("q=web&only=failed", "")
+    expect(page).to_have_url(re.compile(r"/\?q=web&only=failed$"))
     page.reload()
     names = page.locator(".lookup .name")
     expect(names).to_have_text(["odrers", "odrers"])

@@ -111,3 +111,26 @@ def test_replicas_and_pods_add_up():
         ("10.0.0.3", [], 1),
         ("Deployment/web", ["web-1", "web-2"], 2),
     ]
+
+
+def grouped(*queries):
+    """The times of each look-up's queries."""
+    lookups = find_lookups(sorted(queries, key=lambda x: x.time), DOMAIN, [])
+    return [sorted({x.time for x in lookup.queries}) for lookup in lookups]
+
+
+def test_a_step_follows_the_walk_that_just_moved_and_not_one_that_ended_earlier():
+    earlier, later = walk("db", 0), walk("db", time=1.5)
+    assert grouped(*earlier, *later) == [[0], sorted({x.time for x in later})]
+
+
+def test_a_lone_query_for_a_does_not_shift_the_pairs_after_it():
+    name = f"db.{PATH[0]}"
+    pairs = [x for time in (1, 2) for x in reversed(walk("db", 0, time))]
+    assert grouped(query(name, "found"), *pairs) == [[0], [1], [2]]
+    assert grouped(query(name, "found"), query(name, "empty", "AAAA", 0.5)) == [[0, 0.5]]
+
+
+def test_musl_tries_again_once_and_what_comes_after_that_is_a_new_lookup():
+    tries = [query("a.example.", "REFUSED", time=when) for when in (0, 2.5)]
+    assert grouped(*tries, query("a.example.", "found", time=5)) == [[0, 2.5], [5]]
