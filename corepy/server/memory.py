@@ -9,7 +9,7 @@ import asyncio
 import gc
 import sys
 from collections import deque
-from ctypes import PYFUNCTYPE, c_void_p, pythonapi
+from ctypes import CDLL, PYFUNCTYPE, c_size_t, c_void_p, pythonapi
 from operator import call
 from types import ModuleType
 from typing import Any
@@ -29,6 +29,18 @@ _BATCH = 256
 
 _untrack = PYFUNCTYPE(None, c_void_p)(("PyObject_GC_UnTrack", pythonapi))
 _track = PYFUNCTYPE(None, c_void_p)(("PyObject_GC_Track", pythonapi))
+
+
+def collect_seldom() -> None:
+    """Nearly all that a start makes is kept, so until `Collector` takes over, one look will do."""
+    gc.freeze()
+    gc.set_threshold(20_000, 1000)
+
+
+def return_free_memory() -> None:
+    """glibc keeps the buffers of the first listing, and Python's small objects cannot use them."""
+    if trim := getattr(CDLL(None), "malloc_trim", None):
+        trim(c_size_t(0))
 
 
 class Collector:

@@ -1,8 +1,6 @@
 """The server as a process: signals, the pid file, the banner and the exit code."""
 
 import asyncio
-import ctypes
-import gc
 import os
 import platform
 import resource
@@ -20,7 +18,7 @@ from ..report.output import write_line
 from ..steps import run_between_queries
 from ..version import VERSION
 from .lifecycle import Load, Server
-from .memory import Collector
+from .memory import Collector, collect_seldom, return_free_memory
 from .shutdown import Shutdown
 
 MAX_DESCRIPTORS = 65536
@@ -35,9 +33,7 @@ def run(load: Load, quiet: bool, pidfile: str | None) -> int:
     """Answer until told to stop. Return the exit code."""
     import uvloop
 
-    # Nearly all that a start makes is kept, so until `Collector` takes over, one look will do.
-    gc.freeze()
-    gc.set_threshold(20_000, 1000)
+    collect_seldom()
     _raise_descriptor_limit()
     runner = asyncio.Runner(loop_factory=uvloop.new_event_loop)
     with _pid_file(pidfile):
@@ -81,7 +77,7 @@ async def _serve(load: Load, quiet: bool, shutdown: Shutdown) -> int:
         if not quiet and not host.exit_wanted:
             _print_banner(server)
         collector = Collector(host)
-        _return_free_memory()
+        return_free_memory()
         while not host.exit_wanted:
             await host.woken.wait()
             host.woken.clear()
@@ -124,12 +120,6 @@ def _print_banner(server: Server) -> None:
             write_line(hide_secrets(key) + (f" on {binding.host}" if binding.host else ""))
     for line in version_lines():
         write_line(line)
-
-
-def _return_free_memory() -> None:
-    """glibc keeps the buffers of the first listing, and Python's small objects cannot use them."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(ctypes.c_size_t(0))
 
 
 def _raise_descriptor_limit() -> None:
