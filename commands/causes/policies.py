@@ -195,7 +195,8 @@ class Policies:
         if other := self._foreign.get(namespace) or self._foreign.get(""):
             note = f"{policy} blocks traffic, but {other.kind} {other.name} may allow it"
             self._facts.unchecked.append(note)
-        unread = not self._facts.knows("NetworkPolicy", namespace)
+        kinds = (x for x in self._facts.partly_read if x.endswith("NetworkPolicy"))
+        unread = not all(self._facts.knows(kind, namespace) for kind in kinds)
         return bool(other) or unread or policy.namespace in self._unreadable
 
     def _blocks_egress(self, client: DnsClient) -> Blocked | None:

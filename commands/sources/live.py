@@ -3,7 +3,6 @@
 import asyncio
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import msgspec
 from corepy import ConfigError, parse_corefile
 from corepy.kube import DiscoveryError, discovery, model
 from corepy.kube.client import ApiError, KubeClient
-from corepy.kube.kinds import plural_of, root_of
+from corepy.kube.kinds import Location, group_of, plural_of, root_of
 from corepy.kube.manifests.inventory import Inventory
 from corepy.kube.model import Metadata, Namespace, Object, Other, key
 from corepy.plugin.overlay import lay_over
@@ -61,7 +60,8 @@ async def read_facts(
     facts = Facts(Inventory(), namespace, given is not None, live=True)
     kinds = [kind for kind in _KINDS if for_lint or kind != "ConfigMap"]
     nearby = sorted(filter(_NAMESPACE.fullmatch, {namespace, client.namespace, *hints}))
-    listings = [_read_kind(client, facts, kind, nearby) for kind in kinds]
+    places = {kind: Location(_KINDS[kind][0], plural_of(kind)) for kind in kinds}
+    listings = [_read_kind(client, facts, kind, places[kind], nearby) for kind in kinds]
     for found in await asyncio.gather(*listings, return_exceptions=True):
         if isinstance(found, BaseException):
             raise found
@@ -74,21 +74,15 @@ async def read_facts(
     for kind in kinds:
         if (readable := facts.partly_read.get(kind)) is not None:
             facts.refusals[kind] = _forbidden(kind, readable)
-    facts.unchecked += facts.refusals.values()
-    if any(x.kind == "NetworkPolicy" for group in facts.inventory.others.values() for x in group):
-        for api_version, kind in _OTHER_POLICIES:
-            with suppress(ApiError):
-                for document in await client.objects(api_version, kind):
-                    facts.inventory.add(msgspec.convert(document, Other))
-    for api_version, kind in (_HTTP_ROUTE, *(_ONLY_FOR_LINT if for_lint else ())):
-        try:
-            for document in await client.objects(api_version, kind):
-                facts.inventory.add(item := msgspec.convert(document, Other))
-                facts.as_sent[id(item)] = msgspec.Raw(msgspec.json.encode(document))
-        except ApiError as error:
-            if error.status != HTTPStatus.FORBIDDEN:
-                raise
-            facts.unchecked.append(_forbidden(kind, set()))
+    others = (x for group in facts.inventory.others.values() for x in group)
+    policies = _OTHER_POLICIES if any(x.kind == "NetworkPolicy" for x in others) else ()
+    for api_version, kind in (*policies, _HTTP_ROUTE, *(_ONLY_FOR_LINT if for_lint else ())):
+        if location := await client.locate(api_version, kind):
+            # Calico has a NetworkPolicy of its own.
+            title = f"{group_of(api_version)} {kind}" if (api_version, kind) in policies else kind
+            for item in await _read_kind(client, facts, title, location, nearby):
+                facts.inventory.add(item)
+    facts.unchecked += sorted(_forbidden(*each) for each in facts.partly_read.items())
     return facts
 
 
@@ -144,42 +138,43 @@ def _forbidden(kind: str, readable: set[str]) -> str:
 
 
 async def _read_kind(
-    client: KubeClient, facts: Facts, kind: str, nearby: list[str]
+    client: KubeClient, facts: Facts, title: str, location: Location, nearby: list[str]
 ) -> list[Object]:
-    root, resource = root_of(_KINDS[kind][0]), plural_of(kind)
-    if (everywhere := await _list(client, facts, kind, f"{root}/{resource}")) is not None:
+    """The `title` is the kind, and may have its group in front."""
+    kind, root = title.split()[-1], root_of(location.api_version)
+
+    async def listed(path: str, *refusals: HTTPStatus) -> list[Object] | None:
+        items: list[Object] = []
+        try:
+            async for page in client.pages(path):
+                for raw in page.items or ():
+                    try:
+                        items.append(_decode(raw, location.api_version, kind))
+                        facts.as_sent[id(items[-1])] = raw
+                    except msgspec.DecodeError as error:
+                        facts.unchecked.append(f"a {kind} that could not be read: {error}")
+        except ApiError as error:
+            if error.status not in refusals:
+                raise
+            return None
+        return items
+
+    if (everywhere := await listed(location.path, HTTPStatus.FORBIDDEN)) is not None:
         return everywhere
     items: list[Object] = []
-    readable = facts.partly_read[kind] = set()
-    for namespace in () if kind == "Namespace" else nearby:
-        found = await _list(client, facts, kind, f"{root}/namespaces/{namespace}/{resource}")
-        if found is not None:
+    readable = facts.partly_read[title] = set()
+    for namespace in nearby:
+        # A kind of the whole cluster is not found there.
+        path = f"{root}/namespaces/{namespace}/{location.resource}"
+        if (found := await listed(path, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)) is not None:
             items += found
             readable.add(namespace)
     return items
 
 
-async def _list(client: KubeClient, facts: Facts, kind: str, path: str) -> list[Object] | None:
-    """None if it is not allowed."""
-    items: list[Object] = []
-    try:
-        async for page in client.pages(path):
-            for raw in page.items or ():
-                try:
-                    items.append(_decode(raw, kind))
-                    facts.as_sent[id(items[-1])] = raw
-                except msgspec.DecodeError as error:
-                    facts.unchecked.append(f"a {kind} that could not be read: {error}")
-    except ApiError as error:
-        if error.status != HTTPStatus.FORBIDDEN:
-            raise
-        return None
-    return items
-
-
-def _decode(raw: msgspec.Raw, kind: str) -> Object:
-    item = msgspec.json.decode(raw, type=_KINDS[kind][1])
+def _decode(raw: msgspec.Raw, api_version: str, kind: str) -> Object:
+    item = msgspec.json.decode(raw, type=_KINDS[kind][1] if kind in _KINDS else Other)
     item.kind = kind
     if isinstance(item, Other):
-        item.api_version = _KINDS[kind][0]
+        item.api_version = api_version
     return item

@@ -1,5 +1,9 @@
 """Reading a live cluster: its Corefile, and what the user may not read."""
 
+import json
+from contextlib import suppress
+from http.client import HTTPException
+
 import pytest
 
 from tests.lab.sandbox import RBAC
@@ -14,7 +18,9 @@ from tests.support.diagnosis import (
     service,
 )
 from tests.support.server import eventually, free_port
+from tests.support.watching import definition
 
+GATEWAY = "gateway.networking.k8s.io"
 K3S = """.:53 {
     health
     kubernetes cluster.local in-addr.arpa ip6.arpa {
@@ -58,26 +64,29 @@ def test_the_clusters_own_corefile_is_used(private_cluster):
     assert report["resolves"] and "Corefile:1: this { is never closed" in report["unchecked"][0]
 
 
+def with_role(cluster, namespace, rules):
+    """The flags of a user who has these rights in the namespace. They must cover its Services."""
+    api, name = cluster.api, f"system:serviceaccount:kube-system:{namespace}-tenant"
+    api.create(item("Role", f"{namespace}/tenant", f"{RBAC}/v1", rules=rules))
+    role = {"apiGroup": RBAC, "kind": "Role", "name": "tenant"}
+    user = {"apiGroup": RBAC, "kind": "User", "name": name}
+    api.create(
+        item("RoleBinding", f"{namespace}/tenant", f"{RBAC}/v1", roleRef=role, subjects=[user])
+    )
+    token = cluster.token({"": ["limitranges"]}, name=f"{namespace}-tenant")
+    flags = "--kubeconfig", cluster.kubeconfig({"token": token})
+    granted = f"Services outside {namespace}: you may not list them"
+    eventually(lambda: granted in explain("web", *flags, "-n", namespace)["unchecked"])
+    return flags
+
+
 @pytest.fixture
 def tenant(cluster, api, namespace):
     """The flags of a user who may list only the Services of one namespace."""
     api.create(service(f"{namespace}/web"))
     api.create(headless(f"{namespace}/db"))
     rules = [{"apiGroups": [""], "resources": ["services"], "verbs": ["list"]}]
-    api.create(item("Role", f"{namespace}/tenant", f"{RBAC}/v1", rules=rules))
-    role = {"apiGroup": RBAC, "kind": "Role", "name": "tenant"}
-    user = {
-        "apiGroup": RBAC,
-        "kind": "User",
-        "name": f"system:serviceaccount:kube-system:{namespace}",
-    }
-    api.create(
-        item("RoleBinding", f"{namespace}/tenant", f"{RBAC}/v1", roleRef=role, subjects=[user])
-    )
-    token = cluster.token({"": ["limitranges"]}, name=namespace)
-    flags = "--kubeconfig", cluster.kubeconfig({"token": token})
-    eventually(lambda: explain("web", *flags, "-n", namespace)["resolves"])
-    return flags
+    return with_role(cluster, namespace, rules)
 
 
 def test_what_may_not_be_read_is_said_and_never_guessed(tenant, namespace):
@@ -129,3 +138,67 @@ def test_lint_reads_a_clusters_webhooks(private_cluster):
     assert [(x["code"], x["fix"]) for x in findings(*flags)] == [
         ("wrong-port", "write the port 80")
     ]
+
+
+def define(api, api_version, kind, plural=None):
+    group, version = api_version.split("/")
+    crd = definition(group, kind, plural, version)
+    crd["metadata"]["annotations"] = {"api-approved.kubernetes.io": "unapproved, a test"}
+    api.create(crd)
+
+    def is_served():
+        with suppress(HTTPException):
+            found = [api.call("GET", "/apis"), api.call("GET", f"/apis/{api_version}")]
+            return f"'{api_version}'" in str(found[0]) and f"'{kind}'" in str(found[1])
+
+    eventually(is_served, 60)
+
+
+def test_lint_reads_the_routes_and_monitors_of_a_cluster(private_cluster):
+    api, flags = private_cluster.api, ("--kubeconfig", private_cluster.admin_kubeconfig)
+    api.create(service("default/web", selector=None, labels={"a": "b"}))
+    backends = {"rules": [{"backendRefs": [{"name": "web", "port": 81}]}]}
+    mesh = {"http": [{"route": [{"destination": {"host": "web", "port": {"number": 81}}}]}]}
+    monitor = {"selector": {"matchLabels": {"a": "b"}}, "endpoints": [{"port": "metrics"}]}
+    route = {"to": {"name": "web"}, "port": {"targetPort": "metrics"}}
+    mistakes = {
+        **{f"{x}Route": (f"{GATEWAY}/v1", backends) for x in ("HTTP", "GRPC")},
+        **{f"{x}Route": (f"{GATEWAY}/v1alpha2", backends) for x in ("TCP", "TLS", "UDP")},
+        "VirtualService": ("networking.istio.io/v1", mesh),
+        "ServiceMonitor": ("monitoring.coreos.com/v1", monitor),
+        "Route": ("route.openshift.io/v1", route),
+    }
+    for kind, (api_version, spec) in mistakes.items():
+        define(api, api_version, kind)
+        api.create(item(kind, "default/web", api_version, spec=spec))
+    expected = {f"{kind} default/web": "wrong-port" for kind in mistakes}
+    expected["ServiceMonitor default/web"] = "no-such-port"
+    assert {x["object"]: x["code"] for x in findings(*flags)} == expected
+
+    flags = *administrator_of_default(private_cluster, GATEWAY), "-n", "default"
+    assert {x["object"] for x in findings(*flags)} == {
+        f"{x}Route default/web" for x in ("HTTP", "GRPC", "TCP", "TLS", "UDP")
+    }
+    unchecked = json.loads(corepy("lint", *flags, "-o", "json").out)["unchecked"]
+    assert "HTTPRoutes outside default: you may not list them" in unchecked
+    assert "VirtualServices: you may not list them" in unchecked
+
+
+def test_a_policy_is_not_blamed_where_those_of_cilium_cannot_be_read(private_cluster):
+    api = private_cluster.api
+    api.create(client("default/app"))
+    policies = "/apis/networking.k8s.io/v1/namespaces/default/networkpolicies"
+    api.call("POST", policies, network_policy("deny"))
+    flags = *administrator_of_default(private_cluster), "-n", "default"
+    assert [x["code"] for x in findings(*flags)] == ["dns-egress-blocked"]
+    define(api, "cilium.io/v2", "CiliumNetworkPolicy", "ciliumnetworkpolicies")
+    report = json.loads(corepy("lint", *flags, "-o", "json").out)
+    assert report["findings"] == []
+    assert "cilium.io CiliumNetworkPolicies: you may not list them" in report["unchecked"]
+
+
+def administrator_of_default(cluster, *more_groups):
+    """The flags of a user who may list the usual kinds, in the namespace default alone."""
+    groups = ["", "apps", "batch", "discovery.k8s.io", "networking.k8s.io", *more_groups]
+    rules = [{"apiGroups": groups, "resources": ["*"], "verbs": ["list"]}]
+    return with_role(cluster, "default", rules)
