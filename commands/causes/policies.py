@@ -151,6 +151,12 @@ class Policies:
             return None
         return max(found, key=lambda blocked: "UDP" in blocked.protocols)
 
+    def lets_out_only_to_api(self, client: DnsClient) -> bool:
+        """As for a controller, which finds the API server by its address."""
+        selecting = self._egress.selecting(client.namespace, client.labels)
+        to_api = (_is_to_api(rule) for _, spec in selecting for rule in spec.egress)
+        return next(to_api, False) and all(to_api)
+
     def between(
         self,
         client: DnsClient,
@@ -273,6 +279,12 @@ def _covers(rule: _Rule, protocol: str, wanted: set[int | str]) -> bool:
         for x in rule.ports
         if x.protocol == protocol
     )
+
+
+def _is_to_api(rule: _Rule) -> bool:
+    selectors = [x.pod_selector or x.namespace_selector for x in rule.to]
+    by_name = selectors and all(x and _mentions(x, "apiserver") for x in selectors)
+    return bool(by_name) or {x.port for x in rule.ports} - {443} == {6443}
 
 
 def _is_cluster_wide(item: Other) -> bool:

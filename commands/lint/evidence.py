@@ -69,7 +69,9 @@ class EvidenceFinder:
         is_pod = (reading.namespace, reading.endpoint) in facts.pods_called
         if reading.endpoint and not (is_pod or reading.qualified or reading.public):
             return None
-        if found := self._misspelled(reading, mention):
+        # Beside a name that is in use, a like one is more often another Service's.
+        found = self._misspelled(reading, mention)
+        if found and (found.sure or not found.meant or found.meant.key not in used):
             return found
         found = None if reading.public else self._of_workload(reading, mention, client)
         if reading.public or self._left_to_operator(reading):

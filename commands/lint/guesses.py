@@ -7,13 +7,12 @@ from collections.abc import Iterator
 from corepy.kube.model import Service, key
 
 from ..causes.clients import DnsClient
-from ..causes.pods.selectors import selects_nothing
+from ..causes.pods.selectors import COMMON_PORTS, selects_nothing
 from ..sources.facts import Facts
 from ..sources.similar import is_numbered
 from .mentions import Mention
 from .readings import Reading
 
-COMMON_PORTS = (80, 443, 3000, 8000, 8080, 8443)
 _KEY_NOISE = re.compile(r"(?:host(?:name)?|addr(?:ess)?|ur[li]|endpoint|server|service|svc)s?")
 FEW = 5
 """A word or a port that more Services share points to none of them."""
@@ -28,8 +27,8 @@ class Guesser:
         self._by_ends: defaultdict[tuple[str, str, str], list[Service]] = defaultdict(list)
         """By the first and the last word of their names, or by no first and the last two."""
         for service in self._services.values():
-            for port in {x.port for x in service.spec.ports}:
-                self._by_port[service.namespace, port].append(service)
+            for port in service.spec.ports[:1]:  # The others are often for metrics and the like.
+                self._by_port[service.namespace, port.port].append(service)
             for tail in {*_tails(service.name)} - {""}:
                 self._by_words[service.namespace, tail].append(service)
             words = service.name.split("-")

@@ -34,6 +34,8 @@ _LOOKS_UP = re.compile(rf"\b(?:nslookup|getent a?hosts|{_NC}|pg_isready.* -h) +$
 _NETCAT = re.compile(rf"\b{_NC} +$")
 _LIST = re.compile(r"(?>(?:[\w.:-]+, ?)*)")
 _UNKNOWN_BEFORE = re.compile(r"[$%{})*\\]$|\$[({]$|\{\{[^}]*$|<$")
+_PLACEHOLDER = re.compile(r"[.-](?:<(?!/)|[\[#])")
+"""The rest of the name is to be filled in: web.<domain>."""
 _UNKNOWN_LABEL = re.compile(
     r"(?:[})]|\$\w+|%[sd])\.(?=[a-z0-9-]+\.[a-z0-9-]+\.svc\b)"
     r"|(?:HOSTNAME|POD_NAME)[})]?\.(?=[a-z0-9-]+:\d\d)"
@@ -151,7 +153,7 @@ def _in_line(line: str, key: str, in_file: bool) -> Iterator[Mention]:
             continue
         # After a port, a variable is the path: $request_uri.
         goes_on = after.startswith((*"{%*@=(",)) or (after.startswith("$") and not token[2])
-        if host.replace(".", "").isdigit() or goes_on:
+        if host.replace(".", "").isdigit() or goes_on or _PLACEHOLDER.match(host[-1] + after):
             continue
         port = int(token[2]) if token[2] else None
         before = line[max(0, token.start() - _CONTEXT) : token.start()]

@@ -41,7 +41,7 @@ async def client_findings(server: Server) -> list[Cause]:
     facts, policies = server.facts, Policies(server.facts)
     checker = _Checker(server, policies)
     clients, settings = list(all_clients(facts)), Settings(facts)
-    found = list(_blocked(server, policies, clients))
+    found = list(_blocked(server, policies, settings, clients))
     for client in clients:
         found += await checker.check(client, list(settings.of(client)))
         assert client.item
@@ -54,13 +54,18 @@ async def client_findings(server: Server) -> list[Cause]:
     return found + [x async for x in checker.judge_failures()]
 
 
-def _blocked(server: Server, policies: Policies, clients: list[DnsClient]) -> Iterator[Cause]:
+def _blocked(
+    server: Server, policies: Policies, settings: Settings, clients: list[DnsClient]
+) -> Iterator[Cause]:
     groups: dict[tuple[int, tuple[str, ...]], tuple[Blocked, list[DnsClient]]] = {}
     for client in clients:
         blocked = policies.blocking(client)
         if not blocked or "dns-egress-blocked" in ignored_on(server.facts, client.item):
             continue
-        if _is_for(server.facts, blocked.policy, client):
+        if policies.lets_out_only_to_api(client) and not any(settings.of(client)):
+            note = f"whether {client}, which may reach only the API server, needs DNS"
+            server.facts.unchecked.append(note)
+        elif _is_for(server.facts, blocked.policy, client):
             groups.setdefault((id(blocked.policy), blocked.protocols), (blocked, []))[1].append(
                 client
             )
@@ -259,7 +264,10 @@ class _Checker:
                 spare = cause.code == "no-such-endpoint" and reading.key in in_use
                 if spare and mention.in_file:
                     break
-                return self._finding(reference, client, cause, evidence.sure and not spare)
+                # web. may be web.DOMAIN, where a template had no domain.
+                is_cut = cause.code == "search-path-skipped" and not mention.port_is_written
+                sure = evidence.sure and not (spare or is_cut)
+                return self._finding(reference, client, cause, sure)
         is_host = mention.port and (mention.scheme or mention.probed or is_host_key(mention.key))
         if possible[0].qualified or (is_host and not possible[0].public):
             where = "the cluster" if facts.live else "the manifests"

@@ -11,10 +11,9 @@ from corepy.kube.model.base import Part
 
 from ..causes.cause import Cause, blame, label_text, listed
 from ..causes.connections import ports
-from ..causes.pods.selectors import lasting
+from ..causes.pods.selectors import COMMON_PORTS, lasting
 from ..sources.charts import RELEASE
 from ..sources.facts import Facts
-from .guesses import COMMON_PORTS
 
 _SELECTOR = ("spec", "selector")
 _MOST_WORKLOADS = 20

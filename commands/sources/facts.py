@@ -23,7 +23,7 @@ T = TypeVar("T")
 _PODLESS_GROUPS = ("k8s.io", "cert-manager.io", "istio.io", "traefik.io", "external-secrets.io")
 _PODLESS_KINDS = (
     *("Certificate", "Config", "Dashboard", "Monitor", "Monitoring", "Policy", "Route", "Rule"),
-    *("ScaledObject", "Scrape", "Secret"),
+    *("ImageStream", "ScaledObject", "Scrape", "Secret", "WorkflowTemplate"),
 )
 
 

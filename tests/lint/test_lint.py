@@ -15,6 +15,7 @@ from tests.support.diagnosis import (
     deployment,
     headless,
     item,
+    network_policy,
     pod,
     pod_spec,
     save,
@@ -104,7 +105,37 @@ def pulling(image):
     return [client(container={"image": image})]
 
 
+def reaching_only(rule, **env):
+    return [client(env=env), network_policy(egress=[rule])]
+
+
+def without_a_service(kind, version, labels):
+    """It declares the port 8775."""
+    return relabelled(workload(kind, "meta", pod_spec([{"containerPort": 8775}]), version), labels)
+
+
+TO_API = {"ports": [{"port": 443}, {"port": 6443}]}
 CORRECT = {
+    "a controller reaches the API server by its address": reaching_only(TO_API),
+    "the same, by the server's pods": reaching_only(
+        {"to": [{"podSelector": {"matchLabels": {"component": "kube-apiserver"}}}]}
+    ),
+    **{
+        f"a domain to fill in: {rest}": [
+            service("web"),
+            client(env={"URL": f"https://web{rest}/a"}),
+        ]
+        for rest in (".<cluster domain>", ".[domain]", "-<id>.example.com", ".#DOMAIN#")
+    },
+    "an absent Service with a name like one in use": [
+        *(service("shop-tgi"), deployment("shop-tgi")),
+        client(env={"A_URL": "http://shop-tgi", "B_URL": "http://shop-tei"}),
+    ],
+    "an absent Service with one port of another": [
+        service("login", ports=[{"name": "a", "port": 8080}, {"name": "b", "port": 9000}]),
+        deployment("login"),
+        client(env={"S3_HOST": "http://minio:9000"}),
+    ],
     "a port that the program may open by default": leading_to({"port": 80}),
     "more ports than the pods declare": leading_to(
         {"name": "a", "port": 80, "targetPort": 81}, {"name": "b", "port": 90, "targetPort": 91}
@@ -198,6 +229,11 @@ CORRECT = {
     "one pod is down": [headless("a"), pod("x", "a", "10.1.0.1"), pod("y", "a", "10.1.0.2", False)],
 }
 FAULTY = {
+    "dns-egress-blocked": [
+        reaching_only(TO_API, URL="https://api.example.com/"),
+        reaching_only({"ports": [{"port": 443}]}),
+        reaching_only({"ports": [{"port": 6443}, {"port": 5432}]}),
+    ],
     "selects-other-pods": [
         with_a_second(),
         with_a_second("Job", "app"),
@@ -215,13 +251,30 @@ FAULTY = {
     ],
     "no-such-backend": [called_by(x, "wbe", port=80) for x in ("GRPCRoute", "Ingress")],
     "unknown-reference": [
-        [headless("shop-db"), client("shop-db", {"PEER": "http://$(HOSTNAME).db:80"})]
+        [headless("shop-db"), client("shop-db", {"PEER": "http://$(HOSTNAME).db:80"})],
+        [service("web"), deployment("web"), config_map("a", xml="<url>http://wbe</url>")],
+        [
+            *(service("store", ports=[{"port": 9000}]), deployment("store")),
+            client(env={"S3_HOST": "http://minio:9000"}),
+        ],
     ],
     "selector-matches-nothing": [
         [relabelled(deployment("web"), {"app": "db"})],
         [service("web", "wbe"), deployment("web")],
         [service("web", selector={"app": "web", "tier": "front"}), deployment("web")],
         [service("shop/web"), deployment("data/web")],
+        [
+            *(service("api"), deployment("api")),
+            service("metadata", "api-old", ports=[{"port": 8775}]),
+            without_a_service("Deployment", "apps/v1", {"app": "meta"}),
+        ],
+        [
+            service("meta", selector={"app": "meta", "part": "core"}),
+            without_a_service(
+                "DeploymentConfig", "apps.openshift.io/v1", {"app": "meta", "part": "a"}
+            ),
+            item("ImageStream", "base", "image.openshift.io/v1"),
+        ],
         [
             service("web", "x"),
             deployment("web"),
@@ -276,6 +329,13 @@ def test_a_port_that_the_service_lacks_in_a_script_that_has_no_other(tmp_path):
 def test_a_bare_guess_at_a_target_port_is_said_to_be_not_checked(tmp_path):
     ran = corepy("lint", "-f", save(tmp_path, *leading_to({"port": 80})))
     assert not ran.out and "its pods declare only 8080" in ran.err
+
+
+@pytest.mark.parametrize(("url", "status"), [("https://web./a", 0), ("http://web.:80/", 1)])
+def test_a_final_dot_without_a_port_may_be_what_is_left_of_a_domain(tmp_path, url, status):
+    path = save(tmp_path, service("web"), deployment("web"), client(env={"URL": url}))
+    ran = corepy("lint", "-f", path)
+    assert ran.status == status and "unknown-reference" in ran.out
 
 
 def test_silence_on_the_examples():

@@ -21,6 +21,7 @@ ADDED_LABELS = frozenset(
         POD_NAME_LABEL,
     }
 )
+COMMON_PORTS = (80, 443, 3000, 8000, 8080, 8443)
 _FEW_PARTS = 3
 _OF_THE_TOOL = ("chart", "heritage", "managed-by", "version")
 
@@ -65,7 +66,26 @@ def selector_fault(facts: Facts, service: Service) -> Cause | None:
 
 
 def _meant(facts: Facts, service: Service) -> Labelled | None:
-    """The pods that the selector was written for. A label's key alone is no sign of that."""
+    """The pods that the selector was written for."""
+    return _by_labels(facts, service) or _by_port(facts, service)
+
+
+def _by_port(facts: Facts, service: Service) -> Labelled | None:
+    """The one workload that declares its rare target port, and that has no Service."""
+    targets = {x.target_port or x.port for x in service.spec.ports} - {*COMMON_PORTS}
+    numbers = (x for x in targets if isinstance(x, int))
+    found = [
+        x for number in numbers for x in facts.listening_on.get((service.namespace, number), [])[:2]
+    ]
+    if len({x.key for x in found}) != 1 or not facts.together(service, found[0]):
+        return None
+    pods = facts.inventory.pods_with(service.namespace, found[0].labels)[:1]
+    is_free = pods and not any(facts.inventory.selecting(pods[0]))
+    return Labelled(found[0], found[0].labels) if is_free else None
+
+
+def _by_labels(facts: Facts, service: Service) -> Labelled | None:
+    """A label's key alone is no sign that the selector was written for a pod."""
     selector, inventory = service.spec.selector, facts.inventory
     if (closest := facts.labelled(service.namespace).closest(service)) is None:
         return None
