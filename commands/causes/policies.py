@@ -2,6 +2,7 @@
 # ruff: noqa: RUF012 - msgspec copies an empty default for each instance
 
 import ipaddress
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -22,6 +23,10 @@ from .pods.selectors import ADDED_LABELS
 _NAME_LABEL = "kubernetes.io/metadata.name"
 _USUAL_LABELS = {"k8s-app": "kube-dns"}
 _USUAL_PORTS = {"UDP": (53, "dns"), "TCP": (53, "dns-tcp")}
+_FOR_DNS = re.compile(
+    r"(?:to|allow|egress)[-_./](?:kube-?|core)?dns|dns[-_.](?:access|allow|client|egress)"
+)
+"""The key of a label that asks for DNS, as those of Gardener do."""
 _PRIVATE = [ipaddress.ip_network(x) for x in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")]
 
 
@@ -122,6 +127,7 @@ class Policies:
                     self._unreadable.add(item.namespace)
             elif item.kind.endswith("NetworkPolicy"):
                 self._foreign["" if _is_cluster_wide(item) else item.namespace] = item
+        self._selector_keys = {x for _, spec in policies for x in _keys(spec.pod_selector)}
         service = facts.inventory.services.get(facts.dns_service)
         pods = facts.inventory.selected_by(service) if service else []
         self._dns_labels = pods[0].metadata.labels if pods else None
@@ -148,6 +154,11 @@ class Policies:
             return None
         found = [x for x in (self._blocks_egress(client), self._blocks_ingress(client)) if x]
         if not found or self._is_in_doubt(found[0].policy, client.namespace):
+            return None
+        unmet = () if self._facts.live else client.labels.keys() - self._selector_keys
+        if label := min(filter(_FOR_DNS.search, unmet), default=None):
+            note = f"whether a policy from elsewhere gives DNS to {client}, by its label {label}"
+            self._facts.unchecked.append(note)
             return None
         return max(found, key=lambda blocked: "UDP" in blocked.protocols)
 

@@ -129,6 +129,8 @@ def _service(cluster: ClusterZone, service: Service) -> Iterator[Cause]:
 def _target(facts: Facts, service: Service, index: int) -> Cause | None:
     """`explain` keeps the bare guess, for it is asked about a connection that fails."""
     cause = ports.target_fault(facts, service, index)
+    if cause and "$" in str(service.spec.ports[index].target_port):  # It is yet to be filled in.
+        return _unchecked(cause)
     if cause and cause.code == "wrong-target-port":
         return cause if ports.has_evidence(facts, service, index) else _unchecked(cause)
     if cause and cause.mild and service.spec.selector:

@@ -69,9 +69,7 @@ class EvidenceFinder:
         is_pod = (reading.namespace, reading.endpoint) in facts.pods_called
         if reading.endpoint and not (is_pod or reading.qualified or reading.public):
             return None
-        # Beside a name that is in use, a like one is more often another Service's.
-        found = self._misspelled(reading, mention)
-        if found and (found.sure or not found.meant or found.meant.key not in used):
+        if found := _unless_sibling(self._misspelled(reading, mention), word, used):
             return found
         found = None if reading.public else self._of_workload(reading, mention, client)
         if reading.public or self._left_to_operator(reading):
@@ -187,6 +185,14 @@ class EvidenceFinder:
         fitting = next((x for x in found if may_have_port(x, mention.port)), None)
         sure = fitting and not outside and not mention.in_file and has_port(fitting, mention.port)
         return Evidence(fitting, sure=bool(sure)) if fitting else None
+
+
+def _unless_sibling(typo: Evidence | None, word: str, used: set[str]) -> Evidence | None:
+    """Beside a name that is in use, a like one may be another Service's: das-api and dbs-api."""
+    if not (typo and typo.meant and typo.meant.key in used):
+        return typo
+    has_other_letter = len(word) == len(typo.meant.name) and sorted(word) != sorted(typo.meant.name)
+    return replace(typo, sure=not has_other_letter) if typo.sure else None
 
 
 def _is_address(reading: Reading, mention: Mention) -> bool:

@@ -1,6 +1,7 @@
 """The checks of the clients: the names that pods use, and their way to the DNS pods."""
 
 import re
+from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -87,8 +88,8 @@ class _Outcome(NamedTuple):
     """The same, but with the cluster's DNS."""
     in_use: set[str]
     """The keys of the Services that it names."""
-    hosts: list[str]
-    """The cluster's names that it surely looks up."""
+    hosts: list[Reference]
+    """The cluster's names that it is given."""
     failed: list[tuple[Reference, list[Reading]]]
 
 
@@ -96,6 +97,8 @@ class _Checker:
     def __init__(self, server: Server, policies: Policies) -> None:
         self._server, self._facts, self._policies = server, server.facts, policies
         self._outcomes: list[_Outcome] = []
+        self._readers: defaultdict[Reference, set[int]] = defaultdict(set)
+        """For each reference in a file, the clients that are given it."""
         self._domain = server.domain.removesuffix(".")
         scalers = server.facts.of_kind("HorizontalPodAutoscaler", "ScaledObject")
         self._scaled = {x.namespace for x in scalers}
@@ -112,6 +115,8 @@ class _Checker:
         written, found = {(x.mention.host, x.mention.port) for x in references}, []
         for reference in references:
             host = reference.mention.host
+            if reference.mention.in_file:
+                self._readers[reference].add(id(client))
             possible = list(
                 filter(self._is_plausible, readings(host, client.namespace, self._domain))
             )
@@ -122,7 +127,7 @@ class _Checker:
             if known and _exists(steps := await self._walk(host, as_usual)):
                 outcome.in_use.update(named := [x.service.key for x in steps if x.service])
                 if named and not reference.mention.may_name_program:
-                    outcome.hosts.append(host)
+                    outcome.hosts.append(reference)
                 if cause := self._after_lookup(reference, steps[-1], as_usual, written):
                     found.append(cause)
             elif not (reference.only_port or any(x in IN_EVERY_CLUSTER for x in keys)):
@@ -135,10 +140,15 @@ class _Checker:
         for client, as_usual, in_use, hosts, failed in self._outcomes:
             for reference, possible in failed:
                 if cause := await self._unknown(finder, reference, possible, as_usual, in_use):
-                    hosts.append(reference.mention.host)
+                    hosts.append(reference)
                     yield cause
             if hosts and client.other_resolver:
-                yield client.policy_fault(hosts[0])
+                yield self._policy_fault(client, hosts)
+
+    def _policy_fault(self, client: DnsClient, hosts: list[Reference]) -> Cause:
+        """Of a file that other workloads have too, this one may use only a part."""
+        own = [x for x in hosts if not x.mention.in_file or len(self._readers[x]) == 1]
+        return replace(client.policy_fault((own or hosts)[0].mention.host), mild=not own)
 
     def _is_its_own(self, mention: Mention, reading: Reading, client: DnsClient) -> bool:
         """A pod finds its own name in /etc/hosts, with or without a Service."""

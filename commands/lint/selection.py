@@ -69,6 +69,8 @@ def _not_the_listener(
     listeners = facts.listening_on.get((service.namespace, number), [])
     if not number or number in COMMON_PORTS or len(listeners) != 1 or len(selected) > 1:
         return None
+    if other.key == service.key:
+        return None  # The pods are the right ones.
     is_silent = ports.declared([pod]) and not ports.is_mentioned(facts, pod, number)
     if not (is_silent and facts.together(service, meant := listeners[0])):
         return None

@@ -66,7 +66,7 @@ class _Spec(Part):
     volumes: list[_Source] = []
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Reference:
     """A host name, and the field that holds it."""
 

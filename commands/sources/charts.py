@@ -38,7 +38,8 @@ class Release:
 
     def of_dependency(self, service: str) -> str | None:
         """The name by which a dependency would know it, if it has that of a dependency in it."""
-        fronts = f"{RELEASE}-{self.chart}-", f"{self.chart}-", f"{RELEASE}-"
+        # CHART-db is left alone: it is right for a release that is named after its chart.
+        fronts = f"{RELEASE}-{self.chart}-", f"{RELEASE}-"
         for name, start in () if self.may_make(service) else self.absent.items():
             before, found, after = f"{service}-".rpartition(f"{name}-")
             if found and before in fronts:

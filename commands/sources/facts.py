@@ -166,7 +166,8 @@ class Facts:
     def has_namespace(self, item: Object) -> bool:
         """Whether it is surely in its namespace, and not there only by default."""
         written = not item.origin or descend(item.origin.body, "metadata", "namespace")[0]
-        return bool(self.live or self.namespace_given or written)
+        is_of_release = self.release and item.namespace == self.namespace
+        return bool(self.live or self.namespace_given or (written and not is_of_release))
 
     def together(self, one: Object | None, other: Object | None) -> bool:
         """Whether the two are surely applied to one cluster, each in the namespace shown."""

@@ -137,6 +137,9 @@ class Finder:
                 title = render.title_of(marker, values)
                 each = found[text] = self.in_text(text, title, Losses(lenient=True))
                 each.texts[title], each.rendered[title], each.release = text, marker, release
+                for item in each.items if release else ():
+                    if item.namespace == self._namespace:  # The release may go to another.
+                        item.metadata.namespace = ""
             if release and (names := ", ".join(release.absent)):
                 fix = f"run `helm dependency build {marker.parent}`"
                 self.omissions.notes.append(f"{names}, which {marker.parent} depends on; {fix}")

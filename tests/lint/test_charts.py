@@ -108,7 +108,7 @@ def test_a_chart_for_an_older_kubernetes_is_judged(tmp_path):
         (f"{NAME}-redis-master", {}, "release-name-redis-master"),
         ("{{ .Release.Name }}-redis", {"fullnameOverride": "cache"}, "cache"),
         ("{{ .Release.Name }}-redis-master", {}, None),
-        ("shop-redis-master", {}, "release-name-redis-master"),
+        ("shop-redis-master", {}, None),
         ("shop-redis-master", {"clusterName": "shop-redis"}, None),
         (f"{NAME}-master", {"nameOverride": "shop"}, None),
     ],
@@ -157,3 +157,10 @@ def test_a_value_that_the_schema_refuses_is_not_printed(tmp_path):
     (tmp_path / "values-prod.yaml").write_text("key: hunter2")
     (note,) = lint(tmp_path)["unchecked"]
     assert "values-prod.yaml" in note and "schema" in note and "hunter2" not in note
+
+
+def test_a_release_may_go_to_the_namespace_that_some_objects_name(tmp_path):
+    pods = text(deployment("here/api")).replace("here", "{{ .Release.Namespace }}")
+    chart(tmp_path, text(service("shop/api")), pods)
+    assert lint(tmp_path)["found"] == []
+    assert [x["severity"] for x in findings("-f", tmp_path, "-n", "other")] == ["error"]

@@ -116,6 +116,16 @@ def without_a_service(kind, version, labels):
 
 TO_API = {"ports": [{"port": 443}, {"port": 6443}]}
 CORRECT = {
+    "a label that asks for DNS": [
+        relabelled(client(), {"app": "app", "networking.gardener.cloud/to-dns": "allowed"}),
+        network_policy(),
+    ],
+    "a target port to fill in": leading_to({"port": 80, "targetPort": "$PORT"}),
+    "a Service with its own pods, whose port a twin declares": [
+        service("dev", ports=[{"port": 7001}]),
+        deployment("dev", pod_spec(HTTP)),
+        deployment("prod", pod_spec([{"containerPort": 7001}])),
+    ],
     "a controller reaches the API server by its address": reaching_only(TO_API),
     "the same, by the server's pods": reaching_only(
         {"to": [{"podSelector": {"matchLabels": {"component": "kube-apiserver"}}}]}
@@ -232,6 +242,10 @@ FAULTY = {
     "dns-egress-blocked": [
         reaching_only(TO_API, URL="https://api.example.com/"),
         reaching_only({"ports": [{"port": 443}]}),
+        [
+            relabelled(client(), {"app": "app", "allow-dns": "yes"}),
+            network_policy(podSelector={"matchLabels": {"allow-dns": "yes"}}),
+        ],
         reaching_only({"ports": [{"port": 6443}, {"port": 5432}]}),
     ],
     "selects-other-pods": [
@@ -336,6 +350,25 @@ def test_a_final_dot_without_a_port_may_be_what_is_left_of_a_domain(tmp_path, ur
     path = save(tmp_path, service("web"), deployment("web"), client(env={"URL": url}))
     ran = corepy("lint", "-f", path)
     assert ran.status == status and "unknown-reference" in ran.out
+
+
+@pytest.mark.parametrize(
+    ("names", "status"), [("ordars", 1), ("orders ordars", 0), ("orders odrers", 1)]
+)
+def test_another_letter_beside_the_right_name_may_be_another_service(tmp_path, names, status):
+    app = client(env={f"URL_{x}": f"http://{x}" for x in names.split()})
+    ran = corepy("lint", "-f", save(tmp_path, service("orders"), deployment("orders"), app))
+    assert ran.status == status and "did you mean orders?" in ran.out
+
+
+@pytest.mark.parametrize(("others", "status"), [([], 1), (["app"], 0)])
+def test_a_host_network_pod_may_not_use_all_of_a_shared_file(tmp_path, others, status):
+    volumes = [{"name": "c", "configMap": {"name": "conf"}}]
+    items = [service("web"), deployment("web"), config_map("conf", ini="a = 1\nb = http://web/")]
+    items += [client("agent", volumes=volumes, hostNetwork=True)]
+    items += [client(x, volumes=volumes) for x in others]
+    ran = corepy("lint", "-f", save(tmp_path, *items))
+    assert ran.status == status and "host-network-dns-policy" in ran.out
 
 
 def test_silence_on_the_examples():
