@@ -162,11 +162,14 @@ class Policies:
             return None
         return max(found, key=lambda blocked: "UDP" in blocked.protocols)
 
-    def lets_out_only_to_api(self, client: DnsClient) -> bool:
-        """As for a controller, which finds the API server by its address."""
-        selecting = self._egress.selecting(client.namespace, client.labels)
-        to_api = (_is_to_api(rule) for _, spec in selecting for rule in spec.egress)
-        return next(to_api, False) and all(to_api)
+    def shut_in_on_purpose(self, client: DnsClient) -> bool:
+        """A policy of its own lets it reach nothing, or only the API server, by its address."""
+        is_meant = False
+        for _, spec in self._egress.selecting(client.namespace, client.labels):
+            if not all(map(_is_to_api, spec.egress)):
+                return False
+            is_meant |= bool(spec.egress or _demands(spec.pod_selector))
+        return is_meant
 
     def between(
         self,

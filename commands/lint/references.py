@@ -63,9 +63,8 @@ def _blocked(
         blocked = policies.blocking(client)
         if not blocked or "dns-egress-blocked" in ignored_on(server.facts, client.item):
             continue
-        if policies.lets_out_only_to_api(client) and not any(settings.of(client)):
-            note = f"whether {client}, which may reach only the API server, needs DNS"
-            server.facts.unchecked.append(note)
+        if policies.shut_in_on_purpose(client) and not any(settings.of(client)):
+            server.facts.unchecked.append(f"whether {client} needs the DNS that a policy denies it")
         elif _is_for(server.facts, blocked.policy, client):
             groups.setdefault((id(blocked.policy), blocked.protocols), (blocked, []))[1].append(
                 client
@@ -324,12 +323,12 @@ class _Checker:
         elif release and (named := release.of_dependency(reading.service)):
             fix = f"did you mean {named}? A dependency names its Services by itself"
             return replace(cause, fix=fix)
-        elif cause.code == "no-such-service" and (
-            workload := self._facts.workloads_called.get(reading.key)
-        ):
-            return replace(
-                cause, fix=f"add a Service {reading.service} that selects the pods of {workload}"
-            )
+        elif cause.code == "no-such-service":
+            workload = self._facts.workloads_called.get(reading.key)
+            pod = self._facts.inventory.pods.get(reading.key)
+            if workload or (pod and pod.origin):
+                pods = f"the pods of {workload}" if workload else pod
+                return replace(cause, fix=f"add a Service {reading.service} that selects {pods}")
         return cause
 
     def _is_past_replicas(self, cause: Cause) -> bool:

@@ -147,7 +147,10 @@ def of_workloads(facts: Facts) -> Iterator[Cause]:
             message = f"its selector is {label_text(wanted)}, but its template has the labels "
             message += f"{label_text(labels) or 'none'}, so the API server refuses it"
             fix = f"give the template the labels {label_text(wanted)}, or select by its own"
-            yield blame("selector-matches-nothing", workload, _SELECTOR, message, fix)
+            # It may be right under the name that its release really has.
+            differing = wanted.items() - labels.items()
+            mild = all(key in labels and RELEASE in x + labels[key] for key, x in differing)
+            yield blame("selector-matches-nothing", workload, _SELECTOR, message, fix, mild=mild)
 
 
 class _Selector(Part):

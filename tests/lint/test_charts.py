@@ -164,3 +164,9 @@ def test_a_release_may_go_to_the_namespace_that_some_objects_name(tmp_path):
     chart(tmp_path, text(service("shop/api")), pods)
     assert lint(tmp_path)["found"] == []
     assert [x["severity"] for x in findings("-f", tmp_path, "-n", "other")] == ["error"]
+
+
+def test_a_selector_that_fits_only_one_name_of_a_release(tmp_path):
+    own = deployment("web")
+    own["spec"]["selector"]["matchLabels"] = {"app": "{{ .Release.Name }}"}
+    assert lint(chart(tmp_path, text(own)))["found"] == ["selector-matches-nothing"]

@@ -114,11 +114,28 @@ def without_a_service(kind, version, labels):
     return relabelled(workload(kind, "meta", pod_spec([{"containerPort": 8775}]), version), labels)
 
 
+OF_DB = {"matchLabels": {"app": "db"}}
 TO_API = {"ports": [{"port": 443}, {"port": 6443}]}
 CORRECT = {
     "a label that asks for DNS": [
         relabelled(client(), {"app": "app", "networking.gardener.cloud/to-dns": "allowed"}),
         network_policy(),
+    ],
+    "a database that is shut in on purpose": [deployment("db"), network_policy(podSelector=OF_DB)],
+    "the cluster's DNS, beside a cache of it": [
+        service("kube-system/cache-upstream", selector={"k8s-app": "kube-dns"}),
+        deployment("kube-system/cache"),
+    ],
+    "a leader that is yet to be elected": [
+        service("leader", selector={"app": "db", "role": "leader"}),
+        relabelled(deployment("db"), {"app": "db", "role": "candidate"}),
+        labelling_role(),
+    ],
+    "a backend that an operator makes": [
+        service("store-public", "store"),
+        deployment("store"),
+        called_by("Ingress", "store", port=80)[-1],
+        item("Store", "store", "example.com/v1"),
     ],
     "a target port to fill in": leading_to({"port": 80, "targetPort": "$PORT"}),
     "a Service with its own pods, whose port a twin declares": [
@@ -242,8 +259,10 @@ FAULTY = {
     "dns-egress-blocked": [
         reaching_only(TO_API, URL="https://api.example.com/"),
         reaching_only({"ports": [{"port": 443}]}),
+        [deployment("db"), network_policy()],
+        [client("db", {"BACKUP": "https://example.com/"}), network_policy(podSelector=OF_DB)],
         [
-            relabelled(client(), {"app": "app", "allow-dns": "yes"}),
+            relabelled(client(env={"URL": "http://db"}), {"app": "app", "allow-dns": "yes"}),
             network_policy(podSelector={"matchLabels": {"allow-dns": "yes"}}),
         ],
         reaching_only({"ports": [{"port": 6443}, {"port": 5432}]}),
@@ -411,3 +430,9 @@ def test_what_the_corefile_would_hide(tmp_path):
 def test_a_finding_starts_with_file_and_line():
     path = CASES / "renamed-service.yaml"
     assert corepy("lint", "-f", path).out.startswith(f"{path}:17: subdomain-mismatch: StatefulSet")
+
+
+def test_a_bare_pod_that_is_named_as_a_host_needs_a_service(tmp_path):
+    items = item("Pod", "registry", spec=pod_spec()), service("redis"), deployment("redis")
+    path = save(tmp_path, *items, client(env={"URL": "http://registry:5000"}))
+    assert "fix: add a Service registry that selects Pod" in corepy("lint", "-f", path).out

@@ -271,6 +271,9 @@ def backend_of(facts: Facts, rule: Rule) -> tuple[Service, ServicePort | None] |
 
 def _missing(facts: Facts, rule: Rule, name: str, namespace: str) -> Cause:
     meant = _meant(facts, rule, name, namespace)
+    is_operated = any(name.startswith(x.name) for x in facts.operated.get(namespace, ()))
+    if meant and is_operated and not (facts.live or is_typo(name, meant.name)):
+        meant = None  # Operators name Services after their resources.
     if not (meant or facts.live or _is_of_release(facts, rule, name, namespace)):
         message = f"the backend {name} of {rule.item} is not in the manifests"
         return blame("not-checked", rule.item, rule.field, message, "add its manifest")

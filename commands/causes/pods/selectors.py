@@ -22,6 +22,8 @@ ADDED_LABELS = frozenset(
     }
 )
 COMMON_PORTS = (80, 443, 3000, 8000, 8080, 8443)
+_ELECTED = ("active", "follower", "leader", "master", "primary", "replica", "slave", "standby")
+_OF_DNS = {"k8s-app": "kube-dns"}
 _FEW_PARTS = 3
 _OF_THE_TOOL = ("chart", "heritage", "managed-by", "version")
 
@@ -155,6 +157,7 @@ def _left_to(facts: Facts, service: Service, maker: Object) -> Cause:
 def role_that_may_label(facts: Facts, selector: Labels, labels: Labels) -> Other | None:
     """If the labels agree with the selector as far as they go: a role that may add the rest."""
     shared = selector.keys() & labels.keys()
+    shared -= {key for key in shared if selector[key] in _ELECTED}
     agree = shared and all(selector[key] == labels[key] for key in shared)
     return facts.role_that_writes("pods") if agree else None
 
@@ -166,7 +169,8 @@ def _likely_maker(facts: Facts, service: Service) -> Object | None:
         return role
     if closest and differs_by_typos(selector, closest.labels):
         return None
-    if service.namespace == "kube-system" and not closest:  # Charts that monitor its parts.
+    # Charts that monitor its parts, or that put a cache in front of its DNS.
+    if service.namespace == "kube-system" and (not closest or selector == _OF_DNS):
         return facts.inventory.namespaces[service.namespace]
     return next(iter(facts.operated.get(service.namespace, ())), None)
 
