@@ -77,7 +77,8 @@ class EvidenceFinder:
         if found:
             return found
         if found := self._in_other_namespace(reading, mention, client):
-            return found
+            # A file may list it for each namespace that it could be installed in.
+            return None if mention.in_file and found.meant and found.meant.key in used else found
         if swapped := reading.qualified and self._services.get(key(word, reading.namespace)):
             return Evidence(swapped, sure=False)
         for service in self._guesser.guesses(reading, mention, client, used):

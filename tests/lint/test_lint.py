@@ -436,3 +436,17 @@ def test_a_bare_pod_that_is_named_as_a_host_needs_a_service(tmp_path):
     items = item("Pod", "registry", spec=pod_spec()), service("redis"), deployment("redis")
     path = save(tmp_path, *items, client(env={"URL": "http://registry:5000"}))
     assert "fix: add a Service registry that selects Pod" in corepy("lint", "-f", path).out
+
+
+def test_a_file_may_list_a_service_under_each_namespace_that_it_could_have(tmp_path):
+    def findings_with(*namespaces):
+        names = "".join(f"- url: http://web.{x}.svc:80\n" for x in namespaces)
+        items = (
+            service("shop/web"),
+            deployment("shop/web"),
+            config_map("shop/a", yml=f"a:\n{names}"),
+        )
+        return codes("-f", save(tmp_path, *items))
+
+    assert findings_with("other") == ["unknown-reference"]
+    assert findings_with("other", "shop") == []

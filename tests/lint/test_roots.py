@@ -240,3 +240,12 @@ def test_the_work_grows_with_the_input(tmp_path):
 
     calls(2)
     assert 4.05 * calls(60) > calls(240)
+
+
+def test_the_manifests_of_vendored_go_modules_are_left_out_aloud(tmp_path):
+    folder(tmp_path / "app", *DB)
+    folder(tmp_path / "vendor", service("web", "wbe"), deployment("web"))
+    assert lint("-f", tmp_path)[1] == ["error selector-matches-nothing"]
+    (tmp_path / "vendor/modules.txt").write_text("# k8s.io/api v0.34.0\n")
+    assert lint("-f", tmp_path) == (0, [], [f"{tmp_path}/vendor, which holds vendored Go modules"])
+    assert lint("-f", tmp_path / "vendor")[0] == 1
