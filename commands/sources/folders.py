@@ -155,11 +155,10 @@ class Finder:
         markers, files = list[Path](), list[Path]()
         for folder, folders, names in walk_folders(top, self.omissions.unread.append):
             folders[:] = [x for x in folders if not self._is_excluded(Path(folder, x))]
-            if "vendor" in folders and os.path.isfile(Path(folder, "vendor/modules.txt")):
-                folders.remove("vendor")
-                self.omissions.notes.append(
-                    f"{Path(folder, 'vendor')}, which holds vendored Go modules"
-                )
+            vendor = Path(folder, "vendor")
+            if vendor.name in folders and os.path.isfile(vendor / "modules.txt"):
+                folders.remove(vendor.name)
+                self.omissions.notes.append(f"{vendor}, which holds vendored Go modules")
             paths = [Path(folder, x) for x in sorted(names) if not x.startswith(".")]
             paths = [x for x in paths if not self._is_excluded(x)]
             own = [x for x in paths if render.is_marker(x)]
