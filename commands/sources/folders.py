@@ -156,7 +156,8 @@ class Finder:
         for folder, folders, names in walk_folders(top, self.omissions.unread.append):
             folders[:] = [x for x in folders if not self._is_excluded(Path(folder, x))]
             vendor = Path(folder, "vendor")
-            if vendor.name in folders and os.path.isfile(vendor / "modules.txt"):
+            # Unlike Path's, this one does not raise for a folder that may not be read.
+            if vendor.name in folders and os.path.isfile(vendor / "modules.txt"):  # noqa: PTH113
                 folders.remove(vendor.name)
                 self.omissions.notes.append(f"{vendor}, which holds vendored Go modules")
             paths = [Path(folder, x) for x in sorted(names) if not x.startswith(".")]
