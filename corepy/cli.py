@@ -106,7 +106,8 @@ def _run_server(flags: argparse.Namespace) -> int:
 
     log_to_stdout()
     if isinstance(sys.stdout, TextIOWrapper):
-        sys.stdout.reconfigure(line_buffering=True)  # for a plugin's own print()
+        # A plugin's print() writes whole lines, so that the log does not cut into them.
+        sys.stdout.reconfigure(line_buffering=True, write_through=False)
     try:
         return run(load, flags.quiet, flags.pidfile)
     finally:

@@ -162,3 +162,13 @@ def test_what_a_plugin_prints_to_a_closed_pipe_does_not_change_the_exit_code(stu
     )
     server.process.stdout.close()
     assert server.stop() == 0
+
+
+def test_the_log_does_not_cut_into_a_line_that_a_plugin_prints(stuck):
+    server = stuck(
+        "def activate(self): print('half', end='')",
+        "async def stop(self): print(' a line')",
+        env={"PYTHONUNBUFFERED": "1"},
+    )
+    server.wait_for_log("corepy-")
+    assert server.stop() == 0 and "half a line\n" in server.log
