@@ -18,10 +18,9 @@ from corepy.kube.model.base import Part
 from ..sources.facts import Facts
 from .cause import Cause, blame, label_text, listed
 from .clients import DnsClient
-from .pods.selectors import ADDED_LABELS
+from .pods.selectors import ADDED_LABELS, USUAL_DNS_LABELS
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
-_USUAL_LABELS = {"k8s-app": "kube-dns"}
 _USUAL_PORTS = {"UDP": (53, "dns"), "TCP": (53, "dns-tcp")}
 _FOR_DNS = re.compile(
     r"(?:to|allow|egress)[-_./](?:kube-?|core)?dns|dns[-_.](?:access|allow|client|egress)"
@@ -229,7 +228,7 @@ class Policies:
         return Blocked(first[0], "Egress", closed) if closed else None
 
     def _blocks_ingress(self, client: DnsClient) -> Blocked | None:
-        labels = self._dns_labels or _USUAL_LABELS
+        labels = self._dns_labels or USUAL_DNS_LABELS
         if not any(spec.pod_selector.matches(labels) for _, spec in self._on_dns):
             return None
         rules = (rule for _, spec in self._on_dns for rule in spec.ingress)
@@ -259,7 +258,7 @@ class Policies:
     def _may_select_dns(self, selector: LabelSelector) -> bool:
         if self._dns_labels is not None:
             return selector.matches(self._dns_labels) or _mentions(selector, "local-dns")
-        return selector.matches(_USUAL_LABELS) or _mentions(selector, "dns", "cluster-service")
+        return selector.matches(USUAL_DNS_LABELS) or _mentions(selector, "dns", "cluster-service")
 
     def _admits(self, peers: list[_Peer], home: str, namespace: str, labels: Labels) -> bool:
         """Whether the peers of a rule in `home` may hold a pod with this namespace and labels."""

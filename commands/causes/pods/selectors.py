@@ -23,7 +23,7 @@ ADDED_LABELS = frozenset(
 )
 COMMON_PORTS = (80, 443, 3000, 8000, 8080, 8443)
 _ELECTED = ("active", "follower", "leader", "master", "primary", "replica", "slave", "standby")
-_OF_DNS = {"k8s-app": "kube-dns"}
+USUAL_DNS_LABELS = {"k8s-app": "kube-dns"}
 _FEW_PARTS = 3
 _OF_THE_TOOL = ("chart", "heritage", "managed-by", "version")
 
@@ -170,7 +170,7 @@ def _likely_maker(facts: Facts, service: Service) -> Object | None:
     if closest and differs_by_typos(selector, closest.labels):
         return None
     # Charts that monitor its parts, or that put a cache in front of its DNS.
-    if service.namespace == "kube-system" and (not closest or selector == _OF_DNS):
+    if service.namespace == "kube-system" and (not closest or selector == USUAL_DNS_LABELS):
         return facts.inventory.namespaces[service.namespace]
     return next(iter(facts.operated.get(service.namespace, ())), None)
 
