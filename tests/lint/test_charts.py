@@ -110,6 +110,7 @@ def test_a_chart_for_an_older_kubernetes_is_judged(tmp_path):
         ("{{ .Release.Name }}-redis-master", {}, None),
         ("shop-redis-master", {}, None),
         ("shop-redis-master", {"clusterName": "shop-redis"}, None),
+        (f"{NAME}-redis-master", {"clusterName": "release-name-shop-redis"}, None),
         (f"{NAME}-master", {"nameOverride": "shop"}, None),
     ],
 )
